@@ -1,0 +1,1 @@
+//! Keyed merge of any Arrow change stream into Delta Lake

@@ -1,0 +1,1 @@
+//! Command-line tools and examples that compose the library crates

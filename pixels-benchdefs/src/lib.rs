@@ -1,0 +1,1 @@
+//! HyBench and CH-benCHmark table definitions, CSV reading and data generators

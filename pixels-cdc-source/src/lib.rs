@@ -1,0 +1,1 @@
+//! The Pixels change stream as an async stream of Arrow batches

@@ -1,0 +1,1 @@
+//! Table schemas and primary keys from the Pixels metadata service
