@@ -1,0 +1,199 @@
+//! The crate's one error type.
+
+use std::fmt;
+
+use arrow::error::ArrowError;
+use parquet::errors::ParquetError;
+
+/// A result whose error is [`Error`] unless another is named.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Any error, as a cause.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why an operation failed. [`Error::is_retryable`] says whether trying again can help.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A location, option or table property cannot be used.
+    #[error("{0}")]
+    InvalidOption(String),
+
+    /// There is no table where one was expected.
+    #[error("there is no Delta table at {location}")]
+    TableNotFound {
+        /// Where the table was looked for.
+        location: String,
+    },
+
+    /// The table was dropped, or dropped and made again, while it was open.
+    #[error("the table at {location} was dropped or made again while it was open; open it again")]
+    TableReplaced {
+        /// Where the table was.
+        location: String,
+    },
+
+    /// The table uses a Delta feature that this crate cannot honour.
+    #[error("the table uses the Delta feature `{feature}`, {consequence}")]
+    UnsupportedFeature {
+        /// The feature's name in the Delta protocol.
+        feature: String,
+        /// What that rules out.
+        consequence: &'static str,
+    },
+
+    /// A column does not fit the table.
+    #[error("column `{column}` {problem}")]
+    Column {
+        /// The column's name.
+        column: String,
+        /// What is wrong with it.
+        problem: String,
+    },
+
+    /// Some rows cannot be applied, so nothing was committed. Set them aside and commit again
+    /// with [`Commit::without_rows`](crate::Commit::without_rows).
+    #[error("{}", describe_rejections(.0))]
+    RejectedRows(Vec<Rejection>),
+
+    /// Another writer has moved the stream's offset, so nothing was committed. Stop, or
+    /// [`refresh`](crate::MergeSink::refresh) and resume after the table's offset.
+    #[error(
+        "another writer has advanced stream `{stream}` to offset {committed}, so this one is \
+         fenced off; run one writer per stream"
+    )]
+    Fenced {
+        /// The stream's id.
+        stream: String,
+        /// The offset that the table holds.
+        committed: u64,
+    },
+
+    /// Other writers won every attempt to commit.
+    #[error("other writers won all {attempts} attempts to commit; try again")]
+    Contended {
+        /// How often the commit was tried.
+        attempts: u32,
+    },
+
+    /// The change feed cannot be read for the range that was asked for.
+    #[error("the change feed is not available: {0}")]
+    FeedUnavailable(String),
+
+    /// A file of the table cannot be understood.
+    #[error("{path} cannot be read: {problem}")]
+    Damaged {
+        /// The file, relative to the table.
+        path: String,
+        /// What is wrong with it.
+        problem: String,
+    },
+
+    /// A storage call failed. If it was a commit, the sink finds out at its next call whether
+    /// that commit landed.
+    #[error(transparent)]
+    Storage(#[from] object_store::Error),
+
+    /// The temporary files of the key index cannot be written or read.
+    #[error("the key index cannot use its temporary files (set TMPDIR to move them)")]
+    Spill(#[source] std::io::Error),
+
+    /// A stream or catalog that the caller supplied failed.
+    #[error(transparent)]
+    Input(BoxError),
+
+    /// Arrow, Parquet or the Delta kernel failed on the data.
+    #[error(transparent)]
+    Data(BoxError),
+}
+
+impl Error {
+    /// Whether the same call may succeed later with nothing else changed.
+    pub fn is_retryable(&self) -> bool {
+        match self {
+            Self::Storage(error) => matches!(
+                error,
+                object_store::Error::Generic { .. }
+                    | object_store::Error::JoinError { .. }
+                    | object_store::Error::AlreadyExists { .. }
+            ),
+            Self::Contended { .. } | Self::Spill(_) => true,
+            _ => false,
+        }
+    }
+
+    pub(crate) fn column(column: impl Into<String>, problem: impl Into<String>) -> Self {
+        Self::Column { column: column.into(), problem: problem.into() }
+    }
+
+    pub(crate) fn damaged(path: impl fmt::Display, problem: impl fmt::Display) -> Self {
+        Self::Damaged { path: path.to_string(), problem: problem.to_string() }
+    }
+
+    /// Keeps a storage failure recognisable, and so retryable, under other libraries' wrappers.
+    fn from_cause(cause: BoxError) -> Self {
+        let cause = match cause.downcast::<object_store::Error>() {
+            Ok(storage) => return Self::Storage(*storage),
+            Err(cause) => cause,
+        };
+        match cause.downcast::<ParquetError>() {
+            Ok(parquet) => (*parquet).into(),
+            Err(cause) => Self::Data(cause),
+        }
+    }
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        match error {
+            ArrowError::ExternalError(cause) => Self::from_cause(cause),
+            other => Self::Data(other.into()),
+        }
+    }
+}
+
+impl From<ParquetError> for Error {
+    fn from(error: ParquetError) -> Self {
+        match error {
+            ParquetError::External(cause) => Self::from_cause(cause),
+            other => Self::Data(other.into()),
+        }
+    }
+}
+
+/// A function rather than `From`, which would make the kernel part of the public API.
+pub(crate) fn from_kernel(error: delta_kernel::Error) -> Error {
+    match error {
+        delta_kernel::Error::Backtraced { source, .. } => from_kernel(*source),
+        delta_kernel::Error::ObjectStore(storage) => storage.into(),
+        delta_kernel::Error::Arrow(arrow) => arrow.into(),
+        delta_kernel::Error::Parquet(parquet) => parquet.into(),
+        other => Error::Data(other.into()),
+    }
+}
+
+/// One row that cannot be applied.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rejection {
+    /// The row's number, from zero, counted through all batches of the commit.
+    pub row: usize,
+    /// The column at fault.
+    pub column: String,
+    /// What is wrong with its value.
+    pub problem: String,
+}
+
+impl fmt::Display for Rejection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "row {}: column `{}` {}", self.row, self.column, self.problem)
+    }
+}
+
+fn describe_rejections(rejections: &[Rejection]) -> String {
+    match rejections {
+        [] => "rows were rejected".to_owned(),
+        [only] => only.to_string(),
+        [first, rest @ ..] => format!("{first} (and {} more rejected)", rest.len()),
+    }
+}

@@ -1,0 +1,16 @@
+//! Data files and deletion vectors: reading, writing and rewriting them.
+
+mod data_file;
+mod partition;
+mod read;
+mod rewrite;
+mod statistics;
+mod vectors;
+mod write;
+
+pub(crate) use data_file::DataFile;
+pub(crate) use partition::unstorable_partition_value;
+pub(crate) use read::{FileReader, Rows};
+pub(crate) use rewrite::{Rewrite, Source, rewrite, rewrite_with};
+pub(crate) use vectors::{load_vectors, vector_path, write_vectors};
+pub(crate) use write::{CHANGE_FOLDER, FileWriter, batch_bytes};

@@ -1,0 +1,128 @@
+//! File statistics for the log. A bound that a reader could misread is left out or widened,
+//! since a wrong one hides rows.
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::compute::{SortOptions, cast, sort_limit};
+use arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, Schema, TimestampMicrosecondType,
+};
+use chrono::{DateTime, Datelike};
+use delta_kernel::table_properties::DataSkippingNumIndexedCols;
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::file::metadata::ParquetMetaData;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+use crate::Result;
+use crate::schema::Layout;
+
+/// Readers may parse a JSON number as a double, which is exact to 15 digits.
+const LARGEST_EXACT_DECIMAL: u128 = 999_999_999_999_999;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Bound {
+    Lower,
+    Upper,
+}
+
+/// The statistics of a file just written with `schema`, taken from its footer.
+pub(super) fn collect(layout: &Layout, key: &[usize], schema: &Schema, footer: &ParquetMetaData) -> Result<String> {
+    #[derive(Default, Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Statistics<'a> {
+        num_records: i64,
+        min_values: std::collections::BTreeMap<&'a str, Box<RawValue>>,
+        max_values: std::collections::BTreeMap<&'a str, Box<RawValue>>,
+        null_count: Map<String, Value>,
+    }
+
+    let column_limit = match layout.properties.data_skipping_num_indexed_cols {
+        Some(DataSkippingNumIndexedCols::AllColumns) => usize::MAX,
+        Some(DataSkippingNumIndexedCols::NumColumns(count)) => usize::try_from(count).unwrap_or(usize::MAX),
+        None => 32,
+    };
+    let groups = footer.row_groups();
+    let mut statistics = Statistics { num_records: footer.file_metadata().num_rows(), ..Statistics::default() };
+    for (at, field) in schema.fields().iter().enumerate() {
+        let is_key = key.iter().any(|&column| layout.field(column).name() == field.name());
+        if field.data_type().is_nested() || (at >= column_limit && !is_key) {
+            continue;
+        }
+        let converter = StatisticsConverter::try_new(field.name(), schema, footer.file_metadata().schema_descr())?
+            .with_missing_null_counts_as_zero(false);
+        let null_counts = converter.row_group_null_counts(groups)?;
+        if null_counts.null_count() > 0 {
+            continue;
+        }
+        statistics.null_count.insert(field.name().clone(), null_counts.values().iter().sum::<u64>().into());
+        let lower = bound(&converter.row_group_mins(groups)?, Bound::Lower)?;
+        let upper = bound(&converter.row_group_maxes(groups)?, Bound::Upper)?;
+        if let Some((lower, upper)) = lower.zip(upper) {
+            statistics.min_values.insert(field.name(), lower);
+            statistics.max_values.insert(field.name(), upper);
+        }
+    }
+    serde_json::to_string(&statistics).map_err(|cause| crate::Error::Data(cause.into()))
+}
+
+/// The outermost of the row groups' bounds, as JSON.
+fn bound(bounds: &ArrayRef, side: Bound) -> Result<Option<Box<RawValue>>> {
+    let order = SortOptions { descending: side == Bound::Upper, nulls_first: false };
+    let value = sort_limit(bounds, Some(order), Some(1))?;
+    if value.is_empty() || value.is_null(0) {
+        return Ok(None);
+    }
+    let has_four_digits = |year: i32| (1..=9999).contains(&year);
+    let json = match value.data_type() {
+        integer if integer.is_integer() => {
+            Some(cast(&value, &DataType::Int64)?.as_primitive::<Int64Type>().value(0).to_string())
+        }
+        float if float.is_floating() => {
+            let float = cast(&value, &DataType::Float64)?.as_primitive::<Float64Type>().value(0);
+            float.is_finite().then(|| json!(float).to_string())
+        }
+        DataType::Decimal128(..) => {
+            let decimal = value.as_primitive::<Decimal128Type>();
+            (decimal.value(0).unsigned_abs() <= LARGEST_EXACT_DECIMAL).then(|| decimal.value_as_string(0))
+        }
+        // Parquet has cut long strings already, and rounded the upper bound up.
+        DataType::Utf8View => {
+            let text = value.as_string_view().value(0);
+            (text.len() <= 256).then(|| json!(text).to_string())
+        }
+        DataType::Date32 => {
+            let date = value.as_primitive::<Date32Type>().value_as_date(0);
+            date.filter(|date| has_four_digits(date.year())).map(|date| format!("\"{date}\""))
+        }
+        DataType::Timestamp(_, zone) => {
+            let micros = value.as_primitive::<TimestampMicrosecondType>().value(0);
+            let rounds_up = side == Bound::Upper && micros.rem_euclid(1000) != 0;
+            let zone = if zone.is_some() { "Z" } else { "" };
+            DateTime::from_timestamp_millis(micros.div_euclid(1000) + i64::from(rounds_up))
+                .filter(|time| has_four_digits(time.year()))
+                .map(|time| format!("\"{}{zone}\"", time.format("%Y-%m-%dT%H:%M:%S%.3f")))
+        }
+        _ => None,
+    };
+    Ok(json.and_then(|json| RawValue::from_string(json).ok()))
+}
+
+pub(super) fn row_count(statistics: &str) -> Option<u64> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Count {
+        num_records: u64,
+    }
+    serde_json::from_str::<Count>(statistics).ok().map(|count| count.num_records)
+}
+
+/// The statistics of a file that gets a vector: its bounds may now be wider than its live rows,
+/// and the protocol requires its row count. Other values are kept as text, digit for digit.
+pub(super) fn loosened(statistics: Option<&str>, row_count: Option<u64>) -> String {
+    let kept: std::collections::BTreeMap<String, &RawValue> =
+        statistics.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+    let kept = kept.iter().filter(|(name, _)| !matches!(name.as_str(), "numRecords" | "tightBounds"));
+    let kept: String = kept.map(|(name, value)| format!("{}:{value},", json!(name))).collect();
+    format!("{{\"numRecords\":{},{kept}\"tightBounds\":false}}", json!(row_count))
+}

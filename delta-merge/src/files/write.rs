@@ -1,0 +1,166 @@
+//! Writes rows as Parquet files.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Float32Type, Float64Type};
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::Compression;
+use parquet::file::metadata::ParquetMetaData;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::ColumnPath;
+
+use super::data_file::FULL_TAG;
+use super::{DataFile, partition, statistics};
+use crate::clock::Clock;
+use crate::index::{FileIndex, Keys};
+use crate::log::{Add, Cdc, PartitionValues};
+use crate::schema::{Layout, used_bytes};
+use crate::task::{STORAGE_CONCURRENCY, blocking, in_order};
+use crate::{Error, MemoryBudget, Result, TableLocation};
+
+pub(crate) const CHANGE_FOLDER: &str = "_change_data";
+
+/// Small enough for readers to skip by key and to scan in parallel.
+const ROW_GROUP_ROWS: usize = 1 << 18;
+/// Small, because fetching one old row decodes the whole page that it is in.
+const PAGE_ROWS: usize = 4096;
+const DICTIONARY_SAMPLE_ROWS: usize = 256;
+
+/// Writes the files of one table. Nothing that it writes counts until a commit names it.
+#[derive(Debug, Clone)]
+pub(crate) struct FileWriter {
+    pub(crate) location: TableLocation,
+    pub(crate) layout: Arc<Layout>,
+    /// The key columns. Empty if they are not known.
+    pub(crate) key: Arc<[usize]>,
+    /// Whether new files are indexed while their keys are at hand.
+    pub(crate) keeps_index: bool,
+    pub(crate) memory: MemoryBudget,
+    pub(crate) clock: Clock,
+}
+
+impl FileWriter {
+    /// Writes a data file for each partition that `rows` fall in. `is_full` says that the rows
+    /// were cut from a longer run for their size.
+    pub(crate) async fn write(&self, rows: RecordBatch, is_full: bool) -> Result<Vec<Arc<DataFile>>> {
+        let partitions = self.split(rows).await?;
+        let is_full = is_full && partitions.len() == 1;
+        let writes = partitions.into_iter().map(|(values, rows)| self.write_data_file(values, rows, is_full));
+        in_order(STORAGE_CONCURRENCY, writes).await
+    }
+
+    /// Writes change-feed files for `rows`, which end with the kind of change.
+    pub(crate) async fn write_changes(&self, rows: RecordBatch) -> Result<Vec<Cdc>> {
+        let writes = self.split(rows).await?.into_iter().map(|(partition_values, rows)| async move {
+            let layout = self.layout.clone();
+            let (content, _) = blocking(move || encode(&without_partition_columns(&layout, &rows)?)).await?;
+            let size = content.len() as u64;
+            let folder = format!("{CHANGE_FOLDER}/{}", partition::folder(&self.layout, &partition_values));
+            let path = self.put(&folder, "cdc", content).await?;
+            Ok(Cdc { path, partition_values, size, data_change: false })
+        });
+        in_order(STORAGE_CONCURRENCY, writes).await
+    }
+
+    async fn split(&self, rows: RecordBatch) -> Result<Vec<(PartitionValues, RecordBatch)>> {
+        let layout = self.layout.clone();
+        match rows.num_rows() {
+            0 => Ok(Vec::new()),
+            _ if layout.partition_columns.is_empty() => partition::split(&layout, rows),
+            _ => blocking(move || partition::split(&layout, rows)).await,
+        }
+    }
+
+    async fn write_data_file(&self, partition_values: PartitionValues, rows: RecordBatch, is_full: bool) -> Result<Arc<DataFile>> {
+        let writer = self.clone();
+        let (content, stats, index) = blocking(move || {
+            let stored = without_partition_columns(&writer.layout, &rows)?;
+            let (content, footer) = encode(&stored)?;
+            let stats = statistics::collect(&writer.layout, &writer.key, stored.schema_ref(), &footer)?;
+            let index = writer.keeps_index.then(|| FileIndex::of(Keys::of(&rows, &writer.key)?, &writer.memory));
+            Ok((content, stats, index.transpose()?))
+        })
+        .await?;
+        let size = content.len() as u64;
+        let file = DataFile::new(Add {
+            path: self.put(&partition::folder(&self.layout, &partition_values), "part", content).await?,
+            partition_values,
+            size,
+            modification_time: self.clock.now_millis(),
+            stats: Some(stats),
+            tags: is_full.then(|| BTreeMap::from([(FULL_TAG.to_owned(), Some("true".to_owned()))])),
+            ..Add::default()
+        });
+        if let Some(index) = index {
+            file.set_index(index);
+        }
+        Ok(Arc::new(file))
+    }
+
+    /// Stores a new file and returns its path as the log spells it.
+    async fn put(&self, folder: &str, kind: &str, content: Vec<u8>) -> Result<String> {
+        let path = format!("{folder}{kind}-{}.snappy.parquet", uuid::Uuid::new_v4());
+        let object = Path::parse(&path).map_err(|cause| Error::Data(cause.into()))?;
+        self.location.folder().put(&object, content.into()).await?;
+        // Folder names are escaped already, so `%` is all that a URI cannot hold as it is.
+        Ok(path.replace('%', "%25"))
+    }
+}
+
+/// About how much memory the values of `rows` take.
+pub(crate) fn batch_bytes(rows: &RecordBatch) -> usize {
+    rows.columns().iter().map(|column| used_bytes(column)).sum()
+}
+
+fn without_partition_columns(layout: &Layout, rows: &RecordBatch) -> Result<RecordBatch> {
+    let stored: Vec<_> = (0..rows.num_columns()).filter(|at| !layout.partition_columns.contains(at)).collect();
+    Ok(rows.project(&stored)?)
+}
+
+fn encode(rows: &RecordBatch) -> Result<(Vec<u8>, ParquetMetaData)> {
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
+        .set_data_page_row_count_limit(PAGE_ROWS);
+    for (field, column) in rows.schema_ref().fields().iter().zip(rows.columns()) {
+        let path = || ColumnPath::new(vec![field.name().clone()]);
+        if !column.data_type().is_nested() && is_mostly_distinct(column)? {
+            properties = properties.set_column_dictionary_enabled(path(), false);
+        }
+        // Parquet's bounds leave NaN out, so a reader that trusts them would skip it.
+        if has_nan(column) {
+            properties = properties.set_column_statistics_enabled(path(), EnabledStatistics::None);
+        }
+    }
+    // Other readers should not be told to use views, which are only this crate's choice.
+    let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
+    let mut content = Vec::with_capacity(batch_bytes(rows) / 2);
+    let mut writer = ArrowWriter::try_new_with_options(&mut content, rows.schema(), options)?;
+    writer.write(rows)?;
+    let footer = writer.close()?;
+    Ok((content, footer))
+}
+
+/// A dictionary on such a column costs most of the encoding time and saves nothing.
+fn is_mostly_distinct(column: &ArrayRef) -> Result<bool> {
+    let step = column.len().div_ceil(DICTIONARY_SAMPLE_ROWS).max(1);
+    let rows = UInt32Array::from_iter_values((0..column.len() as u32).step_by(step));
+    let sample = Keys::of_columns(&[take(column, &rows, None)?])?;
+    let values: Vec<_> = sample.valid_tags().collect();
+    let distinct: HashSet<_, foldhash::fast::FixedState> = values.iter().collect();
+    Ok(distinct.len() * 20 >= values.len() * 19)
+}
+
+fn has_nan(column: &ArrayRef) -> bool {
+    match column.data_type() {
+        DataType::Float32 => column.as_primitive::<Float32Type>().values().iter().fold(false, |seen, v| seen | v.is_nan()),
+        DataType::Float64 => column.as_primitive::<Float64Type>().values().iter().fold(false, |seen, v| seen | v.is_nan()),
+        _ => false,
+    }
+}

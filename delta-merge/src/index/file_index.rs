@@ -1,0 +1,131 @@
+//! The index of one data file.
+
+use super::keys::WideKeys;
+use super::sorted_tags::SortedTags;
+use super::spilled::SpilledPart;
+use super::{DistinctKeys, Hit, Keys};
+use crate::memory::{Priority, Reservation};
+use crate::{Error, MemoryBudget, Result};
+
+/// Up to this size a part is not worth a temporary file.
+const TINY_PART_BYTES: usize = 64 << 10;
+/// Parts up to this size are those of recent commits, which every look-up visits.
+const HOT_PART_BYTES: usize = 2 << 20;
+
+/// Finds the rows of a file that hold given keys. A large file is indexed in parts, so that
+/// building its index takes bounded memory.
+#[derive(Debug, Default)]
+pub(crate) struct FileIndex {
+    parts: Vec<Part>,
+    row_count: u32,
+}
+
+#[derive(Debug)]
+struct Part {
+    first_row: u32,
+    wide_range: Option<(Vec<u8>, Vec<u8>)>,
+    entries: Entries,
+}
+
+#[derive(Debug)]
+enum Entries {
+    InMemory(SortedKeys, Reservation),
+    OnDisk(SpilledPart),
+}
+
+/// The keys of consecutive rows, ordered by tag.
+#[derive(Debug)]
+pub(super) struct SortedKeys {
+    pub(super) tags: SortedTags,
+    /// The row of each tag. Empty if the rows were in that order already.
+    rows: Vec<u32>,
+    /// By row, not by tag.
+    pub(super) wide: WideKeys,
+}
+
+impl SortedKeys {
+    pub(super) fn new(mut keys: Keys) -> Self {
+        keys.wide.shrink_to_fit();
+        if keys.with_null.is_empty() && keys.tags.is_sorted() {
+            return Self { tags: SortedTags::new(keys.tags), rows: Vec::new(), wide: keys.wide };
+        }
+        let mut order = Vec::with_capacity(keys.len());
+        order.extend(keys.valid());
+        order.sort_unstable_by_key(|&(tag, _)| tag);
+        keys.tags.clear();
+        keys.tags.extend(order.iter().map(|&(tag, _)| tag));
+        Self { tags: SortedTags::new(keys.tags), rows: order.iter().map(|&(_, row)| row).collect(), wide: keys.wide }
+    }
+
+    pub(super) fn row(&self, at: usize) -> u32 {
+        self.rows.get(at).copied().unwrap_or(at as u32)
+    }
+
+    pub(super) fn find(&self, wanted: &DistinctKeys, first_row: u32, hits: &mut Vec<Hit>) {
+        self.tags.join(&wanted.tags, |at, key| {
+            let row = self.row(at);
+            if self.wide.is_empty() || self.wide.get(row) == wanted.wide_bytes(key) {
+                hits.push(Hit { row: first_row + row, key: key as u32 });
+            }
+        });
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.tags.heap_bytes() + size_of_val(&self.rows[..]) + self.wide.heap_bytes()
+    }
+}
+
+impl FileIndex {
+    /// The index of a file whose rows hold `keys`.
+    pub(crate) fn of(keys: Keys, memory: &MemoryBudget) -> Result<Self> {
+        let mut index = Self::default();
+        index.append(keys, memory)?;
+        Ok(index)
+    }
+
+    /// Indexes the file's next rows.
+    pub(super) fn append(&mut self, keys: Keys, memory: &MemoryBudget) -> Result<()> {
+        let (first_row, wide_range) = (self.row_count, keys.wide.range());
+        self.row_count += keys.len() as u32;
+        let sorted = SortedKeys::new(keys);
+        let reservation = match sorted.heap_bytes() {
+            bytes @ ..=TINY_PART_BYTES => Some(memory.reserve(bytes)),
+            bytes @ ..=HOT_PART_BYTES => memory.try_reserve(bytes, Priority::Hot),
+            bytes => memory.try_reserve(bytes, Priority::Bulk),
+        };
+        let entries = match reservation {
+            Some(reservation) => Entries::InMemory(sorted, reservation),
+            None => Entries::OnDisk(SpilledPart::write(&sorted, memory).map_err(Error::Spill)?),
+        };
+        self.parts.push(Part { first_row, wide_range, entries });
+        Ok(())
+    }
+
+    /// Every row, deleted or not, that holds one of the `wanted` keys.
+    pub(crate) fn find(&self, wanted: &DistinctKeys) -> Result<Vec<Hit>> {
+        let mut hits = Vec::new();
+        for part in &self.parts {
+            let ranges = part.wide_range.as_ref().zip(wanted.wide_range.as_ref());
+            if ranges.is_some_and(|(own, wanted)| own.1 < wanted.0 || wanted.1 < own.0) {
+                continue;
+            }
+            match &part.entries {
+                Entries::InMemory(sorted, _) => sorted.find(wanted, part.first_row, &mut hits),
+                Entries::OnDisk(spilled) => spilled.find(wanted, part.first_row, &mut hits).map_err(Error::Spill)?,
+            }
+        }
+        Ok(hits)
+    }
+
+    pub(crate) fn key_count(&self) -> u64 {
+        self.row_count.into()
+    }
+
+    pub(crate) fn memory_bytes(&self) -> usize {
+        let bytes = |part: &Part| match &part.entries {
+            Entries::InMemory(_, reservation) => reservation.bytes(),
+            Entries::OnDisk(spilled) => spilled.memory_bytes(),
+        };
+        self.parts.iter().map(bytes).sum()
+    }
+}

@@ -1,0 +1,17 @@
+//! The Delta log: its actions, the state that they add up to, and commits.
+
+mod actions;
+mod checkpoint;
+mod definition;
+pub(crate) mod properties;
+mod protocol;
+mod snapshot;
+mod store;
+mod table;
+
+pub(crate) use actions::{Action, Add, Cdc, Metadata, PartitionValues, Protocol, Remove, VectorDescriptor};
+pub(crate) use definition::Definition;
+pub(crate) use snapshot::Snapshot;
+pub use store::CatalogCommits;
+pub(crate) use store::{Entry, Log, LogFile, LogFileKind};
+pub(crate) use table::{Backoff, Table, Transaction};

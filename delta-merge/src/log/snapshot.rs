@@ -1,0 +1,151 @@
+//! The state of a table at one version.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+
+use super::{Action, Definition, Entry, Log, Metadata, Protocol};
+use crate::files::DataFile;
+use crate::schema::Layout;
+use crate::task::STORAGE_CONCURRENCY;
+use crate::{Error, Result};
+
+#[derive(Debug, Clone)]
+pub(crate) struct Snapshot {
+    pub(crate) version: u64,
+    pub(crate) definition: Definition,
+    /// The live files, by their path as the log spells it.
+    pub(crate) files: BTreeMap<String, Arc<DataFile>>,
+    /// The latest `txn` version of each application.
+    pub(crate) txns: HashMap<String, i64>,
+    pub(crate) checkpoint_version: Option<u64>,
+    /// The time of this version's commit, or zero if the log no longer has it.
+    pub(crate) time_millis: i64,
+    pub(super) fingerprint: Option<u32>,
+}
+
+impl Snapshot {
+    /// The table at `version`, or its latest. `None` if there is no table.
+    pub(crate) async fn load(log: &Log, version: Option<u64>) -> Result<Option<Self>> {
+        // A catalog may hold the version that is asked for, so the log need not reach it.
+        let listed_version = match version {
+            Some(version) if log.catalog.is_some() => log.list().await?.last().map(|last| last.version.min(version)),
+            other => other,
+        };
+        let Some(mut segment) = log.segment(listed_version, &["protocol", "metaData", "txn", "add"]).await? else {
+            return Ok(None);
+        };
+        let first_version = segment.checkpoint_version.unwrap_or(0);
+        let mut entries = futures::stream::iter(first_version..=segment.end_version)
+            .map(|version| log.read(version))
+            .buffered(STORAGE_CONCURRENCY);
+        let vanished = || Error::damaged("_delta_log", "a commit is missing");
+
+        // The checkpoint's own commit is read for its time alone, and may be gone.
+        let first = entries.try_next().await?.flatten();
+        let (time_millis, fingerprint) = (first.as_ref().map_or(0, |e| e.time_millis), first.as_ref().map(|e| e.fingerprint));
+        let actions = match segment.checkpoint_version {
+            Some(_) => std::mem::take(&mut segment.checkpoint_actions),
+            None => first.ok_or_else(vanished)?.actions,
+        };
+        let (protocol, metadata) = definition_in(&actions);
+        let (protocol, metadata) =
+            protocol.zip(metadata).ok_or_else(|| Error::damaged("_delta_log", "it does not define a table"))?;
+        protocol.check_readable(log.catalog.is_some())?;
+        let mut snapshot = Self {
+            checkpoint_version: segment.checkpoint_version,
+            time_millis,
+            fingerprint,
+            ..Self::empty(first_version, Definition { protocol, layout: Layout::new(metadata)? })
+        };
+        snapshot.apply_files_and_txns(actions);
+
+        while let Some(entry) = entries.try_next().await? {
+            snapshot.apply(log, entry.ok_or_else(vanished)?)?;
+        }
+        while log.catalog.is_some() && version.is_none_or(|version| snapshot.version < version) {
+            let Some(entry) = log.read(snapshot.version + 1).await? else { break };
+            snapshot.apply(log, entry)?;
+        }
+        Ok(Some(snapshot))
+    }
+
+    /// The latest version of a table that must exist.
+    pub(crate) async fn latest(log: &Log) -> Result<Self> {
+        Self::load(log, None).await?.ok_or_else(|| log.not_found())
+    }
+
+    pub(super) fn empty(version: u64, definition: Definition) -> Self {
+        Self {
+            version,
+            definition,
+            files: BTreeMap::new(),
+            txns: HashMap::new(),
+            checkpoint_version: None,
+            time_millis: 0,
+            fingerprint: None,
+        }
+    }
+
+    pub(crate) fn layout(&self) -> &Arc<Layout> {
+        &self.definition.layout
+    }
+
+    pub(crate) fn live_files(&self) -> Vec<Arc<DataFile>> {
+        self.files.values().cloned().collect()
+    }
+
+    /// Moves on to the next version. On an error nothing has changed.
+    pub(crate) fn apply(&mut self, log: &Log, entry: Entry) -> Result<()> {
+        self.definition.follow(log, &entry)?;
+        (self.version, self.time_millis, self.fingerprint) = (entry.version, entry.time_millis, Some(entry.fingerprint));
+        self.apply_files_and_txns(entry.actions);
+        Ok(())
+    }
+
+    fn apply_files_and_txns(&mut self, actions: Vec<Action>) {
+        let mut removes = Vec::new();
+        for action in actions {
+            removes.extend(action.remove);
+            self.txns.extend(action.txn.map(|txn| (txn.app_id, txn.version)));
+            if let Some(add) = action.add {
+                // A file that only gets a new vector keeps its index.
+                let file = match self.files.get(&add.path) {
+                    Some(previous) => previous.readded(add),
+                    None => DataFile::new(add),
+                };
+                self.files.insert(file.add.path.clone(), Arc::new(file));
+            }
+        }
+        for remove in removes {
+            if self.files.get(&remove.path).is_some_and(|file| remove.removes(&file.add)) {
+                self.files.remove(&remove.path);
+            }
+        }
+    }
+}
+
+impl Definition {
+    /// Takes on the protocol and metadata of `entry`, if it has any. On an error nothing has changed.
+    pub(crate) fn follow(&mut self, log: &Log, entry: &Entry) -> Result<()> {
+        let (protocol, metadata) = definition_in(&entry.actions);
+        if let Some(protocol) = &protocol {
+            protocol.check_readable(log.catalog.is_some())?;
+        }
+        if let Some(metadata) = metadata {
+            self.layout = Layout::new(metadata)?;
+        }
+        if let Some(protocol) = protocol {
+            self.protocol = protocol;
+        }
+        Ok(())
+    }
+}
+
+fn definition_in(actions: &[Action]) -> (Option<Protocol>, Option<Metadata>) {
+    (
+        actions.iter().find_map(|action| action.protocol.clone()),
+        actions.iter().find_map(|action| action.meta_data.clone()),
+    )
+}

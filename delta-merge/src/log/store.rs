@@ -1,0 +1,171 @@
+//! Reads and writes the files of `_delta_log`.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use deltalake::kernel::transaction::TransactionError;
+use deltalake::logstore::{CommitOrBytes, LogStoreRef, StorageConfig, default_logstore};
+use futures::TryStreamExt;
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+use url::Url;
+
+use super::actions::{Action, parse_lines};
+use crate::error::BoxError;
+use crate::{Error, Result, TableLocation};
+
+const LOG_FOLDER: &str = "_delta_log";
+
+/// The commits that a catalog has accepted and not yet copied into `_delta_log`.
+#[async_trait]
+pub trait CatalogCommits: fmt::Debug + Send + Sync {
+    /// The JSON lines of commit `version`, or `None` if it is in `_delta_log` already or does not
+    /// exist. The catalog is asked before the log, so a commit that moves meanwhile is not missed.
+    async fn commit(&self, version: u64) -> Result<Option<Bytes>, BoxError>;
+}
+
+/// A table's log.
+#[derive(Clone)]
+pub(crate) struct Log {
+    pub(crate) location: TableLocation,
+    pub(super) store: LogStoreRef,
+    pub(super) catalog: Option<Arc<dyn CatalogCommits>>,
+}
+
+/// One commit.
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub(crate) version: u64,
+    pub(crate) actions: Vec<Action>,
+    /// The in-commit timestamp if there is one, else the file's time.
+    pub(crate) time_millis: i64,
+    /// Tells this entry from another table's entry of the same version.
+    pub(super) fingerprint: u32,
+}
+
+/// A file in the log's folder.
+#[derive(Debug)]
+pub(crate) struct LogFile {
+    pub(crate) path: Path,
+    pub(crate) version: u64,
+    pub(crate) kind: LogFileKind,
+    pub(crate) modified_millis: i64,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum LogFileKind {
+    Commit,
+    /// A checkpoint that is whole in one file.
+    Checkpoint,
+    Other,
+}
+
+impl Entry {
+    pub(crate) fn txn_id(&self) -> Option<&str> {
+        self.actions.iter().find_map(|action| action.commit_info.as_ref()?.txn_id.as_deref())
+    }
+}
+
+impl Log {
+    pub(crate) fn new(location: TableLocation) -> Result<Self> {
+        // The kernel sees the table as the root of its store, so no folder name has to survive
+        // its URL handling. The `file` scheme makes it sort listings, which any store may need.
+        let root = Url::parse("file:///").map_err(|cause| Error::Data(cause.into()))?;
+        let folder = location.folder();
+        let store = default_logstore(folder.clone(), folder.clone(), &root, &StorageConfig::default());
+        Ok(Self { location, store, catalog: None })
+    }
+
+    pub(crate) fn with_catalog(self, catalog: Option<Arc<dyn CatalogCommits>>) -> Self {
+        Self { catalog, ..self }
+    }
+
+    /// Commit `version`, in one storage call, or `None` if there is none.
+    pub(crate) async fn read(&self, version: u64) -> Result<Option<Entry>> {
+        let path = Path::from(format!("{LOG_FOLDER}/{version:020}.json"));
+        let unpublished = match &self.catalog {
+            Some(catalog) => catalog.commit(version).await.map_err(Error::Input)?,
+            None => None,
+        };
+        let (lines, file_time) = match unpublished {
+            Some(lines) => (lines, None),
+            None => match self.location.folder().get(&path).await {
+                Ok(file) => {
+                    let modified = file.meta.last_modified.timestamp_millis();
+                    (file.bytes().await?, Some(modified))
+                }
+                Err(object_store::Error::NotFound { .. }) => return Ok(None),
+                Err(cause) => return Err(cause.into()),
+            },
+        };
+        let actions = parse_lines(&lines).map_err(|cause| Error::damaged(&path, cause))?;
+        if actions.is_empty() {
+            return Err(Error::damaged(&path, "it is empty"));
+        }
+        let time_millis = actions
+            .iter()
+            .find_map(|action| action.commit_info.as_ref()?.in_commit_timestamp)
+            .or(file_time)
+            .ok_or_else(|| Error::damaged(&path, "a catalog's commit needs an in-commit timestamp"))?;
+        Ok(Some(Entry { version, actions, time_millis, fingerprint: crc32fast::hash(&lines) }))
+    }
+
+    /// Writes commit `version` with one conditional put. False if the store says that it exists.
+    pub(super) async fn write(&self, version: u64, lines: Bytes) -> Result<bool> {
+        let entry = CommitOrBytes::LogBytes(lines);
+        match self.store.write_commit_entry(version, entry, uuid::Uuid::nil()).await {
+            Ok(()) => Ok(true),
+            Err(TransactionError::VersionAlreadyExists(_)) => Ok(false),
+            Err(TransactionError::ObjectStore { source }) => Err(source.into()),
+            Err(cause) => Err(Error::Data(cause.into())),
+        }
+    }
+
+    /// Every file of the log that belongs to a version, oldest version first.
+    pub(crate) async fn list(&self) -> Result<Vec<LogFile>> {
+        let listing: Vec<_> = self.location.folder().list(Some(&LOG_FOLDER.into())).try_collect().await?;
+        let mut files: Vec<_> = listing
+            .into_iter()
+            .filter_map(|file| {
+                let name = file.location.as_ref().strip_prefix(LOG_FOLDER)?.strip_prefix('/')?;
+                let (version, suffix) = name.split_once('.')?;
+                let version = version.parse().ok()?;
+                let kind = match suffix.split('.').collect::<Vec<_>>()[..] {
+                    ["json"] => LogFileKind::Commit,
+                    ["checkpoint", "parquet"] | ["checkpoint", _, "parquet" | "json"] => LogFileKind::Checkpoint,
+                    _ => LogFileKind::Other,
+                };
+                let modified_millis = file.last_modified.timestamp_millis();
+                Some(LogFile { path: file.location, version, kind, modified_millis })
+            })
+            .collect();
+        files.sort_by_key(|file| file.version);
+        Ok(files)
+    }
+
+    /// Refuses a folder in which a new table would swallow others.
+    pub(crate) async fn check_holds_no_table(&self) -> Result<()> {
+        let mut listing = self.location.folder().list(None);
+        while let Some(file) = listing.try_next().await? {
+            if let Some((other, _)) = file.location.as_ref().split_once(&format!("/{LOG_FOLDER}/")) {
+                return Err(Error::InvalidOption(format!(
+                    "{} holds the table `{other}`, so no table is created there; name the table's own folder",
+                    self.location
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn not_found(&self) -> Error {
+        Error::TableNotFound { location: self.location.to_string() }
+    }
+}
+
+impl fmt::Debug for Log {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Log({})", self.location)
+    }
+}

@@ -1,0 +1,277 @@
+//! A table that is open for writing.
+//!
+//! Its state is only ever advanced by a log entry that is known to have landed, and with no await
+//! in between. So a failed or dropped commit can leave it behind the log, which the next commit
+//! finds out, but never at odds with it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use serde_json::json;
+use uuid::Uuid;
+
+use super::actions::{Txn, write_line};
+use super::{Add, Cdc, Definition, Entry, Log, Snapshot, properties};
+use crate::clock::Clock;
+use crate::files::DataFile;
+use crate::{Error, Result};
+
+/// After a pause this long, the log may have been cleaned up or the table dropped. A commit does
+/// not list the log, so it would not notice by itself.
+const TRUSTED_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub(crate) struct Table {
+    pub(crate) log: Log,
+    pub(crate) snapshot: Snapshot,
+    pub(crate) clock: Clock,
+    /// The offsets as this writer last knew them. Where the table's differ, another has moved them.
+    pub(crate) known_txns: HashMap<String, i64>,
+    /// False until version 0 is written.
+    exists: bool,
+    /// The start of the `txnId` of each commit by this writer.
+    writer_id: String,
+    /// When the snapshot was last seen to be the latest. `None` while a commit is in doubt.
+    confirmed_at: Option<Instant>,
+}
+
+/// One commit, ready to be tried.
+#[derive(Debug, Default)]
+pub(crate) struct Transaction {
+    pub(crate) operation: &'static str,
+    /// False if the rows are only rearranged.
+    pub(crate) data_change: bool,
+    pub(crate) definition: Option<Definition>,
+    pub(crate) txns: Vec<(String, i64)>,
+    pub(crate) removed: Vec<Arc<DataFile>>,
+    pub(crate) added: Vec<Arc<DataFile>>,
+    pub(crate) change_files: Vec<Cdc>,
+}
+
+impl Table {
+    pub(crate) async fn open(log: Log, clock: Clock) -> Result<Option<Self>> {
+        let Some(snapshot) = Snapshot::load(&log, None).await? else { return Ok(None) };
+        snapshot.definition.check_writable()?;
+        Ok(Some(Self::new(log, snapshot, clock, true)))
+    }
+
+    /// A table whose first commit is yet to be made.
+    pub(crate) async fn planned(log: Log, definition: Definition, clock: Clock) -> Result<Self> {
+        log.check_holds_no_table().await?;
+        Ok(Self::new(log, Snapshot::empty(0, definition), clock, false))
+    }
+
+    fn new(log: Log, snapshot: Snapshot, clock: Clock, exists: bool) -> Self {
+        let writer_id = Uuid::new_v4().to_string()[..24].to_owned();
+        let known_txns = snapshot.txns.clone();
+        Self { log, snapshot, clock, known_txns, exists, writer_id, confirmed_at: Some(Instant::now()) }
+    }
+
+    pub(crate) fn exists(&self) -> bool {
+        self.exists
+    }
+
+    /// Catches up if a commit is in doubt or the table has not been seen for a while.
+    pub(crate) async fn catch_up_if_stale(&mut self) -> Result<bool> {
+        if self.is_stale() { self.catch_up().await } else { Ok(false) }
+    }
+
+    fn is_stale(&self) -> bool {
+        let log_retention = self.snapshot.layout().properties.log_retention_duration;
+        let trusted = log_retention.map_or(TRUSTED_PAUSE, |retention| retention.min(TRUSTED_PAUSE));
+        self.exists && self.confirmed_at.is_none_or(|at| at.elapsed() >= trusted)
+    }
+
+    /// Reads the commits of other writers. True if there were any.
+    pub(crate) async fn catch_up(&mut self) -> Result<bool> {
+        let before = self.snapshot.version;
+        let started = Instant::now();
+        let was_stale = self.is_stale();
+        self.confirmed_at = None;
+        if was_stale {
+            let last = self.log.read(before).await?;
+            if last.is_none_or(|entry| Some(entry.fingerprint) != self.snapshot.fingerprint) {
+                self.reload().await?;
+            }
+        }
+        while let Some(entry) = self.log.read(self.snapshot.version + 1).await? {
+            self.follow(entry)?;
+        }
+        self.snapshot.definition.check_writable()?;
+        self.confirmed_at = Some(started);
+        Ok(self.snapshot.version != before)
+    }
+
+    fn follow(&mut self, entry: Entry) -> Result<()> {
+        if entry.txn_id().is_some_and(|id| id.starts_with(&self.writer_id)) {
+            let txns = entry.actions.iter().filter_map(|action| action.txn.as_ref());
+            self.known_txns.extend(txns.map(|txn| (txn.app_id.clone(), txn.version)));
+        }
+        self.snapshot.apply(&self.log, entry)
+    }
+
+    async fn reload(&mut self) -> Result<()> {
+        let is_same_table =
+            |fresh: &Snapshot| !self.exists || fresh.layout().metadata.id == self.snapshot.layout().metadata.id;
+        let Some(mut fresh) = Snapshot::load(&self.log, None).await?.filter(is_same_table) else {
+            return Err(Error::TableReplaced { location: self.log.location.to_string() });
+        };
+        for (path, file) in &mut fresh.files {
+            if let Some(known) = self.snapshot.files.get(path) {
+                *file = Arc::new(known.readded(file.add.clone()));
+            }
+        }
+        if !self.exists {
+            self.known_txns = fresh.txns.clone();
+        }
+        (self.snapshot, self.exists) = (fresh, true);
+        self.snapshot.definition.check_writable()
+    }
+
+    /// Tries to make `transaction` the next version. False if another writer got there first, in
+    /// which case the snapshot has caught up and the caller must plan again.
+    pub(crate) async fn try_commit(&mut self, transaction: &Transaction) -> Result<bool> {
+        if self.catch_up_if_stale().await? {
+            return Ok(false);
+        }
+        let version = if self.exists { self.snapshot.version + 1 } else { 0 };
+        let txn_id = format!("{}{}", self.writer_id, &Uuid::new_v4().to_string()[24..]);
+        let (definition, time_millis) = self.stamp(transaction, version)?;
+        let lines = self.entry_lines(transaction, definition.as_ref(), &txn_id, time_millis);
+        let lines = Bytes::from(lines.map_err(|cause| Error::Data(cause.into()))?);
+
+        let confirmed_at = self.confirmed_at.take();
+        let mut backoff = Backoff::default();
+        loop {
+            let outcome = self.log.write(version, lines.clone()).await;
+            if matches!(outcome, Ok(true)) {
+                break;
+            }
+            // A put can land and still be answered with an error, or, on a retry inside the
+            // client, with "exists". S3 also says "exists" when two puts merely overlap.
+            match (self.log.read(version).await, outcome) {
+                (Ok(Some(entry)), _) if entry.txn_id() == Some(&txn_id) => break,
+                (Ok(Some(entry)), _) => {
+                    if self.exists {
+                        self.follow(entry)?;
+                        self.confirmed_at = confirmed_at.map(|_| Instant::now());
+                        self.catch_up().await?;
+                    } else {
+                        self.reload().await?;
+                    }
+                    return Ok(false);
+                }
+                (_, Err(error)) | (Err(error), _) => return Err(error),
+                (Ok(None), Ok(_)) => backoff.pause().await?,
+            }
+        }
+
+        let snapshot = &mut self.snapshot;
+        for file in &transaction.removed {
+            snapshot.files.remove(&file.add.path);
+        }
+        snapshot.files.extend(transaction.added.iter().map(|file| (file.add.path.clone(), file.clone())));
+        snapshot.txns.extend(transaction.txns.iter().cloned());
+        self.known_txns.extend(transaction.txns.iter().cloned());
+        if let Some(definition) = definition {
+            snapshot.definition = definition;
+        }
+        (snapshot.version, snapshot.time_millis) = (version, time_millis);
+        snapshot.fingerprint = Some(crc32fast::hash(&lines));
+        (self.exists, self.confirmed_at) = (true, Some(Instant::now()));
+        Ok(true)
+    }
+
+    /// The definition that the commit writes, if any, and its time.
+    fn stamp(&self, transaction: &Transaction, version: u64) -> Result<(Option<Definition>, i64)> {
+        let current = &self.snapshot.definition;
+        let definition = transaction.definition.clone().or_else(|| (!self.exists).then(|| current.clone()));
+        let now = self.clock.now_millis();
+        if !definition.as_ref().unwrap_or(current).has_in_commit_timestamps() {
+            return Ok((definition, now));
+        }
+        let time = now.max(self.snapshot.time_millis + 1);
+        match definition {
+            Some(enabling) if self.exists && !current.has_in_commit_timestamps() => {
+                let since = BTreeMap::from([
+                    (properties::IN_COMMIT_TIMESTAMPS_SINCE_VERSION.to_owned(), version.to_string()),
+                    (properties::IN_COMMIT_TIMESTAMPS_SINCE_TIME.to_owned(), time.to_string()),
+                ]);
+                Ok((enabling.altered(&[], &since)?.or(Some(enabling)), time))
+            }
+            other => Ok((other, time)),
+        }
+    }
+
+    fn entry_lines(
+        &self,
+        transaction: &Transaction,
+        definition: Option<&Definition>,
+        txn_id: &str,
+        time: i64,
+    ) -> serde_json::Result<Vec<u8>> {
+        let mut info = json!({
+            "timestamp": time,
+            "operation": transaction.operation,
+            "operationParameters": {},
+            "isBlindAppend": false,
+            "engineInfo": concat!("delta-merge/", env!("CARGO_PKG_VERSION")),
+            "txnId": txn_id,
+        });
+        if definition.unwrap_or(&self.snapshot.definition).has_in_commit_timestamps() {
+            info["inCommitTimestamp"] = time.into();
+        }
+        let mut lines = Vec::new();
+        write_line(&mut lines, "commitInfo", &info)?;
+        if let Some(definition) = definition {
+            if !self.exists || definition.protocol != self.snapshot.definition.protocol {
+                write_line(&mut lines, "protocol", &definition.protocol)?;
+            }
+            write_line(&mut lines, "metaData", &definition.layout.metadata)?;
+        }
+        for (app_id, version) in &transaction.txns {
+            write_line(&mut lines, "txn", &Txn { app_id: app_id.clone(), version: *version })?;
+        }
+        let data_change = transaction.data_change;
+        for file in &transaction.removed {
+            write_line(&mut lines, "remove", &file.add.to_remove(time, data_change))?;
+        }
+        for file in &transaction.added {
+            write_line(&mut lines, "add", &Add { data_change, ..file.add.clone() })?;
+        }
+        for file in &transaction.change_files {
+            write_line(&mut lines, "cdc", file)?;
+        }
+        Ok(lines)
+    }
+}
+
+/// Paces the attempts at one commit, and gives up in the end.
+#[derive(Debug, Default)]
+pub(crate) struct Backoff {
+    failures: u32,
+}
+
+impl Backoff {
+    const MAX_ATTEMPTS: u32 = 1000;
+
+    pub(crate) fn failures(&self) -> u32 {
+        self.failures
+    }
+
+    pub(crate) async fn pause(&mut self) -> Result<()> {
+        self.failures += 1;
+        if self.failures == Self::MAX_ATTEMPTS {
+            return Err(Error::Contended { attempts: self.failures });
+        }
+        // Waiting gives a busy rival more room, so most retries come at once. The odd pause
+        // takes two writers out of step.
+        if self.failures.is_multiple_of(4) {
+            let longest = self.failures.min(100);
+            tokio::time::sleep(Duration::from_millis(rand::random_range(0..=longest).into())).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,115 @@
+//! A memory limit that several sinks can share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::task::CORES;
+
+const MIB: usize = 1 << 20;
+
+/// Bounds the memory of every sink that is given a clone of it.
+///
+/// Key indexes may take half of it; past that they go to temporary files in the system's
+/// temporary folder (`TMPDIR`), and look-ups get slower. The rest is left for compaction, index
+/// builds and the commit in hand, which work in pieces sized to fit. The batches that a caller
+/// passes in are the caller's to bound.
+#[derive(Debug, Clone)]
+pub struct MemoryBudget(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    limit: usize,
+    reserved: AtomicUsize,
+    workers: usize,
+    piece_permits: Semaphore,
+}
+
+/// What index memory is wanted for. Small and often-probed parts may go on when large ones stop.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Priority {
+    Bulk,
+    Hot,
+}
+
+impl MemoryBudget {
+    /// A budget of `bytes`.
+    pub fn new(bytes: usize) -> Self {
+        let workers = (bytes / (256 * MIB)).clamp(1, *CORES);
+        Self(Arc::new(Shared {
+            limit: bytes,
+            reserved: AtomicUsize::new(0),
+            workers,
+            piece_permits: Semaphore::new(workers),
+        }))
+    }
+
+    /// A budget under which indexes stay in memory whatever their size.
+    pub fn unlimited() -> Self {
+        Self::new(usize::MAX)
+    }
+
+    /// The memory that key indexes hold now.
+    pub fn index_bytes(&self) -> usize {
+        self.0.reserved.load(Ordering::Relaxed)
+    }
+
+    /// Takes `bytes` for an index, if there is room.
+    pub(crate) fn try_reserve(&self, bytes: usize, priority: Priority) -> Option<Reservation> {
+        let ceiling = match priority {
+            Priority::Bulk => self.0.limit / 4,
+            Priority::Hot => self.0.limit / 2,
+        };
+        let grow = |held: usize| held.checked_add(bytes).filter(|&total| total <= ceiling);
+        self.0.reserved.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).ok()?;
+        Some(Reservation { budget: self.clone(), bytes })
+    }
+
+    /// Counts `bytes` that an index cannot do without.
+    pub(crate) fn reserve(&self, bytes: usize) -> Reservation {
+        self.0.reserved.fetch_add(bytes, Ordering::Relaxed);
+        Reservation { budget: self.clone(), bytes }
+    }
+
+    /// How many pieces may be worked on at once.
+    pub(crate) fn workers(&self) -> usize {
+        self.0.workers
+    }
+
+    /// The decoded size of one piece of work, and so the most that goes into one data file.
+    /// Sorting, encoding and indexing a piece takes about four times as much.
+    pub(crate) fn piece_bytes(&self) -> usize {
+        (self.0.limit / 12 / self.0.workers).clamp(MIB, 128 * MIB)
+    }
+
+    /// Waits for a turn to hold a piece, among all the sinks of this budget.
+    pub(crate) async fn piece_permit(&self) -> Option<SemaphorePermit<'_>> {
+        self.0.piece_permits.acquire().await.ok()
+    }
+}
+
+impl Default for MemoryBudget {
+    fn default() -> Self {
+        Self::unlimited()
+    }
+}
+
+/// Index memory, given back when dropped.
+#[derive(Debug)]
+pub(crate) struct Reservation {
+    budget: MemoryBudget,
+    bytes: usize,
+}
+
+impl Reservation {
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.budget.0.reserved.fetch_sub(self.bytes, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,226 @@
+//! Attempts at one commit, each planned against the table as it then is.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use futures::TryStreamExt;
+use roaring::RoaringBitmap;
+
+use super::changes::Changes;
+use super::options::Options;
+use super::plan::{ColumnSources, Plan};
+use super::rules::Rules;
+use super::{Commit, MergeReport, RememberedDeletes};
+use crate::files::{DataFile, FileWriter, Source, WrittenVectors, load_vectors, rewrite, write_vectors};
+use crate::log::{Backoff, Cdc, Snapshot, Table, Transaction};
+use crate::reader::live_rows;
+use crate::schema::Layout;
+use crate::task::{blocking, in_order};
+use crate::{Error, Result};
+
+/// Which keys are brought into the fold besides those of the commit's changes.
+#[derive(Debug)]
+pub(super) enum Touched {
+    None,
+    /// Those that the table has more than once.
+    Duplicates,
+}
+
+/// One commit in the making. What an attempt has written is used again if the next would write the same.
+pub(super) struct Attempts<'a> {
+    options: &'a Arc<Options>,
+    commit: &'a Commit,
+    touched: Touched,
+    deletes: &'a mut RememberedDeletes,
+    /// The changes, with the layout of the table that they were taken in for.
+    intake: Option<(Arc<Layout>, Arc<Rules>, Arc<Changes>)>,
+    new_files: Option<(Vec<ColumnSources>, Vec<Arc<DataFile>>)>,
+    removal: Option<Removal>,
+}
+
+/// What stands in for the files that lose rows.
+struct Removal {
+    rows: Vec<(Arc<DataFile>, Vec<u32>)>,
+    replacements: Vec<Arc<DataFile>>,
+    /// The size of the vectors, if the replacements are the same files with new ones.
+    vector_bytes: Option<u64>,
+}
+
+impl<'a> Attempts<'a> {
+    pub(super) fn new(options: &'a Arc<Options>, commit: &'a Commit, touched: Touched, deletes: &'a mut RememberedDeletes) -> Self {
+        Self { options, commit, touched, deletes, intake: None, new_files: None, removal: None }
+    }
+
+    pub(super) async fn run(mut self, table: &mut Table) -> Result<MergeReport> {
+        let mut backoff = Backoff::default();
+        table.catch_up_if_stale().await?;
+        loop {
+            if let Some(report) = self.attempt(table).await? {
+                return Ok(MergeReport { retries: backoff.failures(), ..report });
+            }
+            backoff.pause().await?;
+        }
+    }
+
+    /// `None` if another writer has changed the table since the attempt began.
+    async fn attempt(&mut self, table: &mut Table) -> Result<Option<MergeReport>> {
+        let Some(mut txns) = self.commit.txns(table)? else {
+            return Ok(Some(MergeReport { is_replay: true, ..MergeReport::default() }));
+        };
+        let snapshot = &table.snapshot;
+        let (rules, changes) = self.take_in(snapshot).await?;
+        if !rules.sequence.is_empty() {
+            self.deletes.follow(&self.options.location, snapshot).await?;
+        }
+        let drops_all_files = changes.has_truncate() && !truncates_row_by_row(&rules);
+        let plan = Arc::new(Plan::new(rules.clone(), changes, &snapshot.live_files(), self.deletes).await?);
+        let rejections = plan.rejections();
+        if !rejections.is_empty() {
+            // A row may have been rejected for want of a key that another writer has just added.
+            return if table.catch_up().await? { Ok(None) } else { Err(Error::RejectedRows(rejections)) };
+        }
+
+        let mut report = plan.report();
+        let removed_rows = if drops_all_files { Vec::new() } else { plan.removed_rows() };
+        let removed = if drops_all_files {
+            report.inserted_rows += std::mem::take(&mut report.updated_rows);
+            report.deleted_rows = crate::reader::count_rows(&self.options.location, snapshot).await?;
+            snapshot.live_files()
+        } else {
+            removed_rows.iter().map(|(file, _)| file.clone()).collect()
+        };
+        if !removed.is_empty() {
+            rules.definition.check_allows_removal()?;
+        }
+        // Whole files that come and go tell readers of the feed all there is.
+        let with_feed = rules.definition.records_changes() && !removed_rows.is_empty();
+        let to_remember = plan.deletes_to_remember()?;
+        let remember = async {
+            match to_remember {
+                Some(columns) => self.deletes.with(&rules, columns).await.map(Some),
+                None => Ok(None),
+            }
+        };
+        let ((mut added, change_files), removal, deletes) = futures::try_join!(
+            write_rows(&plan, with_feed, &mut self.new_files),
+            remove_rows(&rules, removed_rows, &mut self.removal),
+            remember,
+        )?;
+
+        let rewritten = removal.replacements.iter().filter(|_| removal.vector_bytes.is_none());
+        let sizes: Vec<_> = added.iter().chain(rewritten).map(|file| file.add.size).collect();
+        report.written_files = sizes.len() as u64;
+        report.written_bytes = sizes.into_iter().chain(removal.vector_bytes).chain(change_files.iter().map(|file| file.size)).sum();
+        added.extend(removal.replacements.iter().cloned());
+        txns.extend(deletes.as_ref().map(RememberedDeletes::txn));
+        let definition = (!rules.added_columns.is_empty()).then(|| rules.definition.clone());
+        let transaction = Transaction { operation: "MERGE", data_change: true, definition, txns, removed, added, change_files };
+        if transaction.is_empty() {
+            // With no commit to collide, only a look at the log shows that the plan still holds.
+            return Ok((!table.catch_up().await?).then_some(report));
+        }
+        if !table.try_commit(&transaction).await? {
+            return Ok(None);
+        }
+        if let Some(deletes) = deletes {
+            *self.deletes = deletes;
+        }
+        Ok(Some(MergeReport { version: Some(table.snapshot.version), ..report }))
+    }
+
+    async fn take_in(&mut self, snapshot: &Snapshot) -> Result<(Arc<Rules>, Arc<Changes>)> {
+        if let Some((layout, rules, changes)) = &self.intake
+            && Arc::ptr_eq(layout, snapshot.layout())
+            && rules.definition.protocol == snapshot.definition.protocol
+        {
+            return Ok((rules.clone(), changes.clone()));
+        }
+        (self.intake, self.new_files, self.removal) = (None, None, None);
+        let schemas = self.commit.batches.iter().map(|batch| batch.schema_ref().as_ref());
+        let rules = Rules::new(self.options, &snapshot.definition, schemas)?;
+        let location = &self.options.location;
+        let changes = self.changes_after(&rules, Vec::new()).await?;
+        let touched = match self.touched {
+            Touched::Duplicates => vec![crate::reader::check_key(location, snapshot, &rules.key).await?.duplicated_keys],
+            Touched::None if changes.has_truncate() && truncates_row_by_row(&rules) => {
+                let key_columns = snapshot.layout().positions(&self.options.primary_key, "a key column")?;
+                live_rows(location, snapshot, &key_columns).try_collect().await?
+            }
+            Touched::None => {
+                self.intake = Some((snapshot.layout().clone(), rules.clone(), changes.clone()));
+                return Ok((rules, changes));
+            }
+        };
+        Ok((rules.clone(), self.changes_after(&rules, touched).await?))
+    }
+
+    async fn changes_after(&self, rules: &Arc<Rules>, touched: Vec<RecordBatch>) -> Result<Arc<Changes>> {
+        let (rules, commit) = (rules.clone(), self.commit.clone());
+        blocking(move || Changes::new(&rules, &touched, &commit.batches, &commit.skipped_rows).map(Arc::new)).await
+    }
+}
+
+/// Whether each row needs a flag or a remembered delete, so that dropping the files will not do.
+fn truncates_row_by_row(rules: &Rules) -> bool {
+    rules.soft_deletes().is_some() || !rules.sequence.is_empty()
+}
+
+async fn write_rows(
+    plan: &Arc<Plan>,
+    with_feed: bool,
+    written: &mut Option<(Vec<ColumnSources>, Vec<Arc<DataFile>>)>,
+) -> Result<(Vec<Arc<DataFile>>, Vec<Cdc>)> {
+    let sources = plan.column_sources();
+    let reusable = written.as_ref().filter(|(earlier, _)| *earlier == sources).map(|(_, files)| files.clone());
+    if let Some(files) = reusable.clone().filter(|_| !with_feed) {
+        return Ok((files, Vec::new()));
+    }
+    let kept_sources = sources.iter().all(ColumnSources::is_from_changes).then(|| sources.clone());
+    let (writer, values) = (plan.rules.writer(), plan.values(sources, with_feed).await?);
+    let data_files = async {
+        match reusable {
+            Some(files) => Ok(files),
+            None => {
+                let writes = writer.pieces(&values.new_rows).into_iter().map(|piece| writer.write(piece, false));
+                Ok(in_order(writer.memory.workers(), writes).await?.concat())
+            }
+        }
+    };
+    let pieces = values.feed_rows.iter().flat_map(|rows| writer.pieces(rows));
+    let change_files = in_order(writer.memory.workers(), pieces.map(|piece| writer.write_changes(piece)));
+    let (files, change_files) = futures::try_join!(data_files, change_files)?;
+    *written = kept_sources.map(|sources| (sources, files.clone()));
+    Ok((files, change_files.concat()))
+}
+
+async fn remove_rows<'a>(
+    rules: &Rules,
+    rows: Vec<(Arc<DataFile>, Vec<u32>)>,
+    written: &'a mut Option<Removal>,
+) -> Result<&'a Removal> {
+    let is_same = |earlier: &Removal| {
+        earlier.rows.len() == rows.len()
+            && earlier.rows.iter().zip(&rows).all(|(a, b)| Arc::ptr_eq(&a.0, &b.0) && a.1 == b.1)
+    };
+    let removal = match written.take().filter(is_same) {
+        Some(earlier) => earlier,
+        None if rules.definition.allows_vectors() => {
+            let WrittenVectors { files, bytes } = write_vectors(&rules.options.location, rows.clone()).await?;
+            Removal { rows, replacements: files, vector_bytes: Some(bytes) }
+        }
+        None => Removal { replacements: rewrite_without(&rules.writer(), rows.clone()).await?, rows, vector_bytes: None },
+    };
+    Ok(written.insert(removal))
+}
+
+/// Copies each file without the given rows.
+pub(super) async fn rewrite_without(writer: &FileWriter, rows: Vec<(Arc<DataFile>, Vec<u32>)>) -> Result<Vec<Arc<DataFile>>> {
+    let files: Vec<_> = rows.iter().map(|(file, _)| file.clone()).collect();
+    let vectors = load_vectors(&writer.location, &files).await?;
+    let rewrites = rows.into_iter().zip(vectors).map(|((file, rows), earlier)| {
+        let deleted = Arc::new(earlier.as_ref() | RoaringBitmap::from_iter(rows));
+        rewrite(writer, vec![Source { file, deleted }])
+    });
+    let rewrites = in_order(writer.memory.workers(), rewrites).await?;
+    Ok(rewrites.iter().flat_map(|rewrite| rewrite.files()).collect())
+}

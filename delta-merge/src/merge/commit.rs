@@ -1,0 +1,107 @@
+//! What goes into a commit, and what comes of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+
+use super::DELETES_TXN;
+use crate::log::Table;
+use crate::{Error, Result};
+
+/// Changes and the offsets that they bring their streams to, which land together or not at all.
+/// It may hold rows and no offsets, or offsets and no rows.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Commit {
+    pub(super) batches: Vec<RecordBatch>,
+    pub(super) offsets: BTreeMap<String, u64>,
+    pub(super) skipped_rows: BTreeSet<usize>,
+}
+
+impl Commit {
+    /// A commit of nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds changes, which arrived after those added before. Batches may differ in their columns.
+    pub fn with_batches(mut self, batches: impl IntoIterator<Item = RecordBatch>) -> Self {
+        self.batches.extend(batches);
+        self
+    }
+
+    /// Records that `stream` has been applied up to and including `offset`.
+    pub fn with_offset(mut self, stream: impl Into<String>, offset: u64) -> Self {
+        let recorded = self.offsets.entry(stream.into()).or_default();
+        *recorded = offset.max(*recorded);
+        self
+    }
+
+    /// Leaves out rows by the numbers that [`Error::RejectedRows`] gave. The others keep theirs.
+    pub fn without_rows(mut self, rows: impl IntoIterator<Item = usize>) -> Self {
+        self.skipped_rows.extend(rows);
+        self
+    }
+
+    /// The `txn` actions that this commit adds to `table`. `None` if it is a replay.
+    pub(super) fn txns(&self, table: &Table) -> Result<Option<Vec<(String, i64)>>> {
+        let mut advanced = Vec::new();
+        let mut behind = None;
+        for (stream, &offset) in &self.offsets {
+            let offset = i64::try_from(offset).ok().filter(|_| stream != DELETES_TXN).ok_or_else(|| {
+                Error::InvalidOption(format!(
+                    "offset {offset} of stream `{stream}` cannot be recorded: offsets are below 2^63, \
+                     and the id `{DELETES_TXN}` is taken"
+                ))
+            })?;
+            match table.snapshot.txns.get(stream) {
+                Some(&committed) if table.known_txns.get(stream) != Some(&committed) => {
+                    return Err(Error::Fenced { stream: stream.clone(), committed: committed.max(0).cast_unsigned() });
+                }
+                Some(&committed) if committed > offset => behind = Some((stream, committed)),
+                Some(&committed) if committed == offset => {}
+                _ => advanced.push((stream.clone(), offset)),
+            }
+        }
+        match behind {
+            _ if advanced.is_empty() => Ok(self.offsets.is_empty().then_some(advanced)),
+            Some((stream, committed)) => Err(Error::InvalidOption(format!(
+                "the commit mixes new changes with a replay of stream `{stream}`; resume that stream \
+                 after offset {committed}"
+            ))),
+            None => Ok(Some(advanced)),
+        }
+    }
+}
+
+/// What a commit did. Rows are counted by their net effect: a key that is inserted and then
+/// updated in one commit is one inserted row.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MergeReport {
+    /// The version that was written. `None` if there was nothing to write.
+    pub version: Option<u64>,
+    /// Whether the table had these offsets already, so that the commit was skipped.
+    pub is_replay: bool,
+    /// The changes that were taken in.
+    pub change_count: u64,
+    /// The changes that were dropped for being older than their key's row or delete.
+    pub late_change_count: u64,
+    /// Rows with a key that the table did not have.
+    pub inserted_rows: u64,
+    /// Rows that were replaced. A soft delete is one.
+    pub updated_rows: u64,
+    /// Rows that left the table.
+    pub deleted_rows: u64,
+    /// The columns that the table gained.
+    pub added_columns: Vec<String>,
+    /// New data files.
+    pub written_files: u64,
+    /// The size of the new data files, deletion vectors and change files.
+    pub written_bytes: u64,
+    /// How often another writer got in first.
+    pub retries: u32,
+    /// How long the commit took.
+    pub duration: Duration,
+}

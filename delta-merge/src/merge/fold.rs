@@ -1,0 +1,306 @@
+//! Plays a commit's changes, in arrival order, over the rows that their keys have.
+//!
+//! It moves no value. It works out where each value of each resulting row is to be found, so that
+//! only those stored values that survive need to be read.
+
+use arrow::array::{Array, AsArray, BooleanArray};
+use arrow::row::{Row, Rows};
+
+use super::DeleteMode;
+use super::changes::{Changes, Keep};
+use super::operation::Operation;
+use super::rules::Rules;
+use super::stored::StoredRows;
+use crate::Rejection;
+
+/// The row that a value comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Source {
+    Change(u32),
+    Stored(u32),
+    /// The flag and the time of a soft delete in this commit.
+    SoftDelete,
+}
+
+/// What the fold must know about the table beyond which keys it has.
+#[derive(Debug, Default)]
+pub(super) struct Facts {
+    /// By stored row, whether it is soft-deleted. Empty where no change depends on that.
+    pub(super) is_flagged: Vec<bool>,
+    pub(super) sequences: Option<Sequences>,
+}
+
+/// Sequence values in a form that compares as they do.
+#[derive(Debug)]
+pub(super) struct Sequences {
+    pub(super) of_changes: Rows,
+    pub(super) of_stored: Rows,
+    pub(super) of_deletes: Rows,
+    /// The key of each of the remembered deletes.
+    pub(super) deleted_keys: Vec<u32>,
+}
+
+/// The net effect of a commit on one key.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Outcome {
+    /// The stored row that counted, of possibly several.
+    pub(super) before: Option<u32>,
+    /// Where the values of the key's row come from, but for the patchable columns.
+    pub(super) after: Option<Source>,
+    /// Whether the key's stored rows give way to `after`.
+    pub(super) is_changed: bool,
+    has_duplicates: bool,
+    is_flagged: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Folded {
+    /// By key number.
+    pub(super) outcomes: Vec<Outcome>,
+    /// The columns in which a row may have a value from another source than the rest, ascending.
+    patchable: Vec<usize>,
+    /// For each key, the source of each patchable column.
+    patches: Vec<Source>,
+    /// The keys whose delete is to be remembered, with the source of its sequence value.
+    pub(super) deletes: Vec<(u32, Source)>,
+    pub(super) rejections: Vec<Rejection>,
+    pub(super) late_change_count: u64,
+}
+
+impl Folded {
+    /// For each key that ends with a new row, where that row's value in `column` comes from.
+    pub(super) fn sources(&self, column: usize) -> Vec<Source> {
+        let patch = self.patchable.binary_search(&column).ok();
+        let source = |(key, outcome): (usize, &Outcome)| {
+            let whole = outcome.after.filter(|_| outcome.is_changed)?;
+            Some(patch.map_or(whole, |at| self.patches[key * self.patchable.len() + at]))
+        };
+        self.outcomes.iter().enumerate().filter_map(source).collect()
+    }
+
+    pub(super) fn is_patchable(&self, column: usize) -> bool {
+        self.patchable.contains(&column)
+    }
+}
+
+/// The newest sequence value that a key has been seen with.
+#[derive(Clone, Copy)]
+struct Newest<'a> {
+    value: Row<'a>,
+    /// `None` if it is that of a delete that is remembered already.
+    source: Option<Source>,
+    is_to_remember: bool,
+}
+
+struct Fold<'a> {
+    rules: &'a Rules,
+    changes: &'a Changes,
+    sequences: Option<&'a Sequences>,
+    /// What the changes do with each patchable column.
+    keeps: Vec<Option<&'a [Keep]>>,
+    flags: Option<&'a BooleanArray>,
+    /// By key number. Empty without sequence columns.
+    newest: Vec<Option<Newest<'a>>>,
+    folded: Folded,
+}
+
+pub(super) fn fold(rules: &Rules, changes: &Changes, stored: &StoredRows, facts: &Facts) -> Folded {
+    let mut fold = Fold::new(rules, changes, facts.sequences.as_ref());
+    fold.start_from(stored, facts);
+    let mut previous_keys = changes.rekeyed_rows.iter().zip(changes.operations.len()..).peekable();
+    for (row, operation) in changes.operations.iter().enumerate() {
+        let previous = previous_keys.next_if(|(rekeyed, _)| **rekeyed == row);
+        let previous = previous.and_then(|(_, position)| changes.keys.number_at(position));
+        match (operation, changes.keys.number_at(row)) {
+            (Operation::Upsert, Some(key)) => fold.upsert(row, key as usize, previous.map(|key| key as usize)),
+            (Operation::Delete, Some(key)) => {
+                let is_late = !fold.delete(row, key as usize);
+                fold.folded.late_change_count += u64::from(is_late);
+            }
+            (Operation::Touch, Some(key)) => fold.touch(key as usize),
+            (Operation::Truncate, _) => fold.truncate(row),
+            _ => {}
+        }
+    }
+    fold.finish()
+}
+
+impl<'a> Fold<'a> {
+    fn new(rules: &'a Rules, changes: &'a Changes, sequences: Option<&'a Sequences>) -> Self {
+        let mut patchable: Vec<_> = changes.keeps.keys().copied().collect();
+        if let Some(soft) = rules.soft_deletes() {
+            patchable.extend([soft.flag, soft.time].iter().chain(&rules.sequence));
+        }
+        patchable.sort_unstable();
+        patchable.dedup();
+        let key_count = changes.keys.len();
+        Self {
+            rules,
+            changes,
+            sequences,
+            keeps: patchable.iter().map(|column| changes.keeps.get(column).map(Vec::as_slice)).collect(),
+            flags: rules.soft.map(|soft| changes.rows.column(soft.flag).as_boolean()),
+            newest: vec![None; if sequences.is_some() { key_count } else { 0 }],
+            folded: Folded {
+                outcomes: vec![Outcome::default(); key_count],
+                patches: vec![Source::SoftDelete; key_count * patchable.len()],
+                patchable,
+                ..Folded::default()
+            },
+        }
+    }
+
+    fn start_from(&mut self, stored: &StoredRows, facts: &Facts) {
+        for (number, hit) in (0..).zip(stored.hits()) {
+            let (key, source) = (hit.key as usize, Source::Stored(number));
+            let outcome = &mut self.folded.outcomes[key];
+            outcome.has_duplicates = outcome.before.is_some();
+            let value = self.sequences.map(|sequences| sequences.of_stored.row(number as usize));
+            if self.advance(key, value, Some(source)) {
+                let outcome = &mut self.folded.outcomes[key];
+                (outcome.before, outcome.after) = (Some(number), Some(source));
+                outcome.is_flagged = facts.is_flagged.get(number as usize) == Some(&true);
+                self.patches_of(key).fill(source);
+            }
+        }
+        let Some(sequences) = self.sequences else { return };
+        for (&key, value) in sequences.deleted_keys.iter().zip(&sequences.of_deletes) {
+            // A row that is there was written after any delete of its key.
+            if self.folded.outcomes[key as usize].before.is_none() {
+                self.advance(key as usize, Some(value), None);
+            }
+        }
+    }
+
+    fn upsert(&mut self, row: usize, key: usize, previous: Option<usize>) {
+        let previous = previous.filter(|&previous| previous != key);
+        let sequence = self.sequence_of(row);
+        let is_late = self.is_late(key, sequence);
+        if is_late {
+            self.folded.late_change_count += 1;
+        } else {
+            let is_live = |key: &usize| self.folded.outcomes[*key].after.is_some() && !self.folded.outcomes[*key].is_flagged;
+            let own = Some(key).filter(is_live);
+            let old = previous.filter(is_live).or(own);
+            if old.is_none() && self.reject_if_incomplete(row) {
+                return;
+            }
+            let (source, width) = (Source::Change(row as u32), self.keeps.len());
+            for (at, keeps) in self.keeps.iter().enumerate() {
+                let kept_from = match keeps.map_or(Keep::No, |keeps| keeps[row]) {
+                    Keep::No => None,
+                    Keep::UnderSameKey => own,
+                    Keep::Absent | Keep::Unchanged => old,
+                };
+                self.folded.patches[key * width + at] = kept_from.map_or(source, |old| self.folded.patches[old * width + at]);
+            }
+            self.advance(key, sequence, Some(source));
+            let outcome = &mut self.folded.outcomes[key];
+            (outcome.after, outcome.is_changed) = (Some(source), true);
+            outcome.is_flagged = self.flags.is_some_and(|flags| flags.is_valid(row) && flags.value(row));
+        }
+        self.touch(key);
+        if let Some(previous) = previous.filter(|_| self.rules.options.delete_mode != DeleteMode::Ignore) {
+            self.delete(row, previous);
+        }
+    }
+
+    /// Rejects an upsert that needs an old row, given that there is none.
+    fn reject_if_incomplete(&mut self, row: usize) -> bool {
+        let rejection = self.changes.keeps.iter().find_map(|(&column, keeps)| {
+            let field = self.rules.layout().field(column);
+            let problem = match keeps[row] {
+                Keep::Unchanged => "is marked as unchanged, but the table has no row with that key",
+                Keep::Absent if !field.is_nullable() => "is NOT NULL in the table, but the source lacks it",
+                _ => return None,
+            };
+            Some(Rejection { row: row - self.changes.touched_count, column: field.name().clone(), problem: problem.into() })
+        });
+        let is_rejected = rejection.is_some();
+        self.folded.rejections.extend(rejection);
+        is_rejected
+    }
+
+    /// False if the delete comes too late.
+    fn delete(&mut self, row: usize, key: usize) -> bool {
+        self.touch(key);
+        let (sequence, source) = (self.sequence_of(row), Source::Change(row as u32));
+        if !self.advance(key, sequence, Some(source)) {
+            return false;
+        }
+        let outcome = self.folded.outcomes[key];
+        match self.rules.soft_deletes().filter(|_| outcome.after.is_some()) {
+            Some(soft) => {
+                if !outcome.is_flagged {
+                    self.patch(key, &[soft.flag, soft.time], Source::SoftDelete);
+                }
+                // The flagged row is what remembers the delete.
+                if sequence.is_some() {
+                    self.patch(key, &self.rules.sequence, source);
+                }
+                self.folded.outcomes[key].is_flagged = true;
+            }
+            None => {
+                self.folded.outcomes[key] = Outcome { after: None, is_changed: true, ..outcome };
+                if let Some(Some(newest)) = self.newest.get_mut(key) {
+                    newest.is_to_remember = true;
+                }
+            }
+        }
+        true
+    }
+
+    fn truncate(&mut self, row: usize) {
+        for key in 0..self.folded.outcomes.len() {
+            if self.folded.outcomes[key].after.is_some() {
+                self.delete(row, key);
+            }
+        }
+    }
+
+    /// Any change to a key that the table has twice leaves one row.
+    fn touch(&mut self, key: usize) {
+        let outcome = &mut self.folded.outcomes[key];
+        outcome.is_changed |= outcome.has_duplicates;
+    }
+
+    fn patch(&mut self, key: usize, columns: &[usize], source: Source) {
+        for at in 0..self.keeps.len() {
+            if columns.contains(&self.folded.patchable[at]) {
+                self.patches_of(key)[at] = source;
+            }
+        }
+        self.folded.outcomes[key].is_changed = true;
+    }
+
+    fn patches_of(&mut self, key: usize) -> &mut [Source] {
+        let width = self.keeps.len();
+        &mut self.folded.patches[key * width..][..width]
+    }
+
+    fn sequence_of(&self, row: usize) -> Option<Row<'a>> {
+        let is_complete = || self.rules.sequence.iter().all(|&column| self.changes.rows.column(column).is_valid(row));
+        self.sequences.filter(|_| is_complete()).map(|sequences| sequences.of_changes.row(row))
+    }
+
+    fn is_late(&self, key: usize, sequence: Option<Row<'_>>) -> bool {
+        sequence.is_some_and(|value| self.newest[key].is_some_and(|newest| value < newest.value))
+    }
+
+    /// Notes that `key` has been seen with `sequence`. False if it has been seen with a newer one.
+    fn advance(&mut self, key: usize, sequence: Option<Row<'a>>, source: Option<Source>) -> bool {
+        let is_late = self.is_late(key, sequence);
+        if let Some(value) = sequence.filter(|_| !is_late) {
+            self.newest[key] = Some(Newest { value, source, is_to_remember: false });
+        }
+        !is_late
+    }
+
+    fn finish(mut self) -> Folded {
+        let to_remember = |(key, newest): (u32, &Option<Newest<'_>>)| {
+            Some((key, newest.filter(|newest| newest.is_to_remember)?.source?))
+        };
+        self.folded.deletes = (0..).zip(&self.newest).filter_map(to_remember).collect();
+        self.folded
+    }
+}

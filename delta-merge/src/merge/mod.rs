@@ -1,0 +1,23 @@
+//! The merge sink: from batches of changes to one commit.
+
+mod attempt;
+mod builder;
+mod changes;
+mod commit;
+mod deletes;
+mod fold;
+mod open;
+mod operation;
+mod options;
+mod plan;
+mod replace;
+mod rules;
+mod sink;
+mod stored;
+
+pub use builder::MergeSinkBuilder;
+pub use commit::{Commit, MergeReport};
+pub(crate) use deletes::{DELETES_FOLDER, DELETES_TXN, RememberedDeletes};
+pub use options::{DeleteMode, NewColumns};
+pub use replace::ReplaceReport;
+pub use sink::{IndexSize, MergeSink};

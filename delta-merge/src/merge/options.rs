@@ -1,0 +1,107 @@
+//! What a caller can choose about a merge.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use arrow::datatypes::{DataType, Field, SchemaRef, TimeUnit};
+
+use crate::clock::Clock;
+use crate::schema::same_name;
+use crate::{MemoryBudget, TableLocation};
+
+/// What a delete does to the row that it names.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeleteMode {
+    /// The row leaves the table.
+    #[default]
+    Hard,
+    /// The row stays, flagged and with the time of its first delete, until its key is written again.
+    Soft,
+    /// Nothing.
+    Ignore,
+}
+
+/// What happens when a batch has a column that the table lacks.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NewColumns {
+    /// The commit fails, naming the column.
+    #[default]
+    Refuse,
+    /// The column is left out.
+    Ignore,
+    /// The table gains the column in the same commit. Older rows read NULL there.
+    Add,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Options {
+    pub(super) location: TableLocation,
+    pub(super) schema: Option<SchemaRef>,
+    pub(super) primary_key: Vec<String>,
+    pub(super) op_column: Option<String>,
+    pub(super) previous_key_column: Option<String>,
+    pub(super) unchanged_column: Option<String>,
+    pub(super) ignored_columns: Vec<String>,
+    pub(super) insert_only_columns: Vec<String>,
+    pub(super) new_columns: NewColumns,
+    pub(super) delete_mode: DeleteMode,
+    pub(super) deleted_flag_column: String,
+    pub(super) deleted_at_column: String,
+    pub(super) sequence_columns: Vec<String>,
+    pub(super) delete_retention: Duration,
+    pub(super) properties: BTreeMap<String, String>,
+    pub(super) partition_columns: Option<Vec<String>>,
+    pub(super) auto_create: bool,
+    pub(super) memory: MemoryBudget,
+    pub(super) keeps_index: bool,
+    pub(super) has_upkeep: bool,
+    pub(super) clock: Clock,
+}
+
+impl Options {
+    pub(super) fn new(location: TableLocation) -> Self {
+        Self {
+            location,
+            schema: None,
+            primary_key: Vec::new(),
+            op_column: None,
+            previous_key_column: None,
+            unchanged_column: None,
+            ignored_columns: Vec::new(),
+            insert_only_columns: Vec::new(),
+            new_columns: NewColumns::default(),
+            delete_mode: DeleteMode::default(),
+            deleted_flag_column: "_is_deleted".into(),
+            deleted_at_column: "_deleted_at".into(),
+            sequence_columns: Vec::new(),
+            delete_retention: Duration::from_hours(7 * 24),
+            properties: BTreeMap::new(),
+            partition_columns: None,
+            auto_create: true,
+            memory: MemoryBudget::default(),
+            keeps_index: true,
+            has_upkeep: true,
+            clock: Clock::default(),
+        }
+    }
+
+    /// Whether a column of the source holds a row's value, rather than describing the change.
+    pub(super) fn is_data_column(&self, name: &str) -> bool {
+        let described = [&self.op_column, &self.previous_key_column, &self.unchanged_column];
+        !described.into_iter().flatten().chain(&self.ignored_columns).any(|other| same_name(other, name))
+    }
+
+    /// The columns that the delete mode needs the table to have.
+    pub(super) fn soft_delete_fields(&self) -> Vec<Field> {
+        let time = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
+        match self.delete_mode {
+            DeleteMode::Soft => vec![
+                Field::new(&self.deleted_flag_column, DataType::Boolean, true),
+                Field::new(&self.deleted_at_column, time, true),
+            ],
+            DeleteMode::Hard | DeleteMode::Ignore => Vec::new(),
+        }
+    }
+}

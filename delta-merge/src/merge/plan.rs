@@ -1,0 +1,257 @@
+//! What a commit does to one version of the table: the rows that come and the rows that go.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, TimestampMicrosecondArray};
+use arrow::compute::{concat, interleave, interleave_record_batch, take};
+use arrow::row::{RowConverter, SortField};
+
+use super::changes::{Changes, Keep};
+use super::deletes::RememberedDeletes;
+use super::fold::{Facts, Folded, Sequences, Source, fold};
+use super::operation::Operation;
+use super::rules::Rules;
+use super::stored::{Fetched, StoredRows};
+use crate::feed::{ChangeType, with_change_types};
+use crate::files::DataFile;
+use crate::task::blocking;
+use crate::{MergeReport, Rejection, Result};
+
+#[derive(Debug)]
+pub(super) struct Plan {
+    pub(super) rules: Arc<Rules>,
+    changes: Arc<Changes>,
+    stored: StoredRows,
+    folded: Folded,
+    /// By stored row, whether it leaves the table.
+    is_removed: Vec<bool>,
+    /// The sequence values of the stored rows, by column.
+    stored_sequences: Vec<ArrayRef>,
+}
+
+/// Where the values of the new rows come from, for a group of columns.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct ColumnSources {
+    columns: Vec<usize>,
+    sources: Vec<Source>,
+}
+
+/// The values that a commit writes.
+#[derive(Debug)]
+pub(super) struct Values {
+    pub(super) new_rows: RecordBatch,
+    /// The rows for the change feed, if they were asked for.
+    pub(super) feed_rows: Option<RecordBatch>,
+}
+
+impl Plan {
+    pub(super) async fn new(
+        rules: Arc<Rules>,
+        changes: Arc<Changes>,
+        files: &[Arc<DataFile>],
+        deletes: &RememberedDeletes,
+    ) -> Result<Self> {
+        let stored = StoredRows::locate(&rules.writer(), files, &changes.keys).await?;
+        let mut facts = Facts { is_flagged: fetch_flags(&rules, &changes, &stored).await?, sequences: None };
+        let (mut stored_sequences, mut remembered) = (Vec::new(), None);
+        if !rules.sequence.is_empty() {
+            let fetched = stored.fetch(&rules.writer(), &rules.sequence, &vec![true; stored.len()]).await?;
+            stored_sequences = fetched.values.columns().to_vec();
+            remembered = Some(deletes.find(&rules, &changes.keys).await?);
+        }
+        blocking(move || {
+            if let Some((deleted_keys, of_deletes)) = remembered {
+                let of_changes = changes.rows.project(&rules.sequence)?;
+                let fields = of_changes.columns().iter().map(|column| SortField::new(column.data_type().clone()));
+                let converter = RowConverter::new(fields.collect())?;
+                facts.sequences = Some(Sequences {
+                    of_changes: converter.convert_columns(of_changes.columns())?,
+                    of_stored: converter.convert_columns(&stored_sequences)?,
+                    of_deletes: converter.convert_columns(of_deletes.columns())?,
+                    deleted_keys,
+                });
+            }
+            let folded = fold(&rules, &changes, &stored, &facts);
+            let is_removed = stored.hits().map(|hit| folded.outcomes[hit.key as usize].is_changed).collect();
+            Ok(Self { rules, changes, stored, folded, is_removed, stored_sequences })
+        })
+        .await
+    }
+
+    pub(super) fn rejections(&self) -> Vec<Rejection> {
+        let mut rejections = [&self.changes.rejections[..], &self.folded.rejections].concat();
+        rejections.sort_by_key(|rejection| rejection.row);
+        rejections
+    }
+
+    /// The rows that leave the table, file by file.
+    pub(super) fn removed_rows(&self) -> Vec<(Arc<DataFile>, Vec<u32>)> {
+        self.stored.positions(&self.is_removed)
+    }
+
+    pub(super) fn report(&self) -> MergeReport {
+        let written = || self.folded.outcomes.iter().filter(|outcome| outcome.is_changed && outcome.after.is_some());
+        let updated_rows = written().filter(|outcome| outcome.before.is_some()).count() as u64;
+        MergeReport {
+            late_change_count: self.folded.late_change_count,
+            inserted_rows: written().count() as u64 - updated_rows,
+            updated_rows,
+            deleted_rows: self.is_removed.iter().filter(|&&is_removed| is_removed).count() as u64 - updated_rows,
+            added_columns: self.rules.added_columns.clone(),
+            ..MergeReport::default()
+        }
+    }
+
+    /// Where the new rows' values come from. The columns that no change patches are one group.
+    pub(super) fn column_sources(&self) -> Vec<ColumnSources> {
+        let (patchable, whole): (Vec<_>, Vec<_>) =
+            self.rules.layout().all_columns().into_iter().partition(|&column| self.folded.is_patchable(column));
+        let mut groups: Vec<ColumnSources> = Vec::new();
+        for columns in patchable.into_iter().map(|column| vec![column]).chain([whole]) {
+            let Some(&first) = columns.first() else { continue };
+            let sources = self.folded.sources(first);
+            match groups.iter_mut().find(|group| group.sources == sources) {
+                Some(group) => group.columns.extend(columns),
+                None => groups.push(ColumnSources { columns, sources }),
+            }
+        }
+        groups
+    }
+
+    /// Gathers the new rows, reading the stored values that they keep.
+    pub(super) async fn values(self: &Arc<Self>, groups: Vec<ColumnSources>, with_feed: bool) -> Result<Values> {
+        let writer = self.rules.writer();
+        let all_columns = writer.layout.all_columns();
+        // The feed needs every removed row, and any value that is kept is in one of those or, after
+        // a key change whose delete was ignored, in a row that stays.
+        let mut wanted: Vec<_> = groups.iter().map(|group| group.stored_rows(self.stored.len())).collect();
+        let mut fetches = Vec::new();
+        if with_feed {
+            let is_wanted = |row| self.is_removed[row] || wanted.iter().any(|wanted| wanted[row]);
+            let is_wanted: Vec<_> = (0..self.stored.len()).map(is_wanted).collect();
+            fetches.push(self.stored.fetch(&writer, &all_columns, &is_wanted).await?);
+        } else {
+            for (group, is_wanted) in groups.iter().zip(wanted.drain(..)) {
+                fetches.push(self.stored.fetch(&writer, &group.columns, &is_wanted).await?);
+            }
+        }
+        let plan = self.clone();
+        blocking(move || {
+            let now_micros = writer.clock.now_millis().saturating_mul(1000);
+            let mut columns = plan.changes.rows.columns().to_vec();
+            for (number, group) in groups.iter().enumerate() {
+                let fetched = &fetches[if with_feed { 0 } else { number }];
+                let places: Vec<_> = group.sources.iter().map(|&source| place(source, fetched)).collect();
+                for (at, &column) in group.columns.iter().enumerate() {
+                    let stored = fetched.column(if with_feed { column } else { at });
+                    columns[column] = plan.gather(column, stored, &places, now_micros)?;
+                }
+            }
+            let new_rows = RecordBatch::try_new(writer.layout.rows_schema.clone(), columns)?;
+            let feed_rows = with_feed.then(|| plan.feed_rows(&fetches[0], &new_rows)).transpose()?;
+            Ok(Values { new_rows, feed_rows })
+        })
+        .await
+    }
+
+    fn gather(&self, column: usize, stored: &ArrayRef, places: &[(usize, usize)], now_micros: i64) -> Result<ArrayRef> {
+        let changed = self.changes.rows.column(column);
+        let soft_delete: ArrayRef = match self.rules.soft_deletes() {
+            Some(soft) if soft.flag == column => Arc::new(BooleanArray::from(vec![true])),
+            Some(soft) if soft.time == column => {
+                let now: ArrayRef = Arc::new(TimestampMicrosecondArray::from(vec![now_micros]));
+                crate::schema::conform(&now, self.rules.layout().field(column))?
+            }
+            _ => changed.slice(0, 0),
+        };
+        Ok(interleave(&[changed.as_ref(), stored.as_ref(), soft_delete.as_ref()], places)?)
+    }
+
+    fn feed_rows(&self, old_rows: &Fetched, new_rows: &RecordBatch) -> Result<RecordBatch> {
+        let (mut places, mut types) = (Vec::new(), Vec::new());
+        for (number, hit) in (0..).zip(self.stored.hits()) {
+            let outcome = self.folded.outcomes[hit.key as usize];
+            if outcome.is_changed {
+                let is_updated = outcome.before == Some(number) && outcome.after.is_some();
+                places.push((0, old_rows.place(number)));
+                types.push(if is_updated { ChangeType::Preimage } else { ChangeType::Delete });
+            }
+        }
+        let written = self.folded.outcomes.iter().filter(|outcome| outcome.is_changed && outcome.after.is_some());
+        for (row, outcome) in written.enumerate() {
+            places.push((1, row));
+            types.push(if outcome.before.is_some() { ChangeType::Postimage } else { ChangeType::Insert });
+        }
+        with_change_types(&interleave_record_batch(&[&old_rows.values, new_rows], &places)?, types)
+    }
+
+    /// The key columns and then the sequence columns of the deletes to remember, if there are any.
+    pub(super) fn deletes_to_remember(&self) -> Result<Option<Vec<ArrayRef>>> {
+        let (changes, deletes) = (&self.changes, &self.folded.deletes);
+        if deletes.is_empty() {
+            return Ok(None);
+        }
+        let positions = deletes.iter().map(|&(key, _)| changes.keys.last_positions()[key as usize]);
+        let positions = arrow::array::UInt32Array::from_iter_values(positions);
+        let mut columns = Vec::new();
+        for (at, &column) in self.rules.key.iter().enumerate() {
+            let previous = changes.previous_keys.iter().map(|previous| previous[at].as_ref());
+            let run: Vec<&dyn Array> = [changes.rows.column(column).as_ref()].into_iter().chain(previous).collect();
+            columns.push(take(&concat(&run)?, &positions, None)?);
+        }
+        let place = |&(_, source): &(u32, Source)| match source {
+            Source::Stored(row) => Some((1, row as usize)),
+            Source::Change(row) => Some((0, row as usize)),
+            Source::SoftDelete => None,
+        };
+        let places: Vec<_> = deletes.iter().filter_map(place).collect();
+        for (&column, stored) in self.rules.sequence.iter().zip(&self.stored_sequences) {
+            columns.push(interleave(&[changes.rows.column(column).as_ref(), stored.as_ref()], &places)?);
+        }
+        Ok(Some(columns))
+    }
+}
+
+impl ColumnSources {
+    /// Whether the values are the same whatever the table holds.
+    pub(super) fn is_from_changes(&self) -> bool {
+        !self.sources.iter().any(|source| matches!(source, Source::Stored(_)))
+    }
+
+    fn stored_rows(&self, stored_count: usize) -> Vec<bool> {
+        let mut is_wanted = vec![false; stored_count];
+        for source in &self.sources {
+            if let Source::Stored(row) = *source {
+                is_wanted[row as usize] = true;
+            }
+        }
+        is_wanted
+    }
+}
+
+fn place(source: Source, fetched: &Fetched) -> (usize, usize) {
+    match source {
+        Source::Change(row) => (0, row as usize),
+        Source::Stored(row) => (1, fetched.place(row)),
+        Source::SoftDelete => (2, 0),
+    }
+}
+
+/// Which stored rows are soft-deleted, read only for the keys where that matters.
+async fn fetch_flags(rules: &Rules, changes: &Changes, stored: &StoredRows) -> Result<Vec<bool>> {
+    let Some(soft) = rules.soft else { return Ok(Vec::new()) };
+    let mut matters = vec![changes.has_truncate(); changes.keys.len()];
+    let depends_on_flag = |&row: &usize| {
+        changes.operations[row] == Operation::Delete && rules.soft_deletes().is_some()
+            || changes.keeps.values().any(|keeps| keeps[row] != Keep::No)
+    };
+    let row_count = changes.operations.len();
+    let positions = (0..row_count).filter(depends_on_flag).chain(row_count..row_count + changes.rekeyed_rows.len());
+    for key in positions.filter_map(|position| changes.keys.number_at(position)) {
+        matters[key as usize] = true;
+    }
+    let is_wanted: Vec<_> = stored.hits().map(|hit| matters[hit.key as usize]).collect();
+    let fetched = stored.fetch(&rules.writer(), &[soft.flag], &is_wanted).await?;
+    let mut flags = fetched.column(0).as_boolean().iter();
+    Ok(is_wanted.into_iter().map(|is_wanted| is_wanted && flags.next() == Some(Some(true))).collect())
+}

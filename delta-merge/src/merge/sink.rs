@@ -1,0 +1,176 @@
+//! The sink as a caller holds it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use tokio::sync::Mutex;
+
+use super::attempt::{Attempts, Touched};
+use super::options::Options;
+use super::rules::Rules;
+use super::{Commit, MergeReport, MergeSinkBuilder, RememberedDeletes};
+use crate::log::{Table, properties};
+use crate::schema::Layout;
+use crate::upkeep::Background;
+use crate::{Result, TableLocation};
+
+/// Merges changes into one Delta table by key.
+///
+/// Commits apply in the order of the calls, and each is durable when its call returns. A call that
+/// fails or is dropped may still have landed. The sink stays usable and finds that out at its next
+/// call, so passing the same commit again applies it exactly once if it has offsets.
+///
+/// Dropping the sink is safe: it only abandons the upkeep in hand.
+#[derive(Debug)]
+pub struct MergeSink {
+    options: Arc<Options>,
+    table: Arc<Mutex<Table>>,
+    deletes: RememberedDeletes,
+    upkeep: Option<Background>,
+    seen: Seen,
+}
+
+/// The table as the last call left it, for the accessors, which cannot wait for upkeep's lock.
+#[derive(Debug)]
+struct Seen {
+    version: u64,
+    layout: Arc<Layout>,
+    offsets: HashMap<String, i64>,
+}
+
+/// The size of a sink's key index.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct IndexSize {
+    /// The rows that it covers. A deleted row counts until its file is compacted.
+    pub key_count: u64,
+    /// The memory that it takes, which leaves out what has gone to temporary files.
+    pub memory_bytes: usize,
+}
+
+impl Seen {
+    fn of(table: &Table) -> Self {
+        Self { version: table.snapshot.version, layout: table.snapshot.layout().clone(), offsets: table.known_txns.clone() }
+    }
+}
+
+impl MergeSink {
+    /// Starts setting up a sink for the table at `location`.
+    pub fn builder(location: TableLocation) -> MergeSinkBuilder {
+        MergeSinkBuilder::new(location)
+    }
+
+    pub(super) fn new(rules: &Rules, table: Table) -> Self {
+        let (options, seen) = (rules.options.clone(), Seen::of(&table));
+        let checkpoint_version = table.snapshot.checkpoint_version;
+        let table = Arc::new(Mutex::new(table));
+        let upkeep = options.has_upkeep.then(|| Background::new(table.clone(), rules.writer(), checkpoint_version));
+        Self { options, table, deletes: RememberedDeletes::default(), upkeep, seen }
+    }
+
+    /// Commits one batch of changes, and the offset that it brings each stream to.
+    pub fn merge<S: Into<String>>(
+        &mut self,
+        changes: &RecordBatch,
+        offsets: impl IntoIterator<Item = (S, u64)>,
+    ) -> impl Future<Output = Result<MergeReport>> + Send {
+        let commit = Commit::new().with_batches([changes.clone()]);
+        let commit = offsets.into_iter().fold(commit, |commit, (stream, offset)| commit.with_offset(stream, offset));
+        async move { self.commit(&commit).await }
+    }
+
+    /// Applies `commit` as one version of the table, or skips it if the table has its offsets.
+    ///
+    /// If another writer commits first, the changes are applied again to what it left.
+    ///
+    /// # Errors
+    ///
+    /// [`RejectedRows`](crate::Error::RejectedRows), [`Column`](crate::Error::Column) and
+    /// [`Fenced`](crate::Error::Fenced) mean that nothing was committed.
+    pub async fn commit(&mut self, commit: &Commit) -> Result<MergeReport> {
+        self.run(commit, Touched::None).await
+    }
+
+    /// Leaves one row of each key that the table has more than once: the one with the greatest
+    /// sequence value, or else the last written. It reads all the table's keys into memory.
+    pub async fn deduplicate(&mut self) -> Result<MergeReport> {
+        self.run(&Commit::new(), Touched::Duplicates).await
+    }
+
+    async fn run(&mut self, commit: &Commit, touched: Touched) -> Result<MergeReport> {
+        let started = Instant::now();
+        let mut table = self.table.lock().await;
+        let outcome = Attempts::new(&self.options, commit, touched, &mut self.deletes).run(&mut table).await;
+        self.seen = Seen::of(&table);
+        let mut report = outcome?;
+        if !report.is_replay {
+            let row_count: usize = commit.batches.iter().map(RecordBatch::num_rows).sum();
+            report.change_count = (row_count - commit.skipped_rows.range(..row_count).count()) as u64;
+        }
+        report.duration = started.elapsed();
+        if let Some(upkeep) = &mut self.upkeep {
+            upkeep.start_what_is_due(&table.snapshot);
+        }
+        Ok(report)
+    }
+
+    /// The offset that the table holds for `stream`, to resume after. Another writer's progress
+    /// shows only after a [`refresh`](Self::refresh).
+    pub fn committed_offset(&self, stream: &str) -> Option<u64> {
+        self.seen.offsets.get(stream).and_then(|&offset| u64::try_from(offset).ok())
+    }
+
+    /// Reads what other writers have committed and takes over their offsets, which ends a fence.
+    pub async fn refresh(&mut self) -> Result<()> {
+        let mut table = self.table.lock().await;
+        table.catch_up().await?;
+        table.known_txns = table.snapshot.txns.clone();
+        self.seen = Seen::of(&table);
+        Ok(())
+    }
+
+    /// The table's version when the last call ended.
+    pub fn version(&self) -> u64 {
+        self.seen.version
+    }
+
+    /// The table's columns.
+    pub fn schema(&self) -> SchemaRef {
+        self.seen.layout.schema.clone()
+    }
+
+    /// The table's id, which differs if the table is dropped and made again.
+    pub fn table_id(&self) -> &str {
+        &self.seen.layout.metadata.id
+    }
+
+    /// An id that changes with each [`replace`](MergeSinkBuilder::replace). `None` before the first.
+    pub fn generation(&self) -> Option<&str> {
+        self.seen.layout.property(properties::GENERATION)
+    }
+
+    /// The size of the key index.
+    pub async fn index_size(&self) -> IndexSize {
+        let table = self.table.lock().await;
+        let indexes = || table.snapshot.files.values().filter_map(|file| file.index());
+        IndexSize {
+            key_count: indexes().map(|index| index.key_count()).sum(),
+            memory_bytes: indexes().map(|index| index.memory_bytes()).sum(),
+        }
+    }
+
+    /// Finishes the upkeep that is due, and returns the table's version after it.
+    ///
+    /// # Errors
+    ///
+    /// If upkeep fails. The commits that were made stand regardless.
+    pub async fn close(self) -> Result<u64> {
+        if let Some(upkeep) = self.upkeep {
+            upkeep.finish().await?;
+        }
+        Ok(self.table.lock().await.snapshot.version)
+    }
+}

@@ -1,0 +1,105 @@
+//! Brings arrays to the exact types of a table's columns.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit, TimestampMicrosecondType};
+use arrow::error::ArrowError;
+
+use super::position_of;
+use super::types::{PHYSICAL_NAME, map_fields};
+use crate::{Error, Result};
+
+/// Converts a caller's array to the type of `field`.
+pub(crate) fn conform(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
+    convert(array, field.data_type(), |field| field.name())
+        .map_err(|cause| Error::column(field.name(), format!("has a value that does not fit: {cause}")))
+}
+
+/// Converts an array read from a data file, whose nested fields go by their stored names.
+pub(crate) fn conform_stored(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
+    convert(array, field.data_type(), stored_name).map_err(|cause| {
+        Error::column(field.name(), format!("is stored with a type that the table no longer has: {cause}"))
+    })
+}
+
+/// The name that data files and partition values know a column by.
+pub(crate) fn stored_name(field: &Field) -> &str {
+    field.metadata().get(PHYSICAL_NAME).unwrap_or(field.name())
+}
+
+fn convert(array: &ArrayRef, to: &DataType, name_of: fn(&Field) -> &str) -> Result<ArrayRef, ArrowError> {
+    use DataType::*;
+    let cast = |array: &ArrayRef, to: &DataType| {
+        cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
+    };
+    let through = |step: DataType| convert(&cast(array, &step)?, to, name_of);
+    Ok(match (array.data_type(), to) {
+        (from, _) if from == to => array.clone(),
+        (Null, _) => new_null_array(to, array.len()),
+        (Dictionary(_, values), _) => through(values.as_ref().clone())?,
+        (Time32(_), _) => through(Int32)?,
+        (Time64(_), _) => through(Int64)?,
+        (FixedSizeBinary(_), _) => through(LargeBinary)?,
+        (LargeList(item) | FixedSizeList(item, _), _) => through(List(item.clone()))?,
+        // A time with no zone is taken as UTC, so only the label changes.
+        (Timestamp(TimeUnit::Microsecond, _), Timestamp(_, zone)) => Arc::new(
+            array.as_primitive::<TimestampMicrosecondType>().clone().with_timezone_opt(zone.clone()),
+        ),
+        (Timestamp(_, zone), Timestamp(..)) => through(Timestamp(TimeUnit::Microsecond, zone.clone()))?,
+        (List(_), List(item)) => {
+            let list = array.as_list::<i32>();
+            let values = convert(list.values(), item.data_type(), name_of)?;
+            Arc::new(ListArray::try_new(item.clone(), list.offsets().clone(), values, list.nulls().cloned())?)
+        }
+        (Struct(from), Struct(fields)) => {
+            let source = array.as_struct();
+            let child = |field: &FieldRef| match position_of(from, name_of(field)) {
+                Some(at) => convert(source.column(at), field.data_type(), name_of),
+                None => Ok(new_null_array(field.data_type(), array.len())),
+            };
+            let children = fields.iter().map(child).collect::<Result<_, _>>()?;
+            Arc::new(StructArray::try_new(fields.clone(), children, source.nulls().cloned())?)
+        }
+        (Map(..), Map(entries, _)) => {
+            let map = array.as_map();
+            let (key, value) = map_fields(entries).ok_or(ArrowError::SchemaError("malformed map".into()))?;
+            let children = vec![
+                convert(map.keys(), key.data_type(), name_of)?,
+                convert(map.values(), value.data_type(), name_of)?,
+            ];
+            let pairs = StructArray::try_new(vec![key.clone(), value.clone()].into(), children, None)?;
+            Arc::new(MapArray::try_new(entries.clone(), map.offsets().clone(), pairs, map.nulls().cloned(), false)?)
+        }
+        _ => cast(array, to)?,
+    })
+}
+
+/// `field` with `leaf` applied to each type that has no children.
+pub(crate) fn map_leaves(field: &FieldRef, leaf: &impl Fn(&DataType) -> DataType) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::List(item) => DataType::List(map_leaves(item, leaf)),
+        DataType::Map(entries, sorted) => DataType::Map(map_leaves(entries, leaf), *sorted),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|f| map_leaves(f, leaf)).collect()),
+        other => leaf(other),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}
+
+/// About how many bytes the values of `array` take, not counting buffers that it merely shares.
+pub(crate) fn used_bytes(array: &dyn Array) -> usize {
+    const VIEW_BYTES: usize = 16;
+    let share_of = |values: &dyn Array, offsets: &[i32]| {
+        let (start, end) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
+        size_of_val(offsets) + used_bytes(&values.slice(start, end - start))
+    };
+    match array.data_type() {
+        DataType::Utf8View => array.len() * VIEW_BYTES + array.as_string_view().total_buffer_bytes_used(),
+        DataType::BinaryView => array.len() * VIEW_BYTES + array.as_binary_view().total_buffer_bytes_used(),
+        DataType::Struct(_) => array.as_struct().columns().iter().map(|child| used_bytes(child)).sum(),
+        DataType::List(_) => share_of(array.as_list::<i32>().values(), array.as_list::<i32>().offsets()),
+        DataType::Map(..) => share_of(array.as_map().entries(), array.as_map().offsets()),
+        other => array.len() * other.primitive_width().unwrap_or(1),
+    }
+}

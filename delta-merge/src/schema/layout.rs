@@ -1,0 +1,96 @@
+//! A table's metadata, parsed once.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
+use delta_kernel::table_properties::TableProperties;
+use deltalake::kernel::StructType;
+
+use super::position_of;
+use super::types::to_arrow_field;
+use crate::log::{Metadata, properties};
+use crate::{Error, Result};
+
+/// The columns, partitioning and settings of a table.
+#[derive(Debug)]
+pub(crate) struct Layout {
+    pub(crate) metadata: Metadata,
+    pub(crate) delta_schema: StructType,
+    /// The columns as declared.
+    pub(crate) schema: SchemaRef,
+    /// The same columns, all nullable, as changes and data files have them.
+    pub(crate) rows_schema: SchemaRef,
+    pub(crate) partition_columns: Vec<usize>,
+    pub(crate) properties: TableProperties,
+}
+
+impl Layout {
+    pub(crate) fn new(metadata: Metadata) -> Result<Arc<Self>> {
+        let delta_schema: StructType = serde_json::from_str(&metadata.schema_string)
+            .map_err(|cause| Error::damaged("the table's schema", cause))?;
+        let fields = delta_schema.fields().map(to_arrow_field).collect::<Result<Fields>>()?;
+        let nullable: Fields = fields.iter().map(|field| field.as_ref().clone().with_nullable(true)).collect();
+        let mut layout = Self {
+            properties: TableProperties::from(&metadata.configuration),
+            schema: Arc::new(Schema::new(fields)),
+            rows_schema: Arc::new(Schema::new(nullable)),
+            partition_columns: Vec::new(),
+            delta_schema,
+            metadata,
+        };
+        layout.partition_columns = layout.positions(&layout.metadata.partition_columns, "a partition column")?;
+        Ok(Arc::new(layout))
+    }
+
+    pub(crate) fn field(&self, column: usize) -> &Field {
+        self.schema.field(column)
+    }
+
+    pub(crate) fn all_columns(&self) -> Vec<usize> {
+        (0..self.schema.fields().len()).collect()
+    }
+
+    pub(crate) fn position(&self, name: &str) -> Option<usize> {
+        position_of(self.schema.fields(), name)
+    }
+
+    /// The positions of `names`, each of which must be a column of a primitive type.
+    pub(crate) fn positions(&self, names: &[impl AsRef<str>], role: &str) -> Result<Vec<usize>> {
+        let find = |name: &str| match self.position(name) {
+            Some(at) if self.field(at).data_type().is_nested() => {
+                Err(Error::column(name, format!("has a nested type, so it cannot be {role}")))
+            }
+            Some(at) => Ok(at),
+            None => {
+                let columns: Vec<_> = self.schema.fields().iter().map(|field| field.name().as_str()).collect();
+                let columns = columns.join(", ");
+                Err(Error::column(name, format!("is named as {role}, but the table's columns are {columns}")))
+            }
+        };
+        names.iter().map(|name| find(name.as_ref())).collect()
+    }
+
+    pub(crate) fn property(&self, name: &str) -> Option<&str> {
+        self.metadata.configuration.get(name).map(String::as_str)
+    }
+
+    pub(crate) fn is_enabled(&self, name: &str) -> bool {
+        self.property(name).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    /// The key that the table was created with, if this crate created it.
+    pub(crate) fn recorded_key(&self) -> Option<Vec<String>> {
+        Some(self.property(properties::PRIMARY_KEY)?.split(',').map(|name| name.trim().to_owned()).collect())
+    }
+
+    /// A retention period. One that cannot be read is an error, since a guess would delete files.
+    pub(crate) fn retention(&self, name: &str, default: Duration) -> Result<Duration> {
+        let Some(value) = self.property(name) else { return Ok(default) };
+        // Spark lets the word `interval` be left out; the kernel's parser does not.
+        let interval = format!("interval {}", value.to_lowercase().trim().trim_start_matches("interval"));
+        TableProperties::from([(properties::LOG_RETENTION, interval)]).log_retention_duration.ok_or_else(|| {
+            Error::InvalidOption(format!("table property `{name}` is `{value}`; write it like `interval 7 days`"))
+        })
+    }
+}

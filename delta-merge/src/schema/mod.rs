@@ -1,0 +1,19 @@
+//! Schemas: how Arrow and Delta types meet, and what a table's metadata means.
+
+mod conform;
+mod layout;
+mod types;
+
+pub(crate) use conform::{conform, conform_stored, map_leaves, stored_name, used_bytes};
+pub(crate) use layout::Layout;
+pub(crate) use types::{check_fits, to_delta_field};
+
+/// Column names are compared regardless of case, as Delta does.
+pub(crate) fn same_name(a: &str, b: &str) -> bool {
+    a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
+}
+
+/// The position of the field called `name`.
+pub(crate) fn position_of(fields: &arrow::datatypes::Fields, name: &str) -> Option<usize> {
+    fields.iter().position(|field| same_name(field.name(), name))
+}

@@ -1,0 +1,186 @@
+//! Arrow types to Delta types and back.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use deltalake::kernel::{
+    ArrayType, DataType as DeltaType, MapType, MetadataValue, PrimitiveType, StructField, StructType,
+};
+
+use super::position_of;
+use crate::{Error, Result};
+
+/// The field metadata that holds a column's name in data files under column mapping.
+pub(super) const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
+
+/// The Delta column that holds every value of `field`.
+pub(crate) fn to_delta_field(field: &Field) -> Result<StructField> {
+    let name = field.name();
+    if name.is_empty() || name.contains([' ', ',', ';', '{', '}', '(', ')', '\n', '\t', '=']) {
+        return Err(Error::column(
+            name,
+            "has a name that Delta allows only with column mapping, which is not supported; \
+             rename it without spaces or any of ,;{}()=",
+        ));
+    }
+    Ok(StructField::new(name, to_delta_type(name, field.data_type())?, field.is_nullable()))
+}
+
+fn to_delta_type(column: &str, data_type: &DataType) -> Result<DeltaType> {
+    use DataType::*;
+    let unsupported = |advice: &str| {
+        Error::column(column, format!("has type {data_type}, which Delta cannot hold; {advice}"))
+    };
+    let decimal = |precision: u8, scale: i8| {
+        let scale = u8::try_from(scale).ok();
+        scale
+            .and_then(|scale| DeltaType::decimal(precision, scale).ok())
+            .ok_or_else(|| unsupported("decimals have up to 38 digits and no negative scale"))
+    };
+    Ok(match data_type {
+        Boolean => DeltaType::BOOLEAN,
+        Int8 => DeltaType::BYTE,
+        Int16 | UInt8 => DeltaType::SHORT,
+        Int32 | UInt16 | Time32(_) => DeltaType::INTEGER,
+        Int64 | UInt32 | Time64(_) => DeltaType::LONG,
+        UInt64 => decimal(20, 0)?,
+        Float16 | Float32 => DeltaType::FLOAT,
+        Float64 => DeltaType::DOUBLE,
+        Decimal32(p, s) | Decimal64(p, s) | Decimal128(p, s) | Decimal256(p, s) => decimal(*p, *s)?,
+        Utf8 | LargeUtf8 | Utf8View => DeltaType::STRING,
+        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => DeltaType::BINARY,
+        Date32 | Date64 => DeltaType::DATE,
+        Timestamp(TimeUnit::Nanosecond, _) => return Err(unsupported("cast it to microseconds")),
+        Timestamp(_, Some(_)) => DeltaType::TIMESTAMP,
+        Timestamp(_, None) => DeltaType::TIMESTAMP_NTZ,
+        Dictionary(_, values) => to_delta_type(column, values)?,
+        List(item) | LargeList(item) | FixedSizeList(item, _) => {
+            ArrayType::new(to_delta_type(column, item.data_type())?, item.is_nullable()).into()
+        }
+        Struct(fields) if !fields.is_empty() => {
+            let fields = fields.iter().map(|field| to_delta_field(field)).collect::<Result<Vec<_>>>()?;
+            StructType::try_new(fields).map_err(|e| unsupported(&e.to_string()))?.into()
+        }
+        Map(entries, _) => {
+            let (key, value) = map_fields(entries).ok_or_else(|| unsupported("it is malformed"))?;
+            let key_type = to_delta_type(column, key.data_type())?;
+            MapType::new(key_type, to_delta_type(column, value.data_type())?, value.is_nullable()).into()
+        }
+        _ => return Err(unsupported("cast it to another type")),
+    })
+}
+
+/// The Arrow field that a Delta column is handled as. Text and bytes are views, which have no
+/// 32-bit offsets to overflow.
+pub(super) fn to_arrow_field(field: &StructField) -> Result<Field> {
+    let data_type = to_arrow_type(field.name(), field.data_type())?;
+    let metadata = match field.metadata().get(PHYSICAL_NAME) {
+        Some(MetadataValue::String(name)) => HashMap::from([(PHYSICAL_NAME.to_owned(), name.clone())]),
+        _ => HashMap::new(),
+    };
+    Ok(Field::new(field.name(), data_type, field.is_nullable()).with_metadata(metadata))
+}
+
+fn to_arrow_type(column: &str, data_type: &DeltaType) -> Result<DataType> {
+    let unsupported = || Error::column(column, format!("has type {data_type}, which is not supported"));
+    Ok(match data_type {
+        DeltaType::Primitive(primitive) => match primitive {
+            PrimitiveType::Boolean => DataType::Boolean,
+            PrimitiveType::Byte => DataType::Int8,
+            PrimitiveType::Short => DataType::Int16,
+            PrimitiveType::Integer => DataType::Int32,
+            PrimitiveType::Long => DataType::Int64,
+            PrimitiveType::Float => DataType::Float32,
+            PrimitiveType::Double => DataType::Float64,
+            PrimitiveType::Decimal(decimal) => {
+                DataType::Decimal128(decimal.precision(), decimal.scale().cast_signed())
+            }
+            PrimitiveType::String => DataType::Utf8View,
+            PrimitiveType::Binary => DataType::BinaryView,
+            PrimitiveType::Date => DataType::Date32,
+            PrimitiveType::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+            PrimitiveType::TimestampNtz => DataType::Timestamp(TimeUnit::Microsecond, None),
+            _ => return Err(unsupported()),
+        },
+        DeltaType::Array(array) => {
+            let element = to_arrow_type(column, array.element_type())?;
+            DataType::List(Arc::new(Field::new("element", element, array.contains_null())))
+        }
+        DeltaType::Struct(fields) => {
+            DataType::Struct(fields.fields().map(to_arrow_field).collect::<Result<Fields>>()?)
+        }
+        DeltaType::Map(map) => {
+            let entry = Fields::from(vec![
+                Field::new("key", to_arrow_type(column, map.key_type())?, false),
+                Field::new("value", to_arrow_type(column, map.value_type())?, map.value_contains_null()),
+            ]);
+            DataType::Map(Arc::new(Field::new("key_value", DataType::Struct(entry), false)), false)
+        }
+        DeltaType::Variant(_) => return Err(unsupported()),
+    })
+}
+
+/// Refuses a source column unless the table's column holds every value that it can have.
+pub(crate) fn check_fits(source: &Field, table: &Field) -> Result<()> {
+    if source.data_type() == table.data_type() || fits(source.data_type(), table.data_type()) {
+        return Ok(());
+    }
+    let delta_name = |field: &Field| to_delta_type(field.name(), field.data_type());
+    Err(Error::column(
+        table.name(),
+        format!(
+            "is {} in the source but {} in the table, which cannot hold all its values; correct \
+             the source's type, or merge into a new table",
+            delta_name(source)?,
+            delta_name(table)?,
+        ),
+    ))
+}
+
+fn fits(source: &DataType, table: &DataType) -> bool {
+    use DataType::*;
+    match (source, table) {
+        (Null, _) => true,
+        (Dictionary(_, values), _) => fits(values, table),
+        (List(from) | LargeList(from) | FixedSizeList(from, _), List(to)) => fits(from.data_type(), to.data_type()),
+        (Struct(from), Struct(to)) => from.iter().all(|field| {
+            position_of(to, field.name()).is_some_and(|at| fits(field.data_type(), to[at].data_type()))
+        }),
+        (Map(from, _), Map(to, _)) => map_fields(from).zip(map_fields(to)).is_some_and(|(from, to)| {
+            fits(from.0.data_type(), to.0.data_type()) && fits(from.1.data_type(), to.1.data_type())
+        }),
+        _ => to_delta_type("", source)
+            .and_then(|delta| to_arrow_type("", &delta))
+            .is_ok_and(|stored| widens(&stored, table)),
+    }
+}
+
+fn widens(from: &DataType, to: &DataType) -> bool {
+    use DataType::*;
+    let integer_digits = |data_type: &DataType| match data_type {
+        Int8 => Some((3, 0)),
+        Int16 => Some((5, 0)),
+        Int32 => Some((10, 0)),
+        Int64 => Some((19, 0)),
+        Decimal128(precision, scale) => Some((precision.cast_signed() - scale, *scale)),
+        _ => None,
+    };
+    match (from, to) {
+        (Int8, Int16 | Int32 | Int64) | (Int16, Int32 | Int64) | (Int32, Int64) => true,
+        (Int8 | Int16, Float32) | (Int8 | Int16 | Int32 | Float32, Float64) => true,
+        (Timestamp(..), Timestamp(..)) => true,
+        (_, Decimal128(..)) => integer_digits(from)
+            .zip(integer_digits(to))
+            .is_some_and(|(from, to)| from.0 <= to.0 && from.1 <= to.1),
+        _ => from == to,
+    }
+}
+
+/// The key and value fields of a map's entries.
+pub(super) fn map_fields(entries: &Field) -> Option<(&Field, &Field)> {
+    match entries.data_type() {
+        DataType::Struct(fields) if fields.len() == 2 => Some((&fields[0], &fields[1])),
+        _ => None,
+    }
+}
