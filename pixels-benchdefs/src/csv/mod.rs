@@ -1,0 +1,24 @@
+//! Reading and writing delimited text.
+//!
+//! A file is decoded and cut into chunks of whole records (`source`). Its start tells the
+//! delimiter and which field feeds which column (`layout`). Chunks are then split into fields
+//! (`records`) and converted to Arrow (`decode`, `column`) on several threads.
+
+mod column;
+mod decode;
+mod header;
+mod infer;
+mod layout;
+mod number;
+mod options;
+mod reader;
+mod records;
+mod source;
+mod temporal;
+mod writer;
+
+pub(crate) use options::parse_delimiter;
+pub use options::{CsvOption, CsvOptions};
+pub use reader::{CsvReader, CsvStream};
+pub use source::ReadProgress;
+pub use writer::CsvWriter;

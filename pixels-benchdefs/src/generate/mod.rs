@@ -1,0 +1,11 @@
+//! Seeded, benchmark-shaped rows and changes.
+
+mod changes;
+mod keys;
+mod rows;
+mod shape;
+mod values;
+
+pub use changes::{ChangeGenerator, ChangeGeneratorBuilder, KeyDistribution, OP_COLUMN};
+pub use rows::RowGenerator;
+pub(crate) use shape::Shape;
