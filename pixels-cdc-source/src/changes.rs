@@ -1,0 +1,164 @@
+//! The stream of batches.
+
+use std::{
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use futures::Stream;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    CdcSource, ChangeBatch, Error, Groups, Result, SourceHandle, Trigger, pipeline, poll::Ending,
+    trigger::Grouping,
+};
+
+/// A table's changes, as batches with consecutive offsets.
+///
+/// A batch is yielded as soon as one record is ready, and holds whatever has gathered since the
+/// last one, up to the bounds. The stream ends after [`SourceHandle::stop`] once everything polled
+/// has been yielded. An error comes after the batches that precede it, and is the last item.
+///
+/// Dropping a `next()` future loses nothing. Dropping the stream stops polling.
+#[derive(Debug)]
+#[must_use = "nothing is polled until the stream is"]
+pub struct Changes {
+    handle: SourceHandle,
+    /// What the pipeline starts from at the first poll.
+    unstarted: Option<Box<(CdcSource, pipeline::Output)>>,
+    resumed_after: u64,
+    ending: Ending,
+    /// Decoded as the replies came, so that only joining them is left for the consumer's time.
+    pieces: mpsc::UnboundedReceiver<Result<ChangeBatch>>,
+    /// The item that did not fit in the last batch.
+    held: Option<Result<ChangeBatch>>,
+    has_failed: bool,
+}
+
+impl Changes {
+    pub(crate) fn new(source: CdcSource, resumed_after: u64) -> Self {
+        let handle = source.handle();
+        let (output, pieces) = mpsc::unbounded_channel();
+        let ending =
+            if handle.shared.settings.end_when_idle { Ending::WhenIdle } else { Ending::OnRequest };
+        Self {
+            handle,
+            unstarted: Some(Box::new((source, output))),
+            resumed_after,
+            ending,
+            pieces,
+            held: None,
+            has_failed: false,
+        }
+    }
+
+    /// See [`CdcSource::id`].
+    pub fn id(&self) -> &str {
+        self.handle.id()
+    }
+
+    /// A handle to release offsets, stop, close and read statistics.
+    pub fn handle(&self) -> SourceHandle {
+        self.handle.clone()
+    }
+
+    /// Groups the batches into commits. Call it before the stream is first polled.
+    ///
+    /// Unlike [`Trigger::groups`], this tells the source when to stop polling and then drains it,
+    /// so that the groups hold everything that was polled, also when `stop` is cancelled.
+    /// [`Trigger::Once`] polls until a batch is full or `max_wait` has passed, and
+    /// [`Trigger::AvailableNow`] until the source is idle.
+    pub fn groups(mut self, trigger: Trigger, stop: CancellationToken) -> Groups<ChangeBatch, Error> {
+        let shared = &self.handle.shared;
+        // A batch already holds all that has gathered, so only a pause calls for more than one.
+        let max_items = match trigger {
+            Trigger::Once => usize::MAX,
+            Trigger::ProcessingTime(interval) if !interval.is_zero() => {
+                shared.settings.max_pending_batches.saturating_add(1)
+            }
+            _ => 1,
+        };
+        match trigger {
+            Trigger::Once => self.ending = Ending::AfterOneBatch,
+            Trigger::AvailableNow => self.ending = Ending::WhenIdle,
+            Trigger::ProcessingTime(_) => {}
+        }
+
+        let stopping = shared.stopping.clone();
+        if stop.is_cancelled() {
+            stopping.cancel();
+        }
+        // A task, so that polling stops even while the consumer is busy with a commit.
+        let link = stopping.clone();
+        tokio::spawn(async move {
+            link.run_until_cancelled(stop.cancelled()).await;
+            link.cancel();
+        });
+        Grouping { trigger, stop: stopping, max_items, drains: true }.apply(self)
+    }
+
+    /// Joins `first` with the pieces that are ready and fit.
+    fn fill(&mut self, first: ChangeBatch) -> Result<ChangeBatch> {
+        let settings = &self.handle.shared.settings;
+        let (mut record_count, mut bytes) = (first.record_count(), first.wire_bytes);
+        let mut later = Vec::new();
+        while let Ok(item) = self.pieces.try_recv() {
+            match item {
+                Ok(piece)
+                    if Arc::ptr_eq(&piece.table, &first.table)
+                        && record_count + piece.record_count() <= settings.max_batch_rows()
+                        && bytes + piece.wire_bytes <= settings.max_batch_bytes =>
+                {
+                    record_count += piece.record_count();
+                    bytes += piece.wire_bytes;
+                    later.push(piece);
+                }
+                other => {
+                    self.held = Some(other);
+                    break;
+                }
+            }
+        }
+        let batch = first.join(later)?;
+        self.handle.shared.progress.yielded(batch.last_offset);
+        Ok(batch)
+    }
+
+    fn abandon(&self) {
+        self.handle.stop();
+        self.handle.shared.abandoned.cancel();
+    }
+}
+
+impl Stream for Changes {
+    type Item = Result<ChangeBatch>;
+
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let this = self.get_mut();
+        if this.has_failed {
+            return Poll::Ready(None);
+        }
+        if let Some(unstarted) = this.unstarted.take() {
+            let (source, output) = *unstarted;
+            pipeline::start(source, this.resumed_after, this.ending, output);
+        }
+        let first = match this.held.take() {
+            Some(item) => Some(item),
+            None => ready!(this.pieces.poll_recv(context)),
+        };
+        let item = first.map(|first| this.fill(first?));
+        if let Some(Err(_)) = item {
+            this.has_failed = true;
+            this.abandon();
+        }
+        Poll::Ready(item)
+    }
+}
+
+impl Drop for Changes {
+    fn drop(&mut self) {
+        self.abandon();
+    }
+}

@@ -1,0 +1,68 @@
+//! An open source that has not polled yet.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use pixels_metadata::{Catalog, TableDefinition};
+
+use crate::{
+    CdcSourceBuilder, Changes, Decoder, OnReplacedTarget, Result, SourceHandle, poll::Client,
+};
+
+/// The changes of one Pixels table: connected, with its spool locked, and not yet polling.
+#[derive(Debug)]
+pub struct CdcSource {
+    pub(crate) handle: SourceHandle,
+    pub(crate) client: Client,
+    pub(crate) decoder: Decoder,
+    pub(crate) catalog: Option<Arc<dyn Catalog>>,
+    pub(crate) on_replaced_target: OnReplacedTarget,
+}
+
+impl CdcSource {
+    /// Configures a source of `table`'s changes at `endpoint`, such as `http://localhost:9091`.
+    pub fn builder(endpoint: impl Into<String>, table: Arc<TableDefinition>) -> CdcSourceBuilder {
+        CdcSourceBuilder::new(endpoint.into(), table)
+    }
+
+    /// The id under which a sink records this stream's offsets: the spool's, or without a spool a
+    /// fresh random one.
+    pub fn id(&self) -> &str {
+        self.handle.id()
+    }
+
+    /// The schema of the batches, until the table gains a column.
+    pub fn schema(&self) -> SchemaRef {
+        self.decoder.schema()
+    }
+
+    /// A handle to release offsets, stop, close and read statistics.
+    pub fn handle(&self) -> SourceHandle {
+        self.handle.clone()
+    }
+
+    /// The changes after `committed`, the last offset that the sink has under [`id`](Self::id):
+    /// first those in the spool, then new ones. Polling begins when the stream is first polled.
+    ///
+    /// `None` says that the target has nothing from this spool. If no target was named, it stands
+    /// for everything that has not been released.
+    ///
+    /// # Errors
+    ///
+    /// If the offset is outside the spool's range, or the target was replaced while records were
+    /// uncommitted and the policy is to refuse. The source is closed then.
+    pub async fn resume_after(self, committed: Option<u64>) -> Result<Changes> {
+        let resumed = match &self.handle.shared.spool {
+            Some(spool) => spool.resume_after(committed, self.on_replaced_target).await,
+            None => Ok(committed.unwrap_or(0)),
+        };
+        match resumed {
+            Ok(offset) => Ok(Changes::new(self, offset)),
+            Err(error) => {
+                // Frees the lease for the corrected run. The refusal matters more than a failure.
+                self.handle.close().await.ok();
+                Err(error)
+            }
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Where spools live, and what can be read from them without the lock.
+
+use std::{fmt, path::PathBuf, sync::Arc};
+
+use object_store::{ObjectStore, path::Path};
+
+use super::{
+    DeadLetter, dead_letter,
+    frame::read_segment,
+    log::{list_segments, segment_name},
+    manifest::Manifest,
+    storage::Storage,
+};
+use crate::Result;
+
+/// A checkpoint location. Each table's spool is at `spool/<database>/<table>/` below it.
+#[derive(Clone)]
+pub struct SpoolLocation(Root);
+
+#[derive(Clone)]
+enum Root {
+    Local(PathBuf),
+    Store(Arc<dyn ObjectStore>, Path),
+}
+
+/// A spool as seen from outside. While its holder runs, the figures may lag.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SpoolInfo {
+    /// The id under which the target records this spool's offsets.
+    pub id: String,
+    /// The id of the target table, if one was named.
+    pub target_table_id: Option<String>,
+    /// Everything up to this offset is known to be committed or discarded. The target may be
+    /// further.
+    pub released_offset: u64,
+    /// The offset of the newest record, or 0.
+    pub last_offset: u64,
+    /// The size of the segments.
+    pub bytes: u64,
+    /// How many records have been set aside.
+    pub dead_letter_count: u64,
+    /// Whether a process is polling into the spool, or was until it was killed.
+    pub is_running: bool,
+}
+
+impl SpoolInfo {
+    /// How many records a target that has committed up to `committed` is still to get.
+    pub fn pending_after(&self, committed: Option<u64>) -> u64 {
+        self.last_offset.saturating_sub(committed.unwrap_or(0).max(self.released_offset))
+    }
+}
+
+impl SpoolLocation {
+    /// A folder on local disk, relative or absolute. It is created when a spool is first opened.
+    pub fn local(checkpoint: impl Into<PathBuf>) -> Self {
+        Self(Root::Local(checkpoint.into()))
+    }
+
+    /// A prefix in an object store that has conditional puts.
+    pub fn in_store(store: Arc<dyn ObjectStore>, prefix: impl Into<Path>) -> Self {
+        Self(Root::Store(store, prefix.into()))
+    }
+
+    /// Describes a table's spool, or returns `None` if it has none here. Only reads, and needs no
+    /// lock.
+    ///
+    /// # Errors
+    ///
+    /// If the spool cannot be read, is damaged, or is of a later format.
+    pub async fn inspect(&self, database: &str, table: &str) -> Result<Option<SpoolInfo>> {
+        let storage = self.storage(database, table);
+        // Before the manifest, which accounts for a segment before that is deleted.
+        let segments = list_segments(&storage).await?;
+        let mut last_offset = 0;
+        if let Some(last) = segments.back() {
+            let name = segment_name(last.first_offset);
+            let bytes = storage.read(&name).await?.unwrap_or_default();
+            let contents = read_segment(&storage.describe(&name), last.first_offset, &bytes)?;
+            last_offset = contents.next_offset - 1;
+        }
+        let Some(manifest) = Manifest::load(&storage).await? else {
+            return Ok(None);
+        };
+        let deleted = segments.front().map_or(0, |first| first.first_offset - 1);
+        Ok(Some(SpoolInfo {
+            id: manifest.id,
+            target_table_id: manifest.target.map(|target| target.table_id),
+            released_offset: manifest.released_offset.max(deleted),
+            last_offset: last_offset.max(manifest.released_offset),
+            bytes: segments.iter().map(|segment| segment.size).sum(),
+            dead_letter_count: dead_letter::offsets(&storage).await?.len() as u64,
+            is_running: manifest.running,
+        }))
+    }
+
+    /// A table's dead letters, oldest first. Only reads, and needs no lock.
+    ///
+    /// # Errors
+    ///
+    /// If a letter cannot be read, is damaged, or is of a later format.
+    pub async fn dead_letters(&self, database: &str, table: &str) -> Result<Vec<DeadLetter>> {
+        dead_letter::load_all(&self.storage(database, table)).await
+    }
+
+    pub(super) fn storage(&self, database: &str, table: &str) -> Storage {
+        let parts = ["spool".to_owned(), escape(database), escape(table)];
+        match &self.0 {
+            Root::Local(folder) => Storage::Local(folder.join(parts.iter().collect::<PathBuf>())),
+            Root::Store(store, prefix) => {
+                let prefix = parts.iter().fold(prefix.clone(), |path, part| path.join(part.as_str()));
+                Storage::Store(Arc::clone(store), prefix)
+            }
+        }
+    }
+}
+
+/// Leaves out a store's configuration, which may hold credentials.
+impl fmt::Debug for SpoolLocation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Root::Local(folder) => write!(f, "SpoolLocation({})", folder.display()),
+            Root::Store(store, prefix) => write!(f, "SpoolLocation({store}/{prefix})"),
+        }
+    }
+}
+
+/// Makes a name one harmless path segment, the same on disk and in a store.
+fn escape(name: &str) -> String {
+    let escape_byte = |byte: u8| match byte {
+        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'-' => char::from(byte).to_string(),
+        _ => format!("={byte:02X}"),
+    };
+    name.bytes().map(escape_byte).collect()
+}
