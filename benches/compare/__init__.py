@@ -1,0 +1,1 @@
+"""Benchmarks of pixels-delta beside other Delta engines. `scripts/benchmark` runs them."""

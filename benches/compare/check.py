@@ -1,0 +1,133 @@
+"""DuckDB as the referee: it wrote none of the tables, and it reads them all."""
+
+import statistics
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import duckdb_extensions
+
+from . import delta_log
+from .datasets import DELETED_AT, IS_DELETED, OP, Dataset
+from .errors import BenchmarkError
+
+SCANS = 5
+
+
+@dataclass(frozen=True)
+class Checksum:
+    """Of a set of rows, whatever their order."""
+
+    rows: int
+    digest: int
+
+
+def require_equal(what: str, found: object, expected: object) -> None:
+    if found != expected:
+        raise BenchmarkError(f"{what}: found {found}, expected {expected}")
+
+
+def of_columns(table: Path, columns: Sequence[str]) -> Checksum:
+    return _checksum(_scan(table), _names(columns))
+
+
+def of_table(table: Path, data: Dataset, version: int | None = None) -> Checksum:
+    values = _names(data.schema.names)
+    if data.soft_deletes:
+        # Each engine takes the time of a delete from its own clock.
+        values += f", {IS_DELETED}, {DELETED_AT} IS NOT NULL"
+    return _checksum(_scan(table, version), values)
+
+
+def of_model(data: Dataset) -> Checksum:
+    """What the table must hold after every change, worked out from the input files alone."""
+    key, values = _names(data.key), _names(data.schema.names)
+    newest = f"QUALIFY row_number() OVER (PARTITION BY {key} ORDER BY filename DESC) = 1"
+    base = f"read_parquet({_text(data.base / '**/*.parquet')}, hive_types_autocast = false)"
+    partitions = "".join(f", {name}::INTEGER AS {name}" for name in data.partition_by)
+    stored = _names(name for name in data.schema.names if name not in data.partition_by)
+    rows = f"""(
+        WITH changes AS (FROM read_parquet({_list(data.changes)}, filename = true)),
+        upserts AS (FROM changes WHERE {OP} <> 'DELETE' {newest}),
+        last_ops AS (SELECT {key}, {OP} FROM changes {newest}),
+        ever AS (
+            SELECT {stored}{partitions} FROM {base} ANTI JOIN upserts USING ({key})
+            UNION ALL BY NAME SELECT {values} FROM upserts
+        )
+        SELECT {values}, coalesce({OP} = 'DELETE', false) AS deleted
+        FROM ever LEFT JOIN last_ops USING ({key})
+    )"""
+    if data.soft_deletes:
+        return _checksum(rows, f"{values}, deleted, deleted")
+    return _checksum(f"{rows} WHERE NOT deleted", values)
+
+
+def of_feed(table: Path, data: Dataset) -> Checksum:
+    """The change files of as many merges as `data` has."""
+    merges = delta_log.merges(table)[: len(data.changes)]
+    files = [file for merge in merges for file in merge.files("cdc")]
+    if not files:
+        raise BenchmarkError(f"the feed of {table} is on, but its merges wrote no change files")
+    return _checksum(f"read_parquet({_list(files)})", _names([*data.schema.names, "_change_type"]))
+
+
+def repeated_keys(table: Path, key: Sequence[str]) -> int:
+    return int(_row(f"SELECT count(*) - count(DISTINCT ({_names(key)})) FROM {_scan(table)}")[0])
+
+
+def scan_seconds(table: Path) -> float:
+    """The median time to total `savingaccount`'s balances, the reading of the log included.
+
+    A light query shows the cost of vectors and small files; a heavy one would hide it.
+    """
+    times = []
+    for _ in range(SCANS):
+        with _connect() as connection:
+            started = time.perf_counter()
+            connection.execute(f"SELECT count(*), sum(balance) FROM {_scan(table)}").fetchall()
+            times.append(time.perf_counter() - started)
+    return statistics.median(times)
+
+
+def _checksum(source: str, values: str) -> Checksum:
+    # hash(a, b) mixes its arguments only weakly; the outer hash keeps errors from cancelling.
+    return Checksum(*_row(f"SELECT count(*), coalesce(sum(hash(hash({values}))), 0) FROM {source}"))
+
+
+def _row(query: str) -> tuple[Any, ...]:
+    with _connect() as connection:
+        (row,) = connection.execute(query).fetchall()
+        return row
+
+
+def _connect() -> duckdb.DuckDBPyConnection:
+    """A connection serves one query, so that no cache or memory outlives it."""
+    _install_delta()
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    return connection.execute("LOAD delta; SET enable_progress_bar = false")
+
+
+@cache
+def _install_delta() -> None:
+    duckdb_extensions.import_extension("delta")
+
+
+def _scan(table: Path, version: int | None = None) -> str:
+    at = "" if version is None else f", version = {version}"
+    return f"delta_scan({_text(table)}{at})"
+
+
+def _names(columns: Iterable[str]) -> str:
+    return ", ".join(f'"{name}"' for name in columns)
+
+
+def _list(paths: Iterable[Path]) -> str:
+    return f"[{', '.join(map(_text, paths))}]"
+
+
+def _text(path: Path) -> str:
+    return "'" + str(path).replace("'", "''") + "'"

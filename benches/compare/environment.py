@@ -1,0 +1,61 @@
+"""The versions and hardware that a figure was measured with."""
+
+import os
+import platform
+import re
+import subprocess
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from .bench import ROOT
+
+ENGINES = (
+    "deltalake",
+    "pysail",
+    "pyspark",
+    "io.delta:delta-spark_2.12",
+    "duckdb",
+    "pyarrow",
+    "minio-server",
+)
+
+
+def describe() -> dict[str, Any]:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return {
+        "date": datetime.now(UTC).isoformat(timespec="seconds"),
+        "hardware": {
+            "processor": _processor(),
+            "cores": os.cpu_count(),
+            "memory_gib": round(memory / (1 << 30)),
+            "system": f"{platform.system()} {platform.release()} {platform.machine()}",
+        },
+        "versions": {
+            "pixels-delta": _output("git", "describe", "--always", "--dirty"),
+            "rust": _output("rustc", "--version"),
+            "java": _output("java", "--version"),
+            "python": platform.python_version(),
+            **_pinned(),
+        },
+    }
+
+
+def _pinned() -> dict[str, str]:
+    lists = "".join(file.read_text() for file in (ROOT / ".ci").glob("*.txt"))
+    pins = dict(re.findall(r"^([^#=\s]+)(?:==?|:)(\d\S*)$", lists, re.MULTILINE))
+    return {engine: pins[engine] for engine in ENGINES}
+
+
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"^model name\s*: (.*)", info.read_text() if info.exists() else "", re.M)
+    return model[1] if model else platform.processor()
+
+
+def _output(*command: str) -> str:
+    try:
+        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return "unknown"
+    return done.stdout.partition("\n")[0]

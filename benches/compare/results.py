@@ -1,0 +1,91 @@
+"""Figures and their targets, kept as JSON and shown as Markdown."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+MIB = 1 << 20
+
+
+@dataclass(frozen=True)
+class Figure:
+    measure: str
+    value: float
+    unit: str
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @property
+    def verdict(self) -> str:
+        """The target and whether it is met, or nothing for a figure without one."""
+        if self.at_least is not None:
+            bound, met = f"at least {self.at_least:,g}", self.value >= self.at_least
+        elif self.at_most is not None:
+            bound, met = f"at most {self.at_most:,g}", self.value <= self.at_most
+        else:
+            return ""
+        return f"{bound}: {'met' if met else '**missed**'}"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a scenario measured. `bars` holds milliseconds per commit by engine, for the chart."""
+
+    workload: str
+    figures: list[Figure]
+    bars: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Record:
+    """Scenarios can be run one at a time, so each keeps its own circumstances."""
+
+    outcome: Outcome
+    environment: dict[str, Any]
+
+
+def milliseconds(measure: str, seconds: float) -> Figure:
+    return Figure(measure, seconds * 1000, "ms")
+
+
+def mebibytes(measure: str, size: float, at_most: float | None = None) -> Figure:
+    return Figure(measure, size / MIB, "MiB", at_most=at_most)
+
+
+def number(value: float) -> str:
+    """Three significant digits, and never an exponent for a large value."""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def load(path: Path) -> dict[str, Record]:
+    if not path.exists():
+        return {}
+    records = {}
+    for name, stored in json.loads(path.read_text()).items():
+        outcome = stored["outcome"]
+        outcome["figures"] = [Figure(**figure) for figure in outcome["figures"]]
+        records[name] = Record(Outcome(**outcome), stored["environment"])
+    return records
+
+
+def save(path: Path, records: dict[str, Record]) -> None:
+    stored = {name: asdict(record, dict_factory=_without_none) for name, record in records.items()}
+    path.write_text(json.dumps(stored, indent=1) + "\n")
+
+
+def markdown(records: dict[str, Record]) -> str:
+    lines = []
+    for name, record in records.items():
+        lines += [f"### {name}", "", f"{record.outcome.workload}.", ""]
+        lines += ["| Measure | Figure | Target |", "|---|--:|---|"]
+        lines += [
+            f"| {figure.measure} | {number(figure.value)} {figure.unit} | {figure.verdict} |"
+            for figure in record.outcome.figures
+        ]
+        lines.append("")
+    return "\n".join(lines)
+
+
+def _without_none(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: value for name, value in fields if value is not None}

@@ -1,0 +1,26 @@
+"""Every scenario by name, in the order in which they run and are shown."""
+
+from collections.abc import Callable
+
+from ..bench import Bench
+from ..results import Outcome
+from . import imports, shapes, streaming, targets
+
+SCENARIOS: dict[str, Callable[[Bench], Outcome]] = {
+    "headline": targets.headline,
+    "large": targets.large,
+    "change-feed": targets.change_feed,
+    "uuid-key": shapes.uuid_key,
+    "four-column-key": shapes.four_column_key,
+    "wide": shapes.wide,
+    "skewed": shapes.skewed,
+    "small-batches": shapes.small_batches,
+    "large-batches": shapes.large_batches,
+    "soft-deletes": shapes.soft_deletes,
+    "partitioned": shapes.partitioned,
+    "minio": shapes.minio,
+    "grpc": streaming.throughput,
+    "latency": streaming.latency,
+    "import": imports.speed,
+    "import-memory": imports.memory,
+}
