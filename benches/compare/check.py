@@ -86,7 +86,7 @@ def scan_seconds(table: Path) -> float:
     """
     times = []
     for _ in range(SCANS):
-        with _connect() as connection:
+        with connect() as connection:
             started = time.perf_counter()
             connection.execute(f"SELECT count(*), sum(balance) FROM {_scan(table)}").fetchall()
             times.append(time.perf_counter() - started)
@@ -99,12 +99,12 @@ def _checksum(source: str, values: str) -> Checksum:
 
 
 def _row(query: str) -> tuple[Any, ...]:
-    with _connect() as connection:
+    with connect() as connection:
         (row,) = connection.execute(query).fetchall()
         return row
 
 
-def _connect() -> duckdb.DuckDBPyConnection:
+def connect() -> duckdb.DuckDBPyConnection:
     """A connection serves one query, so that no cache or memory outlives it."""
     _install_delta()
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})

@@ -79,6 +79,12 @@ def sail(job: Job) -> Iterator[Merge]:
 
 @contextmanager
 def spark(job: Job) -> Iterator[Merge]:
+    with spark_session(job.scratch) as session:
+        yield sql_merge(session, job)
+
+
+@contextmanager
+def spark_session(scratch: str) -> Iterator[Any]:
     from pyspark.sql import SparkSession
 
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
@@ -90,8 +96,8 @@ def spark(job: Job) -> Iterator[Merge]:
         "spark.driver.memory": "6g",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
-        "spark.local.dir": job.scratch,
-        "spark.sql.warehouse.dir": job.scratch,
+        "spark.local.dir": scratch,
+        "spark.sql.warehouse.dir": scratch,
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
@@ -101,7 +107,7 @@ def spark(job: Job) -> Iterator[Merge]:
     }
     session = SparkSession.builder.config(map=settings).getOrCreate()
     try:
-        yield sql_merge(session, job)
+        yield session
     finally:
         session.stop()
 

@@ -47,7 +47,7 @@ def run(command: Command, variables: Mapping[str, str] | None = None) -> Finishe
         [str(word) for word in (*measure, *command)],
         capture_output=True,
         text=True,
-        env=_environment(variables or {}),
+        env=environment(variables or {}),
     )
     if done.returncode != 0:
         raise _failure(command, f"exited with {done.returncode}", done.stderr)
@@ -93,11 +93,11 @@ def start(command: Command, variables: Mapping[str, str] | None = None) -> Itera
         tempfile.TemporaryFile("w+", errors="replace") as log,
         subprocess.Popen(
             [str(word) for word in command],
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
             text=True,
-            env=_environment(variables or {}),
+            env=environment(variables or {}),
         ) as child,
     ):
         try:
@@ -110,7 +110,7 @@ def start(command: Command, variables: Mapping[str, str] | None = None) -> Itera
                 child.kill()
 
 
-def _environment(variables: Mapping[str, str]) -> dict[str, str]:
+def environment(variables: Mapping[str, str]) -> dict[str, str]:
     """Ours, less whatever would change an engine's defaults or lead it to a real account."""
     settings = ("AWS_", "MINIO_", "PIXELS_", "SAIL_", "SPARK_", "PYSPARK_")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(settings)}

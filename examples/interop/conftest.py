@@ -1,0 +1,54 @@
+"""Fixtures. A missing engine fails the tests that need it: a skip would hide a broken setup."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from compare import stores
+from harness import spark as spark_process
+from harness.product import Product
+
+
+def existing(variable, advice, inside=""):
+    if not os.environ.get(variable):
+        pytest.fail(f"{variable} is not set; {advice}", pytrace=False)
+    path = Path(os.environ[variable]).resolve()
+    if not (path / inside).exists():
+        pytest.fail(f"{path / inside} is missing; {advice}", pytrace=False)
+    return path
+
+
+def tools_with(engine):
+    advice = f"run `source scripts/folders.sh; scripts/install-engines {engine}`"
+    return existing("PIXELS_DELTA_TOOLS", advice, f"{engine}/installed.txt")
+
+
+@pytest.fixture
+def product(tmp_path):
+    return Product(existing("PIXELS_DELTA", "set it to a built pixels-delta"), tmp_path)
+
+
+@pytest.fixture
+def reference_tables():
+    advice = "set it to a folder with delta-rs's test tables cdc_ict_table and table-with-dv-small"
+    return existing("REFERENCE_TABLES", advice)
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    with spark_process.start(tools_with("spark"), tmp_path_factory.mktemp("spark")) as session:
+        yield session
+
+
+@pytest.fixture
+def minio(product):
+    """A MinIO with the empty bucket `lake`, which `product` is set up to reach."""
+    with stores.minio(tools_with("minio"), product.new_path("minio")) as store:
+        product.variables = store.options
+        yield store
+
+
+@pytest.fixture
+def trino_tools():
+    return tools_with("trino")

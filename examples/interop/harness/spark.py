@@ -1,0 +1,40 @@
+"""Delta on Spark, in a worker process, because pyspark needs an environment of its own."""
+
+import json
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from compare import process
+from compare.bench import ROOT
+
+from .rows import Row
+
+
+@dataclass(frozen=True)
+class Spark:
+    worker: process.Running
+
+    def sql(self, statement: str, table: Path) -> list[Row]:
+        """`{table}` in the statement stands for `table`."""
+        request = json.dumps(statement.replace("{table}", f"delta.`{table}`"))
+        print(request, file=self.worker.child.stdin, flush=True)
+        reply = pickle.loads(bytes.fromhex(self.worker.wait_for("reply")["reply"]))
+        assert isinstance(reply, list), f"Spark failed on {request}:\n{reply}"
+        return reply
+
+    def rows(self, table: Path, where: str = "true") -> list[Row]:
+        return self.sql(f"SELECT * FROM {{table}} WHERE {where}", table)
+
+    def feed(self, table: Path, bounds: str = "0") -> list[Row]:
+        return self.sql(f"SELECT * FROM table_changes_by_path('{table}', {bounds})", table)
+
+
+@contextmanager
+def start(tools: Path, scratch: Path) -> Iterator[Spark]:
+    script = Path(__file__).with_name("spark_worker.py")
+    command: process.Command = [tools / "spark/bin/python", "-P", script, scratch]
+    with process.start(command, {"PYTHONPATH": str(ROOT / "benches"), "TZ": "UTC"}) as worker:
+        yield Spark(worker)

@@ -1,0 +1,27 @@
+"""Runs each SQL statement of standard input, and prints its rows or its error, pickled."""
+
+import json
+import pickle
+import sys
+
+from compare.peer_merge import spark_session
+
+
+def main(scratch: str) -> None:
+    with spark_session(scratch) as session:
+        # Compiling a query costs more than it saves on a few rows.
+        session.conf.set("spark.sql.codegen.wholeStage", "false")
+        session.conf.set("spark.databricks.delta.retentionDurationCheck.enabled", "false")
+        # The default lists with 10,000 tasks.
+        session.conf.set("spark.sql.sources.parallelPartitionDiscovery.parallelism", "2")
+        for line in sys.stdin:
+            reply: object
+            try:
+                reply = [row.asDict() for row in session.sql(json.loads(line)).collect()]
+            except Exception as error:
+                reply = str(error)[:3000]
+            print(f"reply={pickle.dumps(reply).hex()}", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

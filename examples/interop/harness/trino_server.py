@@ -1,0 +1,71 @@
+"""A one-node Trino on loopback."""
+
+import socket
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import trino
+
+from compare import process
+
+from .rows import Row
+
+START_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Trino:
+    port: int
+
+    def sql(self, statement: str) -> list[Row]:
+        with trino.dbapi.connect("127.0.0.1", self.port, "test", timezone="UTC") as connection:
+            cursor = connection.cursor()
+            rows = cursor.execute(statement).fetchall()
+            names = [column.name for column in cursor.description or ()]
+            return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+@contextmanager
+def start(tools: Path, folder: Path, catalog: str, variables: Mapping[str, str]) -> Iterator[Trino]:
+    """`catalog` is the text of `delta.properties`."""
+    home = tools / "trino/opt/trino-server"
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    settings = {
+        "node.environment": "test",
+        "node.bind-ip": "127.0.0.1",
+        "node.internal-address": "127.0.0.1",
+        "http-server.http.port": port,
+        "http-server.log.enabled": "false",
+        "discovery.uri": f"http://127.0.0.1:{port}",
+        "catalog.config-dir": folder / "catalog",
+        "plugin.dir": folder / "plugin",
+    }
+    (folder / "catalog").mkdir(parents=True)
+    (folder / "catalog/delta.properties").write_text(catalog)
+    config = folder / "config.properties"
+    config.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+    # Loading the other plugins would take most of the start-up.
+    (folder / "plugin").mkdir()
+    (folder / "plugin/delta-lake").symlink_to(home / "plugin/delta-lake")
+
+    java: process.Command = [
+        tools / "trino/bin/java",
+        *("-Xmx2g", "-XX:TieredStopAtLevel=1", "-Djdk.attach.allowAttachSelf=true"),
+        *(f"-Dconfig={config}", "-cp", home / "lib/*", "io.trino.server.TrinoServer"),
+    ]
+    with process.start(java, variables) as server:
+        client = Trino(port)
+        deadline = time.monotonic() + START_SECONDS
+        while True:
+            try:
+                client.sql("SELECT count(*) FROM delta.information_schema.schemata")
+                break
+            except (trino.exceptions.Error, trino.exceptions.HttpError) as error:
+                if server.child.poll() is not None or time.monotonic() > deadline:
+                    raise server.failure("did not become ready") from error
+                time.sleep(1)
+        yield client
