@@ -5,7 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use arrow::{datatypes::DataType, error::ArrowError};
+use arrow::{
+    datatypes::{DataType, Field},
+    error::ArrowError,
+};
 
 use crate::CsvOption;
 
@@ -170,5 +173,23 @@ impl Error {
 
     pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |source| Self::Io { path: path.to_owned(), source }
+    }
+
+    pub(crate) fn layout(
+        path: &Path,
+        line: u64,
+        reason: impl Into<String>,
+        hint: Option<CsvOption>,
+    ) -> Self {
+        Self::BadLayout { path: path.to_owned(), line, reason: reason.into(), hint }
+    }
+
+    pub(crate) fn empty(path: &Path) -> Self {
+        let reason = "the file is empty; export it again, or give it a header if it has no rows";
+        Self::layout(path, 1, reason, None)
+    }
+
+    pub(crate) fn unsupported(field: &Field) -> Self {
+        Self::UnsupportedType { column: field.name().clone(), data_type: field.data_type().clone() }
     }
 }

@@ -17,13 +17,10 @@ use futures::{Stream, StreamExt, future, stream, stream::BoxStream};
 use tokio::{sync::mpsc, task};
 
 use super::{
-    CsvOptions, ReadProgress,
-    decode::Decoder,
-    infer,
-    layout::{Layout, Target},
-    source::Source,
+    CsvOptions, ReadProgress, decode::Decoder, infer, layout::Layout, source::Source,
+    target::Target,
 };
-use crate::{BenchmarkTable, Result};
+use crate::{BenchmarkTable, Error, Result};
 
 /// More threads than this would wait for the one that reads the file.
 const MAX_THREADS: usize = 16;
@@ -47,8 +44,9 @@ pub struct CsvReader {
 impl CsvReader {
     /// Reads a table's rows from `files`, one after the other, with the table's schema.
     ///
-    /// Every file must have all the columns, though `freshness_ts` may be missing, and no others.
-    /// Only the files' sizes are read here.
+    /// Every file must have all the columns, though `freshness_ts` may be missing. Other columns
+    /// that a header names are ignored. A part may be empty, but not all of them, as that is what a
+    /// failed export leaves. Only the files' sizes are read here.
     pub fn for_table(
         table: &BenchmarkTable,
         files: impl IntoIterator<Item = impl Into<PathBuf>>,
@@ -129,27 +127,36 @@ impl CsvReader {
     /// held while it waits, so an idle stream cannot starve the runtime or delay its shutdown.
     async fn feed(self, sender: mpsc::Sender<Decoding>) -> Result<()> {
         let reader = Arc::new(self);
+        let mut has_content = false;
         for file in &reader.files {
-            let (reader, file) = (Arc::clone(&reader), file.clone());
-            let (mut source, decoder) = task::spawn_blocking(move || reader.open(&file)).await??;
+            let (opener, path) = (Arc::clone(&reader), file.clone());
+            let (mut source, layout) = task::spawn_blocking(move || opener.open(&path)).await??;
+            let Some(layout) = layout else { continue };
+            has_content = true;
+            let dialect = layout.dialect;
+            let decoder = Arc::new(Decoder::new(file, layout, reader.schema()));
             loop {
                 let Ok(permit) = sender.reserve().await else {
                     return Ok(());
                 };
                 let chunk;
-                (chunk, source) = task::spawn_blocking(|| (source.next_chunk(), source)).await?;
+                (chunk, source) =
+                    task::spawn_blocking(move || (source.next_chunk(dialect), source)).await?;
                 let Some(chunk) = chunk? else { break };
                 let decoder = Arc::clone(&decoder);
                 permit.send(task::spawn_blocking(move || decoder.decode(&chunk)));
             }
         }
-        Ok(())
+        match reader.files.first() {
+            Some(file) if !has_content => Err(Error::empty(file)),
+            _ => Ok(()),
+        }
     }
 
-    fn open(&self, file: &Path) -> Result<(Source, Arc<Decoder>)> {
+    fn open(&self, file: &Path) -> Result<(Source, Option<Layout>)> {
         let mut source = Source::open(file, &self.options, self.progress.clone())?;
         let layout = Layout::detect(&mut source, &self.target, &self.options)?;
-        Ok((source, Arc::new(Decoder::new(file, layout, self.schema()))))
+        Ok((source, layout))
     }
 }
 

@@ -1,0 +1,184 @@
+//! Fields to the values of one Arrow array.
+
+use std::sync::Arc;
+
+use arrow::{
+    array::{
+        ArrayRef, ArrowPrimitiveType, BinaryBuilder, BooleanBuilder, PrimitiveBuilder,
+        StringBuilder,
+    },
+    datatypes::{
+        DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type,
+        Int32Type, Int64Type, Time32MillisecondType, TimeUnit, TimestampMicrosecondType,
+    },
+};
+
+use super::{
+    number::DecimalMark,
+    records::Field,
+    refusal::{Parsed, Refusal},
+    temporal::{self, Calendar},
+};
+
+const NOT_A_BOOLEAN: Refusal = Refusal::invalid("is not a boolean; write `true` or `false`", None);
+const NOT_HEXADECIMAL: Refusal =
+    Refusal::invalid("is not binary data; write two hexadecimal digits for each byte", None);
+
+/// How a file spells its values.
+#[derive(Clone, Debug)]
+pub(super) struct Spelling {
+    pub(super) mark: DecimalMark,
+    pub(super) calendar: Calendar,
+}
+
+pub(super) trait ColumnBuilder {
+    fn push(&mut self, field: Field<'_>) -> Parsed<()>;
+
+    /// The values, which need a cast if the type is another layout or unit of theirs.
+    fn finish(&mut self) -> ArrayRef;
+}
+
+/// A builder with room for `capacity` values, unless CSV cannot hold the type.
+pub(super) fn builder<'a>(
+    data_type: &DataType,
+    spelling: &'a Spelling,
+    capacity: usize,
+) -> Option<Box<dyn ColumnBuilder + 'a>> {
+    fn primitive<'a, T: ArrowPrimitiveType>(
+        data_type: &DataType,
+        capacity: usize,
+        parse: impl Fn(&str) -> Parsed<T::Native> + 'a,
+    ) -> Box<dyn ColumnBuilder + 'a> {
+        let values = PrimitiveBuilder::<T>::with_capacity(capacity);
+        Box::new(Primitives { values: values.with_data_type(data_type.clone()), parse })
+    }
+
+    let (ty, size, mark, calendar) = (data_type, capacity, spelling.mark, &spelling.calendar);
+    Some(match *data_type {
+        DataType::Int8 => primitive::<Int8Type>(ty, size, move |text| mark.integer(text)),
+        DataType::Int16 => primitive::<Int16Type>(ty, size, move |text| mark.integer(text)),
+        DataType::Int32 => primitive::<Int32Type>(ty, size, move |text| mark.integer(text)),
+        DataType::Int64 => primitive::<Int64Type>(ty, size, move |text| mark.integer(text)),
+        DataType::Float32 => primitive::<Float32Type>(ty, size, move |text| mark.float(text)),
+        DataType::Float64 => primitive::<Float64Type>(ty, size, move |text| mark.float(text)),
+        DataType::Decimal128(precision, scale) => {
+            primitive::<Decimal128Type>(ty, size, move |text| mark.decimal(text, precision, scale))
+        }
+        DataType::Date32 => primitive::<Date32Type>(ty, size, |text| calendar.date(text)),
+        DataType::Time32(TimeUnit::Millisecond) => {
+            primitive::<Time32MillisecondType>(ty, size, temporal::time_of_day)
+        }
+        DataType::Timestamp(_, ref zone) => {
+            let in_micros = DataType::Timestamp(TimeUnit::Microsecond, zone.clone());
+            let is_instant = zone.is_some();
+            primitive::<TimestampMicrosecondType>(&in_micros, size, move |text| {
+                calendar.timestamp(text, is_instant)
+            })
+        }
+        DataType::Boolean => Box::new(BooleanBuilder::with_capacity(size)),
+        DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => {
+            Box::new(StringBuilder::with_capacity(size, size * 8))
+        }
+        DataType::Binary | DataType::LargeBinary | DataType::BinaryView => {
+            Box::new(Binaries { values: BinaryBuilder::with_capacity(size, 0), bytes: Vec::new() })
+        }
+        _ => return None,
+    })
+}
+
+/// Whether this is how databases and statistics tools write NULL. In text it is only text.
+pub(super) fn is_null_word(text: &str) -> bool {
+    ["null", "\\N", "na", "n/a"].iter().any(|word| text.eq_ignore_ascii_case(word))
+}
+
+/// Parses a field of a type other than text, where surrounding spaces mean nothing.
+#[inline]
+fn nullable<T>(field: Field<'_>, parse: impl FnOnce(&str) -> Parsed<T>) -> Parsed<Option<T>> {
+    let text = match field.text.as_bytes() {
+        [] => return Ok(None),
+        [b'!'..=b'~', .., b'!'..=b'~'] => field.text,
+        _ => field.text.trim(),
+    };
+    match parse(text) {
+        Ok(value) => Ok(Some(value)),
+        Err(_) if text.is_empty() || is_null_word(text) => Ok(None),
+        Err(refusal) => Err(refusal),
+    }
+}
+
+struct Primitives<T: ArrowPrimitiveType, F> {
+    values: PrimitiveBuilder<T>,
+    parse: F,
+}
+
+impl<T: ArrowPrimitiveType, F: Fn(&str) -> Parsed<T::Native>> ColumnBuilder for Primitives<T, F> {
+    fn push(&mut self, field: Field<'_>) -> Parsed<()> {
+        self.values.append_option(nullable(field, &self.parse)?);
+        Ok(())
+    }
+
+    fn finish(&mut self) -> ArrayRef {
+        Arc::new(self.values.finish())
+    }
+}
+
+impl ColumnBuilder for BooleanBuilder {
+    fn push(&mut self, field: Field<'_>) -> Parsed<()> {
+        self.append_option(nullable(field, boolean)?);
+        Ok(())
+    }
+
+    fn finish(&mut self) -> ArrayRef {
+        Arc::new(Self::finish(self))
+    }
+}
+
+fn boolean(text: &str) -> Parsed<bool> {
+    let is_one_of = |words: [&str; 5]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
+    if is_one_of(["true", "t", "yes", "y", "1"]) {
+        Ok(true)
+    } else if is_one_of(["false", "f", "no", "n", "0"]) {
+        Ok(false)
+    } else {
+        Err(&NOT_A_BOOLEAN)
+    }
+}
+
+impl ColumnBuilder for StringBuilder {
+    fn push(&mut self, field: Field<'_>) -> Parsed<()> {
+        self.append_option((field.is_quoted || !field.text.is_empty()).then_some(field.text));
+        Ok(())
+    }
+
+    fn finish(&mut self) -> ArrayRef {
+        Arc::new(Self::finish(self))
+    }
+}
+
+struct Binaries {
+    values: BinaryBuilder,
+    bytes: Vec<u8>,
+}
+
+impl ColumnBuilder for Binaries {
+    fn push(&mut self, field: Field<'_>) -> Parsed<()> {
+        let text = field.text.trim();
+        if (text.is_empty() && !field.is_quoted) || is_null_word(text) {
+            self.values.append_null();
+            return Ok(());
+        }
+        let digits = text.strip_prefix("\\x").or_else(|| text.strip_prefix("0x")).unwrap_or(text);
+        self.bytes.clear();
+        for pair in digits.as_bytes().chunks(2) {
+            let digit = |at: usize| pair.get(at).and_then(|&byte| char::from(byte).to_digit(16));
+            let (high, low) = digit(0).zip(digit(1)).ok_or(&NOT_HEXADECIMAL)?;
+            self.bytes.push((high * 16 + low) as u8);
+        }
+        self.values.append_value(&self.bytes);
+        Ok(())
+    }
+
+    fn finish(&mut self) -> ArrayRef {
+        Arc::new(self.values.finish())
+    }
+}

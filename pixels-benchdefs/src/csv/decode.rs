@@ -1,0 +1,102 @@
+//! A chunk to a batch.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use arrow::{
+    array::{RecordBatch, new_null_array},
+    compute::{CastOptions, cast_with_options},
+    datatypes::{Field, SchemaRef},
+};
+
+use super::{
+    column::{self, ColumnBuilder},
+    layout::Layout,
+    records::Records,
+    refusal::Refusal,
+    source::Chunk,
+};
+use crate::{Error, Result};
+
+/// How many characters of a bad value an error shows.
+const SHOWN_LENGTH: usize = 60;
+
+pub(super) struct Decoder {
+    path: PathBuf,
+    layout: Layout,
+    schema: SchemaRef,
+}
+
+impl Decoder {
+    /// `schema` has a type for each of the layout's columns.
+    pub(super) fn new(path: &Path, layout: Layout, schema: SchemaRef) -> Self {
+        Self { path: path.to_owned(), layout, schema }
+    }
+
+    pub(super) fn decode(&self, chunk: &Chunk) -> Result<RecordBatch> {
+        let (layout, fields) = (&self.layout, self.schema.fields());
+        let text = chunk.text(&self.path)?;
+        // Empty lines must not reserve a value in every column.
+        let capacity = chunk.line_count.min(text.len() / layout.columns.required_count.max(1) + 1);
+        let mut builders = Vec::new();
+        for (field, column) in fields.iter().zip(&layout.columns.list) {
+            if let Some(position) = column.position {
+                builders.push((field, position, self.builder(field, capacity)?));
+            }
+        }
+
+        let mut records = Records::new(&self.path, text, chunk.first_line, layout.dialect);
+        let mut row_count = 0;
+        while records.advance()? {
+            layout.check(&records)?;
+            for (field, position, builder) in &mut builders {
+                let value = records.field(*position);
+                if let Err(refusal) = builder.push(value) {
+                    return Err(self.bad_value(records.line(), field, value.text, refusal));
+                }
+            }
+            row_count += 1;
+        }
+
+        let strict = CastOptions { safe: false, ..CastOptions::default() };
+        let mut built = builders.into_iter().map(|(.., mut builder)| builder.finish());
+        let mut arrays = Vec::new();
+        for (field, column) in fields.iter().zip(&layout.columns.list) {
+            arrays.push(match column.position.and_then(|_| built.next()) {
+                Some(array) => cast_with_options(&array, field.data_type(), &strict)?,
+                None => new_null_array(field.data_type(), row_count),
+            });
+        }
+        Ok(RecordBatch::try_new(Arc::clone(&self.schema), arrays)?)
+    }
+
+    fn builder(&self, field: &Field, capacity: usize) -> Result<Box<dyn ColumnBuilder + '_>> {
+        column::builder(field.data_type(), &self.layout.spelling, capacity)
+            .ok_or_else(|| Error::unsupported(field))
+    }
+
+    #[cold]
+    fn bad_value(&self, line: u64, field: &Field, text: &str, refusal: &Refusal) -> Error {
+        let mut value = String::new();
+        for (count, character) in text.chars().enumerate() {
+            if count == SHOWN_LENGTH {
+                value.push('…');
+                break;
+            } else if character.is_control() {
+                value.extend(character.escape_default());
+            } else {
+                value.push(character);
+            }
+        }
+        Error::BadValue {
+            path: self.path.clone(),
+            line,
+            column: field.name().clone(),
+            value,
+            reason: refusal.reason.to_owned(),
+            hint: refusal.hint,
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! What the start of a file says about the rest.
+
+use std::{cmp::Reverse, path::Path};
+
+use super::{
+    CsvOption, CsvOptions,
+    column::Spelling,
+    header, headerless,
+    number::DecimalMark,
+    records::{Dialect, Records},
+    sample::{Row, Sample},
+    source::Source,
+    target::{Columns, Target},
+    temporal::Calendar,
+};
+use crate::{Error, Result};
+
+const USUAL_DELIMITERS: [u8; 4] = *b",;\t|";
+
+#[derive(Debug)]
+pub(super) struct Layout {
+    pub(super) dialect: Dialect,
+    pub(super) spelling: Spelling,
+    pub(super) columns: Columns,
+    /// Empty fields may trail as far as in the first row. More than that suggests a delimiter
+    /// inside a value, which has shifted the others.
+    max_field_count: usize,
+}
+
+impl Layout {
+    /// Reads the start of `source` and leaves it at the first row of data. A file that holds
+    /// nothing has no layout.
+    pub(super) fn detect(
+        source: &mut Source,
+        target: &Target,
+        options: &CsvOptions,
+    ) -> Result<Option<Self>> {
+        let (head, path) = (source.head()?, source.path().to_owned());
+        let whole = head.text(&path)?;
+        if whole.bytes().take(4).any(|byte| byte == 0) {
+            let reason = "the file is not UTF-8 text; give its encoding, such as `utf-16le`";
+            return Err(Error::layout(&path, 1, reason, Some(CsvOption::Encoding)));
+        }
+        let (declared, text) = split_declaration(whole);
+        let delimiters = match options.delimiter.or(declared) {
+            Some(delimiter) => vec![delimiter],
+            None => {
+                let others = USUAL_DELIMITERS.into_iter().filter(|&d| d != target.delimiter);
+                [target.delimiter].into_iter().chain(others).collect()
+            }
+        };
+
+        let spelling = Spelling { mark: DecimalMark::Either, calendar: Calendar::new(options) };
+        let mut readings = Vec::new();
+        for delimiter in delimiters {
+            let sample = Sample::read(&path, text, 1, delimiter);
+            if sample.rows.is_empty() && sample.error.is_none() {
+                return Ok(None);
+            }
+            // Any delimiter that does not occur would pass for that of a single column.
+            if readings.is_empty() || sample.rows.iter().any(|row| row.fields.len() > 1) {
+                readings.push(Reading::new(&path, sample, target, &spelling));
+            }
+        }
+        let best = readings.into_iter().min_by_key(|r| (Reverse(r.score), r.columns.is_err()));
+        let Some(Reading { sample, first_row, start, columns, .. }) = best else {
+            return Ok(None);
+        };
+
+        let (columns, rows) = (columns?, &sample.rows[first_row..]);
+        let mark = match options.decimal_mark {
+            Some(b',') => DecimalMark::Comma,
+            Some(_) => DecimalMark::Point,
+            None => DecimalMark::detect(numbers(rows, &columns), sample.dialect.delimiter),
+        };
+        let first_counts = sample.rows[first_row.saturating_sub(1)..].iter().take(2);
+        source.skip(whole.len() - text.len() + start);
+        Ok(Some(Self {
+            dialect: sample.dialect,
+            spelling: Spelling { mark, ..spelling },
+            max_field_count: first_counts
+                .map(|row| row.fields.len())
+                .fold(columns.named_count, usize::max),
+            columns,
+        }))
+    }
+
+    /// Refuses a record that has too few fields, or a value that belongs to no column.
+    #[inline]
+    pub(super) fn check(&self, record: &Records<'_>) -> Result<()> {
+        let (columns, count) = (&self.columns, record.field_count());
+        if !(columns.required_count..=self.max_field_count).contains(&count)
+            || (columns.named_count..count).any(|position| !record.field(position).is_blank())
+        {
+            return Err(record.error(wrong_count(count, columns, self.dialect), None));
+        }
+        match columns.unnamed.iter().find(|&&position| !record.field(position).is_blank()) {
+            Some(position) => {
+                let number = position + 1;
+                let reason =
+                    format!("field {number} has a value but no name; add one to the header");
+                Err(record.error(reason, None))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// Splits off the `sep=;` by which Excel learns the delimiter, but not its line end.
+fn split_declaration(text: &str) -> (Option<u8>, &str) {
+    match *text.as_bytes() {
+        [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, b'\r' | b'\n', ..]
+            if delimiter.is_ascii_punctuation() && delimiter != b'"' || delimiter == b'\t' =>
+        {
+            (Some(delimiter), &text["sep=;".len()..])
+        }
+        _ => (None, text),
+    }
+}
+
+/// The values in the columns that hold numbers or might.
+fn numbers<'a>(rows: &'a [Row], columns: &'a Columns) -> impl Iterator<Item = &'a str> {
+    let numeric = columns
+        .list
+        .iter()
+        .filter(|column| column.known.as_ref().is_none_or(|field| field.data_type().is_numeric()));
+    numeric.filter_map(|column| column.position).flat_map(move |position| {
+        rows.iter().filter_map(move |row| row.fields.get(position).map(String::as_str))
+    })
+}
+
+fn wrong_count(count: usize, columns: &Columns, dialect: Dialect) -> String {
+    let (least, most) = (columns.required_count, columns.named_count);
+    let expected = if least == most { least.to_string() } else { format!("{least} or {most}") };
+    let delimiter = char::from(dialect.delimiter).escape_default();
+    let advice = if count < least {
+        "complete or remove the row"
+    } else {
+        "put quotes around any value that holds the delimiter"
+    };
+    format!("expected {expected} fields separated by `{delimiter}`, found {count}; {advice}")
+}
+
+/// The file as one delimiter would have it.
+struct Reading {
+    sample: Sample,
+    /// How many fields speak for the delimiter.
+    score: usize,
+    /// Where the data starts, in the sample's rows and in the text.
+    first_row: usize,
+    start: usize,
+    columns: Result<Columns>,
+}
+
+impl Reading {
+    fn new(path: &Path, sample: Sample, target: &Target, spelling: &Spelling) -> Self {
+        let rows = &sample.rows;
+        if let Some((index, count)) = header::find_by_names(rows, target, spelling) {
+            // Names are better evidence than any number of fields.
+            return Self::with_header(path, sample, index, usize::MAX / 2 + count, target);
+        }
+        if target.table_width > 0 {
+            return Self::without_header(path, sample, target, spelling);
+        }
+
+        let Some(index) = header::find_by_shape(rows) else {
+            let reason = "no header was found; add a first row with the column names";
+            return Self::unreadable(sample, Error::layout(path, 1, reason, None));
+        };
+        let (line, score) = (rows[index].line, rows[index].filled().count());
+        let is_value = |text: &&str| {
+            spelling.mark.float::<f64>(text).is_ok() && text.contains(char::is_numeric)
+                || spelling.calendar.moment(text).is_ok()
+        };
+        let no_header = rows[index].filled().find(is_value).map(|value| {
+            let reason = format!(
+                "`{value}` is a value where a column name should be; add a header, which a new \
+                 table needs"
+            );
+            Error::layout(path, line, reason, None)
+        });
+        let reading = Self::with_header(path, sample, index, score, target);
+        Self { columns: no_header.map_or(reading.columns, Err), ..reading }
+    }
+
+    fn with_header(path: &Path, sample: Sample, index: usize, score: usize, to: &Target) -> Self {
+        let row = &sample.rows[index];
+        let columns =
+            header::columns(row, to).map_err(|reason| Error::layout(path, row.line, reason, None));
+        Self { score, first_row: index + 1, start: row.span.end, columns, sample }
+    }
+
+    fn without_header(path: &Path, sample: Sample, target: &Target, spelling: &Spelling) -> Self {
+        let columns = headerless::columns(&sample.rows, target);
+        let first_row = headerless::count_titles(&sample.rows, &columns, spelling);
+        let misfit = |line: u64, count: usize| {
+            let (width, names) = (target.fields.len(), target.names());
+            let delimiter = char::from(sample.dialect.delimiter).escape_default();
+            let reason = format!(
+                "expected a header or {width} fields ({names}), found {count} when split at \
+                 `{delimiter}`; give the delimiter, or check that this is the table's file"
+            );
+            Error::layout(path, line, reason, Some(CsvOption::Delimiter))
+        };
+        let Some(row) = sample.rows.get(first_row) else {
+            let first = sample.rows.first();
+            let error = misfit(first.map_or(1, |r| r.line), first.map_or(0, |r| r.fields.len()));
+            return Self::unreadable(sample, error);
+        };
+
+        let (fitting, typed) = headerless::count_fitting(row, &columns, spelling);
+        let count = row.fields.len();
+        let (score, columns) =
+            if count < columns.required_count || row.extent() > columns.named_count {
+                (count.min(columns.named_count) - 1, Err(misfit(row.line, count)))
+            } else if fitting == 0 && typed > 1 {
+                let reason = format!(
+                    "the row is neither data nor a header of this table; name the columns {}",
+                    target.names()
+                );
+                (columns.named_count, Err(Error::layout(path, row.line, reason, None)))
+            } else {
+                (columns.named_count + fitting, Ok(columns))
+            };
+        Self { score, first_row, start: row.span.start, columns, sample }
+    }
+
+    fn unreadable(mut sample: Sample, otherwise: Error) -> Self {
+        let columns = Err(sample.error.take().unwrap_or(otherwise));
+        Self { sample, score: 0, first_row: 0, start: 0, columns }
+    }
+}
