@@ -24,6 +24,10 @@ impl Clock {
     }
 }
 
+pub(crate) fn time_at_millis(millis: i64) -> Option<SystemTime> {
+    DateTime::from_timestamp_millis(millis).map(SystemTime::from)
+}
+
 impl Default for Clock {
     fn default() -> Self {
         Self::new(SystemTime::now)

@@ -1,1 +1,115 @@
-//! Keyed merge of any Arrow change stream into Delta Lake
+//! Merges any stream of Arrow changes into a Delta table by key, at a cost that follows the batch
+//! rather than the table.
+//!
+//! ```
+//! use delta_merge::arrow::array::record_batch;
+//! use delta_merge::{MergeSink, TableLocation, TableReader};
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! let changes = record_batch!(
+//!     ("id", Int64, [1, 2, 1, 2]),
+//!     ("name", Utf8, [Some("Ada"), Some("Bo"), Some("Ada L."), None]),
+//!     ("op", Utf8, ["INSERT", "INSERT", "UPDATE", "DELETE"])
+//! )?;
+//! let location = TableLocation::local(folder.path())?;
+//! let mut sink = MergeSink::builder(location.clone())
+//!     .schema(changes.schema())
+//!     .primary_key(["id"])
+//!     .op_column("op")
+//!     .open()
+//!     .await?;
+//!
+//! // Resume the source after `sink.committed_offset("users-0")`.
+//! let report = sink.merge(&changes, [("users-0", 4)]).await?;
+//! assert_eq!(report.inserted_rows, 1);
+//! assert!(sink.merge(&changes, [("users-0", 4)]).await?.is_replay);
+//! sink.close().await?;
+//!
+//! assert_eq!(TableReader::open(location).await?.row_count().await?, 1);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! [`MergeSink`] writes, [`TableReader`] and [`ChangeFeed`] read, and [`TableUpkeep`] compacts and
+//! vacuums on request. All need a Tokio runtime.
+//!
+//! # The form of a change
+//!
+//! A change is a row with the table's columns, by name in any order and letter case, and up to
+//! three columns that describe it:
+//!
+//! | Column | Type | Meaning |
+//! |---|---|---|
+//! | [operation](MergeSinkBuilder::op_column) | text | `INSERT`, `UPDATE`, `SNAPSHOT`, `DELETE`, `TRUNCATE`, Debezium's `c`, `u`, `r`, `d`, `t`, or a change type of the feed, in any letter case |
+//! | [previous key](MergeSinkBuilder::previous_key_column) | struct of the key columns | Where not NULL, the row moves from that key to its own |
+//! | [unchanged](MergeSinkBuilder::unchanged_column) | list of text | The columns that keep their old value, whatever the change holds there |
+//!
+//! - An insert, an update and a snapshot are all upserts.
+//! - A delete needs only its key. Its other columns may be NULL, even those that are NOT NULL in
+//!   the table. A delete of a key that is not there does nothing.
+//! - A truncate deletes every row before it, and needs no values.
+//! - A column that a batch lacks keeps its old value, and is NULL in a new row.
+//! - A NULL in a key is [rejected](Error::RejectedRows), and nothing is committed.
+//!
+//! # Types
+//!
+//! | Arrow | Delta |
+//! |---|---|
+//! | `Boolean` | `boolean` |
+//! | `Int8`, `Int16`, `Int32`, `Int64` | `byte`, `short`, `integer`, `long` |
+//! | `UInt8`, `UInt16`, `UInt32`, `UInt64` | `short`, `integer`, `long`, `decimal(20,0)` |
+//! | `Float16` and `Float32`, `Float64` | `float`, `double` |
+//! | decimals of up to 38 digits | `decimal` |
+//! | `Utf8`, `LargeUtf8`, `Utf8View` | `string` |
+//! | `Binary`, `LargeBinary`, `BinaryView`, `FixedSizeBinary` | `binary` |
+//! | `Date32`, `Date64` | `date` |
+//! | `Time32`, `Time64` | `integer`, `long`, in the same unit |
+//! | `Timestamp` in seconds to microseconds, with a zone and without | `timestamp`, `timestamp_ntz` |
+//! | `Dictionary` | the type of its values |
+//! | `List`, `LargeList`, `FixedSizeList`; `Struct`; `Map` | `array`; `struct`; `map` |
+//!
+//! Any other type, nanosecond timestamps among them, would lose values and is refused at
+//! [`open`](MergeSinkBuilder::open). A source may be narrower than its table, such as `Int32` into
+//! `long`. A key is made of any types but the nested ones.
+//!
+//! # Ordering, durability and cancellation
+//!
+//! Changes apply in arrival order, unless [sequence columns](MergeSinkBuilder::sequence_columns)
+//! say that one is late, and the result does not depend on where batches are cut. A commit is
+//! atomic, holds its offsets, and is synced to storage when its call returns. Any future may be
+//! dropped: the commit then has landed whole or not at all, and the sink finds out which at its
+//! next call. Other writers are safe wherever they all use conditional puts.
+
+mod clock;
+mod error;
+mod feed;
+mod files;
+mod index;
+mod log;
+mod memory;
+mod merge;
+mod reader;
+mod schema;
+mod storage;
+mod task;
+mod upkeep;
+
+pub use arrow;
+pub use object_store;
+
+pub use error::{BoxError, Error, Rejection, Result};
+pub use feed::{
+    CHANGE_TYPE_COLUMN, COMMIT_TIMESTAMP_COLUMN, COMMIT_VERSION_COLUMN, ChangeFeed,
+    ChangeFeedBuilder, FeedBatch, FeedPosition,
+};
+pub use log::CatalogCommits;
+pub use memory::MemoryBudget;
+pub use merge::{
+    Commit, DeleteMode, IndexSize, MergeReport, MergeSink, MergeSinkBuilder, NewColumns,
+    ReplaceReport,
+};
+pub use reader::{KeyCheck, TableReader};
+pub use storage::TableLocation;
+pub use upkeep::{OptimizeReport, TableUpkeep, VacuumOptions, VacuumReport};

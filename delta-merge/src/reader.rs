@@ -51,7 +51,9 @@ impl TableReader {
         let retained = log.retained_versions(&log.list().await?)?;
         if !retained.contains(&version) {
             let (first, last) = retained.into_inner();
-            return Err(Error::InvalidOption(format!("the table has versions {first} to {last}, not {version}")));
+            return Err(Error::InvalidOption(format!(
+                "the table has versions {first} to {last}, not {version}"
+            )));
         }
         let snapshot = Snapshot::load(&log, Some(version)).await?.ok_or_else(|| log.not_found())?;
         Ok(Self { location, snapshot: Arc::new(snapshot) })
@@ -123,25 +125,37 @@ impl TableReader {
     }
 
     /// Reads the `key` columns of every row into memory and looks for repeats.
-    pub fn check_key<S: AsRef<str>>(&self, key: &[S]) -> impl Future<Output = Result<KeyCheck>> + Send + use<'_, S> {
+    pub fn check_key<S: AsRef<str>>(
+        &self,
+        key: &[S],
+    ) -> impl Future<Output = Result<KeyCheck>> + Send + use<'_, S> {
         let columns = self.snapshot.layout().positions(key, "a key column");
         async move { check_key(&self.location, &self.snapshot, &columns?).await }
     }
 }
 
-pub(crate) fn live_rows(location: &TableLocation, snapshot: &Snapshot, columns: &[usize]) -> BoxStream<'static, Result<RecordBatch>> {
+pub(crate) fn live_rows(
+    location: &TableLocation,
+    snapshot: &Snapshot,
+    columns: &[usize],
+) -> BoxStream<'static, Result<RecordBatch>> {
     let reader = FileReader::new(location, snapshot.layout(), columns);
     let (location, files) = (location.clone(), snapshot.live_files());
     let read_files = async move {
         let vectors = load_vectors(&location, &files).await?;
         let files = stream::iter(files.into_iter().zip(vectors));
-        Ok::<_, Error>(files.flat_map(move |(file, deleted)| reader.read(file, Rows::Except(deleted))).boxed())
+        Ok::<_, Error>(
+            files.flat_map(move |(file, deleted)| reader.read(file, Rows::Except(deleted))).boxed(),
+        )
     };
     stream::once(read_files).try_flatten().boxed()
 }
 
 pub(crate) async fn count_rows(location: &TableLocation, snapshot: &Snapshot) -> Result<u64> {
-    let counted = snapshot.files.values().map(|file| Some(file.row_count()?.saturating_sub(file.deleted_count())));
+    let counted = snapshot
+        .files
+        .values()
+        .map(|file| Some(file.row_count()?.saturating_sub(file.deleted_count())));
     if let Some(count) = counted.sum() {
         return Ok(count);
     }
@@ -152,7 +166,11 @@ pub(crate) async fn count_rows(location: &TableLocation, snapshot: &Snapshot) ->
     Ok(count)
 }
 
-pub(crate) async fn check_key(location: &TableLocation, snapshot: &Snapshot, key: &[usize]) -> Result<KeyCheck> {
+pub(crate) async fn check_key(
+    location: &TableLocation,
+    snapshot: &Snapshot,
+    key: &[usize],
+) -> Result<KeyCheck> {
     if key.is_empty() {
         return Err(Error::InvalidOption("a key needs at least one column".into()));
     }
@@ -166,8 +184,12 @@ pub(crate) async fn check_key(location: &TableLocation, snapshot: &Snapshot, key
         }
         let row_count = keys.len() as u64;
         let keys = DistinctKeys::new(keys);
-        let rows = batches.iter().enumerate().flat_map(|(at, batch)| (0..batch.num_rows()).map(move |row| (at, row)));
-        let (mut times_seen, mut duplicated, mut null_key_count) = (vec![0_u8; keys.len()], Vec::new(), 0);
+        let rows = batches
+            .iter()
+            .enumerate()
+            .flat_map(|(at, batch)| (0..batch.num_rows()).map(move |row| (at, row)));
+        let (mut times_seen, mut duplicated, mut null_key_count) =
+            (vec![0_u8; keys.len()], Vec::new(), 0);
         for (position, row) in rows.enumerate() {
             match keys.number_at(position).map(|number| &mut times_seen[number as usize]) {
                 Some(seen) => {
@@ -177,8 +199,14 @@ pub(crate) async fn check_key(location: &TableLocation, snapshot: &Snapshot, key
                 None => null_key_count += 1,
             }
         }
-        let duplicated_keys = interleave_record_batch(&batches.iter().collect::<Vec<_>>(), &duplicated)?;
-        Ok(KeyCheck { row_count, distinct_key_count: keys.len() as u64, null_key_count, duplicated_keys })
+        let duplicated_keys =
+            interleave_record_batch(&batches.iter().collect::<Vec<_>>(), &duplicated)?;
+        Ok(KeyCheck {
+            row_count,
+            distinct_key_count: keys.len() as u64,
+            null_key_count,
+            duplicated_keys,
+        })
     })
     .await
 }

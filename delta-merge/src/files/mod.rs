@@ -12,5 +12,5 @@ pub(crate) use data_file::DataFile;
 pub(crate) use partition::unstorable_partition_value;
 pub(crate) use read::{FileReader, Rows};
 pub(crate) use rewrite::{Rewrite, Source, rewrite, rewrite_with};
-pub(crate) use vectors::{load_vectors, vector_path, write_vectors};
+pub(crate) use vectors::{WrittenVectors, load_vectors, vector_path, write_vectors};
 pub(crate) use write::{CHANGE_FOLDER, FileWriter, batch_bytes};

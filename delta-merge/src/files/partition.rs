@@ -2,16 +2,18 @@
 
 use std::collections::HashMap;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, UInt32Array, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, RecordBatch, StringArray, UInt32Array, new_null_array,
+};
 use arrow::compute::{take, take_record_batch};
 use arrow::datatypes::{DataType, Field};
 use arrow::row::{RowConverter, SortField};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use crate::Result;
 use crate::log::PartitionValues;
 use crate::schema::{Layout, conform, same_name, stored_name};
-use crate::Result;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -19,12 +21,17 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 const LONGEST_FOLDER_NAME: usize = 200;
 
 /// Splits `rows`, which start with the table's columns, by partition. Their order is kept.
-pub(super) fn split(layout: &Layout, rows: RecordBatch) -> Result<Vec<(PartitionValues, RecordBatch)>> {
+pub(super) fn split(
+    layout: &Layout,
+    rows: RecordBatch,
+) -> Result<Vec<(PartitionValues, RecordBatch)>> {
     if layout.partition_columns.is_empty() {
         return Ok(vec![(PartitionValues::new(), rows)]);
     }
-    let columns: Vec<_> = layout.partition_columns.iter().map(|&at| rows.column(at).clone()).collect();
-    let converter = RowConverter::new(columns.iter().map(|c| SortField::new(c.data_type().clone())).collect())?;
+    let columns: Vec<_> =
+        layout.partition_columns.iter().map(|&at| rows.column(at).clone()).collect();
+    let converter =
+        RowConverter::new(columns.iter().map(|c| SortField::new(c.data_type().clone())).collect())?;
     let encoded = converter.convert_columns(&columns)?;
     let mut members = HashMap::<_, Vec<u32>, foldhash::fast::FixedState>::default();
     for (row, partition) in (0..).zip(&encoded) {
@@ -41,10 +48,18 @@ pub(super) fn split(layout: &Layout, rows: RecordBatch) -> Result<Vec<(Partition
         for (&at, column) in layout.partition_columns.iter().zip(&columns) {
             let text = ArrayFormatter::try_new(column, &format)?.value(first).try_to_string()?;
             // Java, whose spelling readers expect, writes infinity in full.
-            let text = if column.data_type().is_floating() { text.replace("inf", "Infinity") } else { text };
+            let text = if column.data_type().is_floating() {
+                text.replace("inf", "Infinity")
+            } else {
+                text
+            };
             values.insert(layout.field(at).name().clone(), column.is_valid(first).then_some(text));
         }
-        let rows = if members.len() == rows.num_rows() { rows.clone() } else { take_record_batch(&rows, &UInt32Array::from(members))? };
+        let rows = if members.len() == rows.num_rows() {
+            rows.clone()
+        } else {
+            take_record_batch(&rows, &UInt32Array::from(members))?
+        };
         partitions.push((values, rows));
     }
     Ok(partitions)
@@ -65,7 +80,11 @@ pub(super) fn folder(layout: &Layout, values: &PartitionValues) -> String {
     for &column in &layout.partition_columns {
         let name = layout.field(column).name();
         let value = value_of(values, name).unwrap_or("__HIVE_DEFAULT_PARTITION__");
-        let mut part = format!("{}={}", utf8_percent_encode(name, ESCAPED), utf8_percent_encode(value, ESCAPED));
+        let mut part = format!(
+            "{}={}",
+            utf8_percent_encode(name, ESCAPED),
+            utf8_percent_encode(value, ESCAPED)
+        );
         if part.len() > LONGEST_FOLDER_NAME {
             part.truncate(LONGEST_FOLDER_NAME);
             // Not in the middle of an escape.
@@ -75,6 +94,11 @@ pub(super) fn folder(layout: &Layout, values: &PartitionValues) -> String {
         folder.push('/');
     }
     folder
+}
+
+/// Whether a file with these partition `values` was written with `field` as a partition column.
+pub(super) fn is_partition(field: &Field, values: &PartitionValues) -> bool {
+    values.keys().any(|name| same_name(name, stored_name(field)))
 }
 
 /// A file's value for the partition column `field`, `len` times.

@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::array::{
+    ArrayRef, AsArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions, new_null_array,
+};
 use arrow::compute::{concat_batches, filter_record_batch};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use bytes::Bytes;
@@ -42,24 +44,20 @@ pub(crate) enum Rows {
 pub(crate) struct FileReader {
     location: TableLocation,
     schema: SchemaRef,
-    is_partition: Arc<[bool]>,
 }
 
 impl FileReader {
     pub(crate) fn new(location: &TableLocation, layout: &Layout, columns: &[usize]) -> Self {
-        let fields: Vec<_> = columns.iter().map(|&at| layout.rows_schema.fields()[at].clone()).collect();
-        Self {
-            location: location.clone(),
-            schema: Arc::new(Schema::new(fields)),
-            is_partition: columns.iter().map(|at| layout.partition_columns.contains(at)).collect(),
-        }
+        let fields: Vec<_> =
+            columns.iter().map(|&at| layout.rows_schema.fields()[at].clone()).collect();
+        Self { location: location.clone(), schema: Arc::new(Schema::new(fields)) }
     }
 
     /// Also reads `field`, which is in the files but not in the table.
     pub(crate) fn with_extra_column(mut self, field: Field) -> Self {
-        let fields: Vec<FieldRef> = self.schema.fields().iter().cloned().chain([field.into()]).collect();
+        let fields: Vec<FieldRef> =
+            self.schema.fields().iter().cloned().chain([field.into()]).collect();
         self.schema = Arc::new(Schema::new(fields));
-        self.is_partition = self.is_partition.iter().copied().chain([false]).collect();
         self
     }
 
@@ -68,18 +66,31 @@ impl FileReader {
     }
 
     /// The chosen rows of `file`, in order.
-    pub(crate) fn read(&self, file: Arc<DataFile>, rows: Rows) -> BoxStream<'static, Result<RecordBatch>> {
+    pub(crate) fn read(
+        &self,
+        file: Arc<DataFile>,
+        rows: Rows,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
         stream::once(self.clone().open(file, rows)).try_flatten().boxed()
     }
 
     /// The given rows of each file, as one batch in that order.
-    pub(crate) async fn fetch(&self, positions: Vec<(Arc<DataFile>, RoaringBitmap)>) -> Result<RecordBatch> {
-        let reads = positions.into_iter().map(|(file, rows)| self.read(file, Rows::Only(rows.into())).try_collect::<Vec<_>>());
+    pub(crate) async fn fetch(
+        &self,
+        positions: Vec<(Arc<DataFile>, RoaringBitmap)>,
+    ) -> Result<RecordBatch> {
+        let reads = positions
+            .into_iter()
+            .map(|(file, rows)| self.read(file, Rows::Only(rows.into())).try_collect::<Vec<_>>());
         let batches = in_order(*CORES * 2, reads).await?;
         Ok(concat_batches(&self.schema, batches.iter().flatten())?)
     }
 
-    async fn open(self, file: Arc<DataFile>, rows: Rows) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+    async fn open(
+        self,
+        file: Arc<DataFile>,
+        rows: Rows,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let mut input = StoredFile {
             store: self.location.store().clone(),
             path: self.location.resolve(&file.add.path)?,
@@ -88,17 +99,21 @@ impl FileReader {
         let footer = match file.content.footer.get() {
             Some(footer) => footer.clone(),
             None => {
-                let footer = load_footer(&mut input).await.map_err(|error| name_file(error, &file))?;
+                let footer =
+                    load_footer(&mut input).await.map_err(|error| name_file(error, &file))?;
                 file.content.footer.get_or_init(|| footer).clone()
             }
         };
         let row_count = u32::try_from(footer.metadata().file_metadata().num_rows())
             .map_err(|_| Error::damaged(&file.add.path, "it has more than 2^32 rows"))?;
 
-        let stored = |(field, is_partition): (&FieldRef, &bool)| {
-            position_of(footer.schema().fields(), stored_name(field)).filter(|_| !is_partition)
-        };
-        let roots = self.schema.fields().iter().zip(self.is_partition.iter()).filter_map(stored);
+        let stored = self
+            .schema
+            .fields()
+            .iter()
+            .filter(|field| !partition::is_partition(field, &file.add.partition_values));
+        let roots =
+            stored.filter_map(|field| position_of(footer.schema().fields(), stored_name(field)));
         let projection = ProjectionMask::roots(footer.parquet_schema(), roots);
         let batch_rows = batch_rows(footer.metadata(), &projection);
         let mut builder = ParquetRecordBatchStreamBuilder::new_with_metadata(input, footer)
@@ -106,39 +121,55 @@ impl FileReader {
             .with_batch_size(batch_rows);
         if let Rows::Only(wanted) = &rows {
             let ranges = wanted.range(..row_count).map(|row| row as usize..row as usize + 1);
-            builder = builder.with_row_selection(RowSelection::from_consecutive_ranges(ranges, row_count as usize));
+            builder = builder.with_row_selection(RowSelection::from_consecutive_ranges(
+                ranges,
+                row_count as usize,
+            ));
         }
 
         // Row groups are fetched on the runtime and decoded off it, a batch at a time.
         let named = file.clone();
-        let batches = stream::try_unfold((builder.build()?, None, 0), move |(mut groups, mut group, first_row)| {
-            let (reader, file, rows) = (self.clone(), file.clone(), rows.clone());
-            async move {
-                loop {
-                    let mut decoder = match group.take() {
-                        Some(decoder) => decoder,
-                        None => match groups.next_row_group().await? {
+        let batches = stream::try_unfold(
+            (builder.build()?, None, 0),
+            move |(mut groups, mut group, first_row)| {
+                let (reader, file, rows) = (self.clone(), file.clone(), rows.clone());
+                async move {
+                    loop {
+                        let mut decoder = match group.take() {
                             Some(decoder) => decoder,
-                            None => return Ok(None),
-                        },
-                    };
-                    let (reader, file, rows) = (reader.clone(), file.clone(), rows.clone());
-                    let decoded = blocking(move || {
-                        let Some(stored) = decoder.next().transpose()? else { return Ok(None) };
-                        let next_row = first_row + stored.num_rows() as u32;
-                        Ok(Some((reader.present(&file, stored, &rows, first_row)?, decoder, next_row)))
-                    });
-                    if let Some((batch, decoder, next_row)) = decoded.await? {
-                        return Ok(Some((batch, (groups, Some(decoder), next_row))));
+                            None => match groups.next_row_group().await? {
+                                Some(decoder) => decoder,
+                                None => return Ok(None),
+                            },
+                        };
+                        let (reader, file, rows) = (reader.clone(), file.clone(), rows.clone());
+                        let decoded = blocking(move || {
+                            let Some(stored) = decoder.next().transpose()? else { return Ok(None) };
+                            let next_row = first_row + stored.num_rows() as u32;
+                            Ok(Some((
+                                reader.present(&file, stored, &rows, first_row)?,
+                                decoder,
+                                next_row,
+                            )))
+                        });
+                        if let Some((batch, decoder, next_row)) = decoded.await? {
+                            return Ok(Some((batch, (groups, Some(decoder), next_row))));
+                        }
                     }
                 }
-            }
-        });
+            },
+        );
         Ok(batches.map_err(move |error| name_file(error, &named)).boxed())
     }
 
     /// Turns a batch as the file has it into a batch as the table has it.
-    fn present(&self, file: &DataFile, mut stored: RecordBatch, rows: &Rows, first_row: u32) -> Result<RecordBatch> {
+    fn present(
+        &self,
+        file: &DataFile,
+        mut stored: RecordBatch,
+        rows: &Rows,
+        first_row: u32,
+    ) -> Result<RecordBatch> {
         if let Rows::Except(deleted) = rows
             && !deleted.is_empty()
         {
@@ -150,8 +181,8 @@ impl FileReader {
             stored = filter_record_batch(&stored, &keep.finish().into())?;
         }
         let len = stored.num_rows();
-        let column = |(field, &is_partition): (&FieldRef, &bool)| {
-            if is_partition {
+        let column = |field: &FieldRef| {
+            if partition::is_partition(field, &file.add.partition_values) {
                 return partition::column(field, &file.add.partition_values, len);
             }
             let Some(at) = position_of(stored.schema_ref().fields(), stored_name(field)) else {
@@ -160,7 +191,7 @@ impl FileReader {
             let column = conform_stored(stored.column(at), field)?;
             Ok(if matches!(rows, Rows::Only(_)) { release_pages(column) } else { column })
         };
-        let columns = self.schema.fields().iter().zip(self.is_partition.iter()).map(column).collect::<Result<_>>()?;
+        let columns = self.schema.fields().iter().map(column).collect::<Result<_>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(len));
         Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
     }
@@ -184,7 +215,10 @@ fn name_file(error: Error, file: &DataFile) -> Error {
 
 fn batch_rows(footer: &ParquetMetaData, projection: &ProjectionMask) -> usize {
     let columns = footer.row_groups().iter().flat_map(|group| group.columns().iter().enumerate());
-    let bytes: i64 = columns.filter(|(at, _)| projection.leaf_included(*at)).map(|(_, c)| c.uncompressed_size()).sum();
+    let bytes: i64 = columns
+        .filter(|(at, _)| projection.leaf_included(*at))
+        .map(|(_, c)| c.uncompressed_size())
+        .sum();
     let row_bytes = usize::try_from(bytes / footer.file_metadata().num_rows().max(1)).unwrap_or(0);
     (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS)
 }
@@ -194,14 +228,21 @@ async fn load_footer(input: &mut StoredFile) -> Result<ArrowReaderMetadata> {
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let plain = ArrowReaderMetadata::try_new(footer.clone(), options.clone())?;
     // Spark's INT96 timestamps would overflow as nanoseconds outside the years 1677 to 2262.
-    let has_int96 = plain.parquet_schema().columns().iter().any(|leaf| leaf.physical_type() == PhysicalType::INT96);
+    let has_int96 = plain
+        .parquet_schema()
+        .columns()
+        .iter()
+        .any(|leaf| leaf.physical_type() == PhysicalType::INT96);
     let decoded_as = |leaf: &DataType| match leaf {
         DataType::Utf8 => DataType::Utf8View,
         DataType::Binary => DataType::BinaryView,
-        DataType::Timestamp(TimeUnit::Nanosecond, None) if has_int96 => DataType::Timestamp(TimeUnit::Microsecond, None),
+        DataType::Timestamp(TimeUnit::Nanosecond, None) if has_int96 => {
+            DataType::Timestamp(TimeUnit::Microsecond, None)
+        }
         other => other.clone(),
     };
-    let fields: Vec<_> = plain.schema().fields().iter().map(|field| map_leaves(field, &decoded_as)).collect();
+    let fields: Vec<_> =
+        plain.schema().fields().iter().map(|field| map_leaves(field, &decoded_as)).collect();
     Ok(ArrowReaderMetadata::try_new(footer, options.with_schema(Arc::new(Schema::new(fields))))?)
 }
 
@@ -213,14 +254,32 @@ struct StoredFile {
 
 impl AsyncFileReader for StoredFile {
     fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, ParquetResult<Bytes>> {
-        async move { self.store.get_range(&self.path, range).await.map_err(|e| ParquetError::External(e.into())) }.boxed()
+        async move {
+            self.store
+                .get_range(&self.path, range)
+                .await
+                .map_err(|e| ParquetError::External(e.into()))
+        }
+        .boxed()
     }
 
-    fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, ParquetResult<Vec<Bytes>>> {
-        async move { self.store.get_ranges(&self.path, &ranges).await.map_err(|e| ParquetError::External(e.into())) }.boxed()
+    fn get_byte_ranges(
+        &mut self,
+        ranges: Vec<Range<u64>>,
+    ) -> BoxFuture<'_, ParquetResult<Vec<Bytes>>> {
+        async move {
+            self.store
+                .get_ranges(&self.path, &ranges)
+                .await
+                .map_err(|e| ParquetError::External(e.into()))
+        }
+        .boxed()
     }
 
-    fn get_metadata<'a>(&'a mut self, _: Option<&'a ArrowReaderOptions>) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
+    fn get_metadata<'a>(
+        &'a mut self,
+        _: Option<&'a ArrowReaderOptions>,
+    ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
         // The offset index lets a read by position skip pages.
         let reader = ParquetMetaDataReader::new()
             .with_offset_index_policy(PageIndexPolicy::Optional)

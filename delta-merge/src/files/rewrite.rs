@@ -42,7 +42,11 @@ impl Rewrite {
     }
 
     /// The output and position of each of the ascending `rows` that were copied from `source`.
-    pub(crate) fn moved(&self, source: usize, rows: impl Iterator<Item = u32>) -> impl Iterator<Item = (usize, u32)> {
+    pub(crate) fn moved(
+        &self,
+        source: usize,
+        rows: impl Iterator<Item = u32>,
+    ) -> impl Iterator<Item = (usize, u32)> {
         let mut left_behind = self.sources[source].deleted.iter().peekable();
         let mut skipped = 0;
         rows.map(move |row| {
@@ -70,14 +74,17 @@ pub(crate) async fn rewrite_with(
 ) -> Result<Rewrite> {
     let _permit = writer.memory.piece_permit().await;
     let reader = FileReader::new(&writer.location, &writer.layout, &writer.layout.all_columns());
-    let mut rewrite = Rewrite { sources: sources.clone(), outputs: Vec::new(), copied_before: Vec::new() };
+    let mut rewrite =
+        Rewrite { sources: sources.clone(), outputs: Vec::new(), copied_before: Vec::new() };
     let (mut piece, mut piece_bytes, mut piece_start, mut copied) = (Vec::new(), 0, 0, 0);
     for source in sources {
         rewrite.copied_before.push(copied);
         let mut batches = reader.read(source.file, Rows::Except(source.deleted));
         while let Some(batch) = batches.try_next().await? {
             if piece_bytes >= writer.memory.piece_bytes() {
-                rewrite.outputs.extend(write_piece(writer, std::mem::take(&mut piece), piece_start, true).await?);
+                rewrite.outputs.extend(
+                    write_piece(writer, std::mem::take(&mut piece), piece_start, true).await?,
+                );
                 (piece_bytes, piece_start) = (0, copied);
             }
             copied += batch.num_rows() as u64;
@@ -89,7 +96,12 @@ pub(crate) async fn rewrite_with(
     Ok(rewrite)
 }
 
-async fn write_piece(writer: &FileWriter, piece: Vec<RecordBatch>, copied_before: u64, is_full: bool) -> Result<Option<Output>> {
+async fn write_piece(
+    writer: &FileWriter,
+    piece: Vec<RecordBatch>,
+    copied_before: u64,
+    is_full: bool,
+) -> Result<Option<Output>> {
     let (schema, key) = (writer.layout.rows_schema.clone(), writer.key.clone());
     let (rows, positions) = blocking(move || {
         let rows = concat_batches(&schema, &piece)?;

@@ -27,7 +27,12 @@ enum Bound {
 }
 
 /// The statistics of a file just written with `schema`, taken from its footer.
-pub(super) fn collect(layout: &Layout, key: &[usize], schema: &Schema, footer: &ParquetMetaData) -> Result<String> {
+pub(super) fn collect(
+    layout: &Layout,
+    key: &[usize],
+    schema: &Schema,
+    footer: &ParquetMetaData,
+) -> Result<String> {
     #[derive(Default, Serialize)]
     #[serde(rename_all = "camelCase")]
     struct Statistics<'a> {
@@ -39,23 +44,32 @@ pub(super) fn collect(layout: &Layout, key: &[usize], schema: &Schema, footer: &
 
     let column_limit = match layout.properties.data_skipping_num_indexed_cols {
         Some(DataSkippingNumIndexedCols::AllColumns) => usize::MAX,
-        Some(DataSkippingNumIndexedCols::NumColumns(count)) => usize::try_from(count).unwrap_or(usize::MAX),
+        Some(DataSkippingNumIndexedCols::NumColumns(count)) => {
+            usize::try_from(count).unwrap_or(usize::MAX)
+        }
         None => 32,
     };
     let groups = footer.row_groups();
-    let mut statistics = Statistics { num_records: footer.file_metadata().num_rows(), ..Statistics::default() };
+    let mut statistics =
+        Statistics { num_records: footer.file_metadata().num_rows(), ..Statistics::default() };
     for (at, field) in schema.fields().iter().enumerate() {
         let is_key = key.iter().any(|&column| layout.field(column).name() == field.name());
         if field.data_type().is_nested() || (at >= column_limit && !is_key) {
             continue;
         }
-        let converter = StatisticsConverter::try_new(field.name(), schema, footer.file_metadata().schema_descr())?
-            .with_missing_null_counts_as_zero(false);
+        let converter = StatisticsConverter::try_new(
+            field.name(),
+            schema,
+            footer.file_metadata().schema_descr(),
+        )?
+        .with_missing_null_counts_as_zero(false);
         let null_counts = converter.row_group_null_counts(groups)?;
         if null_counts.null_count() > 0 {
             continue;
         }
-        statistics.null_count.insert(field.name().clone(), null_counts.values().iter().sum::<u64>().into());
+        statistics
+            .null_count
+            .insert(field.name().clone(), null_counts.values().iter().sum::<u64>().into());
         let lower = bound(&converter.row_group_mins(groups)?, Bound::Lower)?;
         let upper = bound(&converter.row_group_maxes(groups)?, Bound::Upper)?;
         if let Some((lower, upper)) = lower.zip(upper) {
@@ -84,7 +98,8 @@ fn bound(bounds: &ArrayRef, side: Bound) -> Result<Option<Box<RawValue>>> {
         }
         DataType::Decimal128(..) => {
             let decimal = value.as_primitive::<Decimal128Type>();
-            (decimal.value(0).unsigned_abs() <= LARGEST_EXACT_DECIMAL).then(|| decimal.value_as_string(0))
+            (decimal.value(0).unsigned_abs() <= LARGEST_EXACT_DECIMAL)
+                .then(|| decimal.value_as_string(0))
         }
         // Parquet has cut long strings already, and rounded the upper bound up.
         DataType::Utf8View => {
@@ -122,7 +137,8 @@ pub(super) fn row_count(statistics: &str) -> Option<u64> {
 pub(super) fn loosened(statistics: Option<&str>, row_count: Option<u64>) -> String {
     let kept: std::collections::BTreeMap<String, &RawValue> =
         statistics.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-    let kept = kept.iter().filter(|(name, _)| !matches!(name.as_str(), "numRecords" | "tightBounds"));
+    let kept =
+        kept.iter().filter(|(name, _)| !matches!(name.as_str(), "numRecords" | "tightBounds"));
     let kept: String = kept.map(|(name, value)| format!("{}:{value},", json!(name))).collect();
     format!("{{\"numRecords\":{},{kept}\"tightBounds\":false}}", json!(row_count))
 }

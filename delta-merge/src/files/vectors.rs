@@ -18,30 +18,48 @@ const PORTABLE_MAGIC: u32 = 1_681_511_377;
 const ENCODED_UUID_LEN: usize = 20;
 
 /// The deleted rows of each of `files`. A vector file is fetched once however many it serves.
-pub(crate) async fn load_vectors(location: &TableLocation, files: &[Arc<DataFile>]) -> Result<Vec<Arc<RoaringBitmap>>> {
+pub(crate) async fn load_vectors(
+    location: &TableLocation,
+    files: &[Arc<DataFile>],
+) -> Result<Vec<Arc<RoaringBitmap>>> {
     let mut wanted = BTreeMap::<String, Vec<(Arc<DataFile>, Range<u64>)>>::new();
     for file in files.iter().filter(|file| file.deleted.get().is_none()) {
         let Some(vector) = &file.add.deletion_vector else { continue };
         if let Some(path) = vector_path(vector)? {
             // The size before the bitmap and the checksum after it take four bytes each.
             let start = u64::from(vector.offset.unwrap_or(1));
-            wanted.entry(path).or_default().push((file.clone(), start..start + u64::from(vector.size_in_bytes) + 8));
+            wanted
+                .entry(path)
+                .or_default()
+                .push((file.clone(), start..start + u64::from(vector.size_in_bytes) + 8));
         } else {
             let bitmap = z85::decode(&vector.path_or_inline_dv).map_err(|cause| cause.to_string());
-            let deleted = bitmap.and_then(|bitmap| decode(&bitmap)).map_err(|cause| Error::damaged(&file.add.path, cause))?;
+            let deleted = bitmap
+                .and_then(|bitmap| decode(&bitmap))
+                .map_err(|cause| Error::damaged(&file.add.path, cause))?;
             file.deleted.get_or_init(|| Arc::new(deleted));
         }
     }
-    in_order(STORAGE_CONCURRENCY, wanted.into_iter().map(|(path, users)| fetch(location, path, users))).await?;
+    in_order(
+        STORAGE_CONCURRENCY,
+        wanted.into_iter().map(|(path, users)| fetch(location, path, users)),
+    )
+    .await?;
     Ok(files.iter().map(|file| file.deleted.get_or_init(Arc::default).clone()).collect())
 }
 
-async fn fetch(location: &TableLocation, path: String, users: Vec<(Arc<DataFile>, Range<u64>)>) -> Result<()> {
+async fn fetch(
+    location: &TableLocation,
+    path: String,
+    users: Vec<(Arc<DataFile>, Range<u64>)>,
+) -> Result<()> {
     let ranges: Vec<_> = users.iter().map(|(_, range)| range.clone()).collect();
     let records = location.store().get_ranges(&location.resolve(&path)?, &ranges).await?;
     blocking(move || {
         for ((file, _), record) in users.iter().zip(records) {
-            let deleted = checked_bitmap(&record).and_then(decode).map_err(|cause| Error::damaged(&path, cause))?;
+            let deleted = checked_bitmap(&record)
+                .and_then(decode)
+                .map_err(|cause| Error::damaged(&path, cause))?;
             file.deleted.get_or_init(|| Arc::new(deleted));
         }
         Ok(())
@@ -52,13 +70,17 @@ async fn fetch(location: &TableLocation, path: String, users: Vec<(Arc<DataFile>
 fn checked_bitmap(record: &[u8]) -> Result<&[u8], String> {
     let parts = record.split_first_chunk::<4>().and_then(|(_, rest)| rest.split_last_chunk::<4>());
     match parts {
-        Some((bitmap, checksum)) if crc32fast::hash(bitmap) == u32::from_be_bytes(*checksum) => Ok(bitmap),
+        Some((bitmap, checksum)) if crc32fast::hash(bitmap) == u32::from_be_bytes(*checksum) => {
+            Ok(bitmap)
+        }
         _ => Err("a deletion vector does not match its checksum".into()),
     }
 }
 
 fn decode(bitmap: &[u8]) -> Result<RoaringBitmap, String> {
-    let portable = bitmap.strip_prefix(&PORTABLE_MAGIC.to_le_bytes()).ok_or("a deletion vector is in an unknown format")?;
+    let portable = bitmap
+        .strip_prefix(&PORTABLE_MAGIC.to_le_bytes())
+        .ok_or("a deletion vector is in an unknown format")?;
     let rows = RoaringTreemap::deserialize_from(portable).map_err(|cause| cause.to_string())?;
     if rows.max().is_some_and(|row| row > u32::MAX.into()) {
         return Err("a deletion vector names a row past 2^32".into());
@@ -74,9 +96,18 @@ pub(crate) fn vector_path(vector: &VectorDescriptor) -> Result<Option<String>> {
         "i" => Ok(None),
         "p" => Ok(Some(text.clone())),
         "u" => {
-            let (folder, id) = text.split_at_checked(text.len().saturating_sub(ENCODED_UUID_LEN)).ok_or_else(malformed)?;
-            let id = z85::decode(id).ok().and_then(|id| Uuid::from_slice(&id).ok()).ok_or_else(malformed)?;
-            Ok(Some(if folder.is_empty() { file_name(id) } else { format!("{folder}/{}", file_name(id)) }))
+            let (folder, id) = text
+                .split_at_checked(text.len().saturating_sub(ENCODED_UUID_LEN))
+                .ok_or_else(malformed)?;
+            let id = z85::decode(id)
+                .ok()
+                .and_then(|id| Uuid::from_slice(&id).ok())
+                .ok_or_else(malformed)?;
+            Ok(Some(if folder.is_empty() {
+                file_name(id)
+            } else {
+                format!("{folder}/{}", file_name(id))
+            }))
         }
         _ => Err(malformed()),
     }
@@ -95,7 +126,10 @@ pub(crate) struct WrittenVectors {
 
 /// Stores, all in one file, a vector for each data file that adds the given ascending rows to
 /// those it had. A file with no row left is left out of the result: it is only to be removed.
-pub(crate) async fn write_vectors(location: &TableLocation, deletions: Vec<(Arc<DataFile>, Vec<u32>)>) -> Result<WrittenVectors> {
+pub(crate) async fn write_vectors(
+    location: &TableLocation,
+    deletions: Vec<(Arc<DataFile>, Vec<u32>)>,
+) -> Result<WrittenVectors> {
     if deletions.is_empty() {
         return Ok(WrittenVectors::default());
     }
@@ -108,7 +142,8 @@ pub(crate) async fn write_vectors(location: &TableLocation, deletions: Vec<(Arc<
         for ((file, rows), earlier) in deletions.into_iter().zip(earlier) {
             let deleted = earlier.as_ref() | &rows.into_iter().collect::<RoaringBitmap>();
             if Some(deleted.len()) != file.row_count() {
-                let descriptor = append(&mut content, id, &deleted).map_err(|cause| Error::Data(cause.into()))?;
+                let descriptor = append(&mut content, id, &deleted)
+                    .map_err(|cause| Error::Data(cause.into()))?;
                 files.push(Arc::new(file.with_vector(descriptor, deleted)));
             }
         }
@@ -123,8 +158,13 @@ pub(crate) async fn write_vectors(location: &TableLocation, deletions: Vec<(Arc<
     Ok(WrittenVectors { files, bytes })
 }
 
-fn append(content: &mut Vec<u8>, id: Uuid, deleted: &RoaringBitmap) -> std::io::Result<VectorDescriptor> {
-    let to_u32 = |len: usize| i32::try_from(len).map(i32::cast_unsigned).map_err(std::io::Error::other);
+fn append(
+    content: &mut Vec<u8>,
+    id: Uuid,
+    deleted: &RoaringBitmap,
+) -> std::io::Result<VectorDescriptor> {
+    let to_u32 =
+        |len: usize| i32::try_from(len).map(i32::cast_unsigned).map_err(std::io::Error::other);
     let offset = content.len();
     let size = 4 + 8 + 4 + deleted.serialized_size();
     content.extend(to_u32(size)?.to_be_bytes());

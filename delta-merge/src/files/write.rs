@@ -30,6 +30,7 @@ pub(crate) const CHANGE_FOLDER: &str = "_change_data";
 const ROW_GROUP_ROWS: usize = 1 << 18;
 /// Small, because fetching one old row decodes the whole page that it is in.
 const PAGE_ROWS: usize = 4096;
+const ROWS_WORTH_A_CORE: usize = 200_000;
 const DICTIONARY_SAMPLE_ROWS: usize = 256;
 
 /// Writes the files of one table. Nothing that it writes counts until a commit names it.
@@ -48,23 +49,45 @@ pub(crate) struct FileWriter {
 impl FileWriter {
     /// Writes a data file for each partition that `rows` fall in. `is_full` says that the rows
     /// were cut from a longer run for their size.
-    pub(crate) async fn write(&self, rows: RecordBatch, is_full: bool) -> Result<Vec<Arc<DataFile>>> {
+    pub(crate) async fn write(
+        &self,
+        rows: RecordBatch,
+        is_full: bool,
+    ) -> Result<Vec<Arc<DataFile>>> {
         let partitions = self.split(rows).await?;
         let is_full = is_full && partitions.len() == 1;
-        let writes = partitions.into_iter().map(|(values, rows)| self.write_data_file(values, rows, is_full));
+        let writes = partitions
+            .into_iter()
+            .map(|(values, rows)| self.write_data_file(values, rows, is_full));
         in_order(STORAGE_CONCURRENCY, writes).await
+    }
+
+    /// Cuts `rows` into slices that fit the memory budget and, if they are many, use every core.
+    pub(crate) fn pieces(&self, rows: &RecordBatch) -> Vec<RecordBatch> {
+        let for_memory = batch_bytes(rows).div_ceil(self.memory.piece_bytes());
+        let for_cores = (rows.num_rows() / ROWS_WORTH_A_CORE).min(self.memory.workers());
+        let len = rows.num_rows().div_ceil(for_memory.max(for_cores).max(1)).max(1);
+        (0..rows.num_rows())
+            .step_by(len)
+            .map(|start| rows.slice(start, len.min(rows.num_rows() - start)))
+            .collect()
     }
 
     /// Writes change-feed files for `rows`, which end with the kind of change.
     pub(crate) async fn write_changes(&self, rows: RecordBatch) -> Result<Vec<Cdc>> {
-        let writes = self.split(rows).await?.into_iter().map(|(partition_values, rows)| async move {
-            let layout = self.layout.clone();
-            let (content, _) = blocking(move || encode(&without_partition_columns(&layout, &rows)?)).await?;
-            let size = content.len() as u64;
-            let folder = format!("{CHANGE_FOLDER}/{}", partition::folder(&self.layout, &partition_values));
-            let path = self.put(&folder, "cdc", content).await?;
-            Ok(Cdc { path, partition_values, size, data_change: false })
-        });
+        let writes =
+            self.split(rows).await?.into_iter().map(|(partition_values, rows)| async move {
+                let layout = self.layout.clone();
+                let (content, _) =
+                    blocking(move || encode(&without_partition_columns(&layout, &rows)?)).await?;
+                let size = content.len() as u64;
+                let folder = format!(
+                    "{CHANGE_FOLDER}/{}",
+                    partition::folder(&self.layout, &partition_values)
+                );
+                let path = self.put(&folder, "cdc", content).await?;
+                Ok(Cdc { path, partition_values, size, data_change: false })
+            });
         in_order(STORAGE_CONCURRENCY, writes).await
     }
 
@@ -77,19 +100,29 @@ impl FileWriter {
         }
     }
 
-    async fn write_data_file(&self, partition_values: PartitionValues, rows: RecordBatch, is_full: bool) -> Result<Arc<DataFile>> {
+    async fn write_data_file(
+        &self,
+        partition_values: PartitionValues,
+        rows: RecordBatch,
+        is_full: bool,
+    ) -> Result<Arc<DataFile>> {
         let writer = self.clone();
         let (content, stats, index) = blocking(move || {
             let stored = without_partition_columns(&writer.layout, &rows)?;
             let (content, footer) = encode(&stored)?;
-            let stats = statistics::collect(&writer.layout, &writer.key, stored.schema_ref(), &footer)?;
-            let index = writer.keeps_index.then(|| FileIndex::of(Keys::of(&rows, &writer.key)?, &writer.memory));
+            let stats =
+                statistics::collect(&writer.layout, &writer.key, stored.schema_ref(), &footer)?;
+            let index = writer
+                .keeps_index
+                .then(|| FileIndex::of(Keys::of(&rows, &writer.key)?, &writer.memory));
             Ok((content, stats, index.transpose()?))
         })
         .await?;
         let size = content.len() as u64;
         let file = DataFile::new(Add {
-            path: self.put(&partition::folder(&self.layout, &partition_values), "part", content).await?,
+            path: self
+                .put(&partition::folder(&self.layout, &partition_values), "part", content)
+                .await?,
             partition_values,
             size,
             modification_time: self.clock.now_millis(),
@@ -119,7 +152,8 @@ pub(crate) fn batch_bytes(rows: &RecordBatch) -> usize {
 }
 
 fn without_partition_columns(layout: &Layout, rows: &RecordBatch) -> Result<RecordBatch> {
-    let stored: Vec<_> = (0..rows.num_columns()).filter(|at| !layout.partition_columns.contains(at)).collect();
+    let stored: Vec<_> =
+        (0..rows.num_columns()).filter(|at| !layout.partition_columns.contains(at)).collect();
     Ok(rows.project(&stored)?)
 }
 
@@ -139,7 +173,9 @@ fn encode(rows: &RecordBatch) -> Result<(Vec<u8>, ParquetMetaData)> {
         }
     }
     // Other readers should not be told to use views, which are only this crate's choice.
-    let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
+    let options = ArrowWriterOptions::new()
+        .with_properties(properties.build())
+        .with_skip_arrow_metadata(true);
     let mut content = Vec::with_capacity(batch_bytes(rows) / 2);
     let mut writer = ArrowWriter::try_new_with_options(&mut content, rows.schema(), options)?;
     writer.write(rows)?;
@@ -159,8 +195,16 @@ fn is_mostly_distinct(column: &ArrayRef) -> Result<bool> {
 
 fn has_nan(column: &ArrayRef) -> bool {
     match column.data_type() {
-        DataType::Float32 => column.as_primitive::<Float32Type>().values().iter().fold(false, |seen, v| seen | v.is_nan()),
-        DataType::Float64 => column.as_primitive::<Float64Type>().values().iter().fold(false, |seen, v| seen | v.is_nan()),
+        DataType::Float32 => column
+            .as_primitive::<Float32Type>()
+            .values()
+            .iter()
+            .fold(false, |seen, v| seen | v.is_nan()),
+        DataType::Float64 => column
+            .as_primitive::<Float64Type>()
+            .values()
+            .iter()
+            .fold(false, |seen, v| seen | v.is_nan()),
         _ => false,
     }
 }

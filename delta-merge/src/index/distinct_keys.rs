@@ -27,9 +27,12 @@ impl DistinctKeys {
                 same_tag.sort_unstable_by_key(|&(_, position)| keys.wide.get(position));
             }
         }
-        let (mut tags, mut last_positions) = (Vec::with_capacity(order.len()), Vec::with_capacity(order.len()));
+        let (mut tags, mut last_positions) =
+            (Vec::with_capacity(order.len()), Vec::with_capacity(order.len()));
         let mut numbers = vec![NULL_KEY; keys.len()];
-        for same_key in order.chunk_by(|a, b| a.0 == b.0 && keys.wide.get(a.1) == keys.wide.get(b.1)) {
+        for same_key in
+            order.chunk_by(|a, b| a.0 == b.0 && keys.wide.get(a.1) == keys.wide.get(b.1))
+        {
             let mut last = 0;
             for &(_, position) in same_key {
                 numbers[position as usize] = tags.len() as u32;
@@ -38,7 +41,13 @@ impl DistinctKeys {
             tags.push(same_key[0].0);
             last_positions.push(last);
         }
-        Self { tags: SortedTags::new(tags), wide_range: keys.wide.range(), keys, last_positions, numbers }
+        Self {
+            tags: SortedTags::new(tags),
+            wide_range: keys.wide.range(),
+            keys,
+            last_positions,
+            numbers,
+        }
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -54,7 +54,11 @@ impl SortedKeys {
         order.sort_unstable_by_key(|&(tag, _)| tag);
         keys.tags.clear();
         keys.tags.extend(order.iter().map(|&(tag, _)| tag));
-        Self { tags: SortedTags::new(keys.tags), rows: order.iter().map(|&(_, row)| row).collect(), wide: keys.wide }
+        Self {
+            tags: SortedTags::new(keys.tags),
+            rows: order.iter().map(|&(_, row)| row).collect(),
+            wide: keys.wide,
+        }
     }
 
     pub(super) fn row(&self, at: usize) -> u32 {
@@ -111,7 +115,9 @@ impl FileIndex {
             }
             match &part.entries {
                 Entries::InMemory(sorted, _) => sorted.find(wanted, part.first_row, &mut hits),
-                Entries::OnDisk(spilled) => spilled.find(wanted, part.first_row, &mut hits).map_err(Error::Spill)?,
+                Entries::OnDisk(spilled) => {
+                    spilled.find(wanted, part.first_row, &mut hits).map_err(Error::Spill)?
+                }
             }
         }
         Ok(hits)

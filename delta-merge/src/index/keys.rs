@@ -89,12 +89,15 @@ impl Keys {
         if u32::try_from(start + len).is_err() {
             return Err(Error::InvalidOption("a commit holds at most 2^32 changes".into()));
         }
-        let nulls = columns.iter().fold(None, |nulls, column| NullBuffer::union(nulls.as_ref(), column.nulls()));
+        let nulls = columns
+            .iter()
+            .fold(None, |nulls, column| NullBuffer::union(nulls.as_ref(), column.nulls()));
         if let Some(nulls) = nulls {
             self.with_null.extend((!nulls.inner()).set_indices().map(|row| (start + row) as u32));
         }
         let columns = columns.iter().map(Column::of).collect::<Result<Vec<_>>>()?;
-        let width = |column: &Column| if let Column::Fixed { width, .. } = column { *width } else { 16 };
+        let width =
+            |column: &Column| if let Column::Fixed { width, .. } = column { *width } else { 16 };
         if columns.iter().map(width).sum::<usize>() <= 8 {
             self.append_narrow(columns);
         } else {
@@ -110,7 +113,10 @@ impl Keys {
             if at == 0 {
                 self.tags.extend(sortable);
             } else {
-                self.tags[start..].iter_mut().zip(sortable).for_each(|(tag, bits)| *tag = *tag << (8 * width) | bits);
+                self.tags[start..]
+                    .iter_mut()
+                    .zip(sortable)
+                    .for_each(|(tag, bits)| *tag = *tag << (8 * width) | bits);
             }
         }
     }
@@ -135,12 +141,20 @@ impl Keys {
     /// The tag and position of each key that holds no NULL.
     pub(super) fn valid(&self) -> impl Iterator<Item = (u64, u32)> {
         let mut with_null = self.with_null.iter().peekable();
-        self.tags.iter().copied().zip(0..).filter(move |(_, key)| with_null.next_if_eq(&key).is_none())
+        self.tags
+            .iter()
+            .copied()
+            .zip(0..)
+            .filter(move |(_, key)| with_null.next_if_eq(&key).is_none())
     }
 
     /// The bytes of one key, in a form that is the same from run to run.
     pub(crate) fn stable_bytes(&self, key: u32) -> Box<[u8]> {
-        if self.wide.is_empty() { self.tags[key as usize].to_be_bytes().into() } else { self.wide.get(key).into() }
+        if self.wide.is_empty() {
+            self.tags[key as usize].to_be_bytes().into()
+        } else {
+            self.wide.get(key).into()
+        }
     }
 
     /// The positions of the keys from least to greatest, ties in their present order. `None` if
@@ -152,7 +166,9 @@ impl Keys {
             if self.wide.is_empty() { self.tags[key as usize] } else { u64::from_be_bytes(prefix) }
         };
         let mut order: Vec<_> = (0..self.len() as u32).map(|key| (prefix(key), key)).collect();
-        let compare = |a: &(u64, u32), b: &(u64, u32)| a.0.cmp(&b.0).then_with(|| self.wide.get(a.1).cmp(self.wide.get(b.1)));
+        let compare = |a: &(u64, u32), b: &(u64, u32)| {
+            a.0.cmp(&b.0).then_with(|| self.wide.get(a.1).cmp(self.wide.get(b.1)))
+        };
         if order.is_sorted_by(|a, b| compare(a, b).is_le()) {
             return None;
         }
@@ -170,8 +186,12 @@ fn hash(key: &[u8]) -> u64 {
 
 impl Column {
     fn of(array: &ArrayRef) -> Result<Self> {
-        fn fixed<T: ArrowPrimitiveType>(array: &ArrayRef, sortable: impl Fn(T::Native) -> u64) -> Column {
-            let sortable = array.as_primitive::<T>().values().iter().map(|&value| sortable(value)).collect();
+        fn fixed<T: ArrowPrimitiveType>(
+            array: &ArrayRef,
+            sortable: impl Fn(T::Native) -> u64,
+        ) -> Column {
+            let sortable =
+                array.as_primitive::<T>().values().iter().map(|&value| sortable(value)).collect();
             Column::Fixed { sortable, width: size_of::<T::Native>() }
         }
         let from_i32 = |value: i32| u64::from(value.cast_unsigned() ^ 1 << 31);
@@ -186,18 +206,25 @@ impl Column {
             if bits >> 63 == 1 { !bits } else { bits | 1 << 63 }
         };
         Ok(match array.data_type() {
-            DataType::Boolean => {
-                Self::Fixed { sortable: array.as_boolean().values().iter().map(u64::from).collect(), width: 1 }
+            DataType::Boolean => Self::Fixed {
+                sortable: array.as_boolean().values().iter().map(u64::from).collect(),
+                width: 1,
+            },
+            DataType::Int8 => {
+                fixed::<Int8Type>(array, |value| u64::from(value.cast_unsigned() ^ 1 << 7))
             }
-            DataType::Int8 => fixed::<Int8Type>(array, |value| u64::from(value.cast_unsigned() ^ 1 << 7)),
-            DataType::Int16 => fixed::<Int16Type>(array, |value| u64::from(value.cast_unsigned() ^ 1 << 15)),
+            DataType::Int16 => {
+                fixed::<Int16Type>(array, |value| u64::from(value.cast_unsigned() ^ 1 << 15))
+            }
             DataType::Int32 => fixed::<Int32Type>(array, from_i32),
             DataType::Date32 => fixed::<Date32Type>(array, from_i32),
             DataType::Int64 => fixed::<Int64Type>(array, from_i64),
             DataType::Timestamp(..) => fixed::<TimestampMicrosecondType>(array, from_i64),
             DataType::Float32 => fixed::<Float32Type>(array, from_f32),
             DataType::Float64 => fixed::<Float64Type>(array, from_f64),
-            DataType::Decimal128(..) => Self::Decimal(array.as_primitive::<Decimal128Type>().values().clone()),
+            DataType::Decimal128(..) => {
+                Self::Decimal(array.as_primitive::<Decimal128Type>().values().clone())
+            }
             DataType::Utf8View => Self::Bytes(array.as_string_view().clone().to_binary_view()),
             DataType::BinaryView => Self::Bytes(array.as_binary_view().clone()),
             other => return Err(Error::InvalidOption(format!("a key cannot have type {other}"))),
@@ -206,8 +233,12 @@ impl Column {
 
     fn write(&self, row: usize, is_last: bool, key: &mut Vec<u8>) {
         match self {
-            Self::Fixed { sortable, width } => key.extend_from_slice(&sortable[row].to_be_bytes()[8 - width..]),
-            Self::Decimal(values) => key.extend_from_slice(&(values[row].cast_unsigned() ^ 1 << 127).to_be_bytes()),
+            Self::Fixed { sortable, width } => {
+                key.extend_from_slice(&sortable[row].to_be_bytes()[8 - width..])
+            }
+            Self::Decimal(values) => {
+                key.extend_from_slice(&(values[row].cast_unsigned() ^ 1 << 127).to_be_bytes())
+            }
             Self::Bytes(values) if is_last => key.extend_from_slice(values.value(row)),
             // Ended by 0 0, with 0 written as 0 1, so that (a, bc) and (ab, c) differ.
             Self::Bytes(values) => {

@@ -72,18 +72,27 @@ impl Locator {
     }
 
     /// The live rows of `files` that hold `wanted` keys. Files with none are left out.
-    pub(crate) async fn locate(&self, files: &[Arc<DataFile>], wanted: &Arc<DistinctKeys>) -> Result<Vec<Located>> {
+    pub(crate) async fn locate(
+        &self,
+        files: &[Arc<DataFile>],
+        wanted: &Arc<DistinctKeys>,
+    ) -> Result<Vec<Located>> {
         if wanted.len() == 0 {
             return Ok(Vec::new());
         }
         self.index(files).await?;
-        let (indexed, unindexed): (Vec<_>, Vec<_>) = files.iter().cloned().partition(|file| file.index().is_some());
-        let mut located = in_order(*CORES * 2, unindexed.into_iter().map(|file| self.scan(file, wanted))).await?;
+        let (indexed, unindexed): (Vec<_>, Vec<_>) =
+            files.iter().cloned().partition(|file| file.index().is_some());
+        let mut located =
+            in_order(*CORES * 2, unindexed.into_iter().map(|file| self.scan(file, wanted))).await?;
 
         let lanes = (*CORES).min(indexed.len());
         let look_ups = (0..lanes).map(|lane| {
-            let (files, wanted): (Vec<_>, _) = (indexed.iter().skip(lane).step_by(lanes).cloned().collect(), wanted.clone());
-            blocking(move || files.into_iter().map(|file| look_up(file, &wanted)).collect::<Result<Vec<_>>>())
+            let (files, wanted): (Vec<_>, _) =
+                (indexed.iter().skip(lane).step_by(lanes).cloned().collect(), wanted.clone());
+            blocking(move || {
+                files.into_iter().map(|file| look_up(file, &wanted)).collect::<Result<Vec<_>>>()
+            })
         });
         located.extend(in_order(*CORES, look_ups).await?.into_iter().flatten());
         located.retain(|found| !found.hits.is_empty());
@@ -91,7 +100,9 @@ impl Locator {
         // Vectors are fetched only for the files that matter, and only once.
         let unchecked: Vec<_> = located.iter_mut().filter(|found| found.needs_vector).collect();
         let files: Vec<_> = unchecked.iter().map(|found| found.file.clone()).collect();
-        for (found, deleted) in unchecked.into_iter().zip(load_vectors(&self.location, &files).await?) {
+        for (found, deleted) in
+            unchecked.into_iter().zip(load_vectors(&self.location, &files).await?)
+        {
             found.hits.retain(|hit| !deleted.contains(hit.row));
         }
         let mut located: Vec<_> = located
@@ -100,7 +111,10 @@ impl Locator {
             .map(|found| Located { file: found.file, hits: found.hits })
             .collect();
         // Oldest first, so that of two rows with one key the later is the newer.
-        located.sort_by(|a, b| (a.file.add.modification_time, &a.file.add.path).cmp(&(b.file.add.modification_time, &b.file.add.path)));
+        located.sort_by(|a, b| {
+            (a.file.add.modification_time, &a.file.add.path)
+                .cmp(&(b.file.add.modification_time, &b.file.add.path))
+        });
         Ok(located)
     }
 
@@ -111,7 +125,8 @@ impl Locator {
         while let Some(batch) = batches.try_next().await? {
             let (wanted, row_count) = (wanted.clone(), batch.num_rows() as u32);
             hits = blocking(move || {
-                SortedKeys::new(Keys::of_columns(batch.columns())?).find(&wanted, first_row, &mut hits);
+                SortedKeys::new(Keys::of_columns(batch.columns())?)
+                    .find(&wanted, first_row, &mut hits);
                 Ok(hits)
             })
             .await?;

@@ -52,7 +52,8 @@ impl SortedTags {
     pub(super) fn join(&self, other: &Self, mut matched: impl FnMut(usize, usize)) {
         let span = |run: &Self| run.tags.first().copied().zip(run.tags.last().copied());
         let Some((own_span, other_span)) = span(self).zip(span(other)) else { return };
-        let (own, others) = (self.between(other_span.0, other_span.1), other.between(own_span.0, own_span.1));
+        let (own, others) =
+            (self.between(other_span.0, other_span.1), other.between(own_span.0, own_span.1));
         if others.len() <= own.len() {
             self.probe(&other.tags[others.clone()], |at, probe| matched(at, others.start + probe));
         } else {
@@ -71,7 +72,11 @@ impl SortedTags {
                 *bounds = (self.slot_starts[slot] as usize, self.slot_starts[slot + 1] as usize);
             }
             let slots = &slots[..probes.len()];
-            black_box(slots.iter().fold(0, |sum, &(start, end)| sum ^ self.tags[start] ^ self.tags[end - 1]));
+            black_box(
+                slots
+                    .iter()
+                    .fold(0, |sum, &(start, end)| sum ^ self.tags[start] ^ self.tags[end - 1]),
+            );
 
             for (offset, (&probe, &(start, end))) in probes.iter().zip(slots).enumerate() {
                 let mut at = start + self.tags[start..end].partition_point(|&tag| tag < probe);

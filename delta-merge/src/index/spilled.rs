@@ -50,7 +50,10 @@ impl SpilledPart {
 
         // A filter saves the reads for keys that are in range but absent. Where most of the range
         // is filled, as with serial ids, there are few of those.
-        let is_dense = tags.first().zip(tags.last()).is_none_or(|(first, last)| (last - first) / 2 < tags.len() as u64);
+        let is_dense = tags
+            .first()
+            .zip(tags.last())
+            .is_none_or(|(first, last)| (last - first) / 2 < tags.len() as u64);
         let filter_bytes = tags.len() * FILTER_BITS_PER_KEY / 8;
         let room = if is_dense { None } else { memory.try_reserve(filter_bytes, Priority::Hot) };
         Ok(Self {
@@ -63,7 +66,12 @@ impl SpilledPart {
         })
     }
 
-    pub(super) fn find(&self, wanted: &DistinctKeys, first_row: u32, hits: &mut Vec<Hit>) -> io::Result<()> {
+    pub(super) fn find(
+        &self,
+        wanted: &DistinctKeys,
+        first_row: u32,
+        hits: &mut Vec<Hit>,
+    ) -> io::Result<()> {
         let [first, .., last] = self.fences[..] else { return Ok(()) };
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
         let (mut entries, mut loaded) = (Vec::new(), 0..0);
@@ -75,7 +83,8 @@ impl SpilledPart {
             // Equal tags may run on from the block before the first that starts with one.
             let starts = &self.fences[..self.fences.len() - 1];
             let start = starts.partition_point(|&fence| fence < tag);
-            let blocks = start.saturating_sub(1)..start + starts[start..].iter().take_while(|&&fence| fence == tag).count();
+            let blocks = start.saturating_sub(1)
+                ..start + starts[start..].iter().take_while(|&&fence| fence == tag).count();
             if blocks != loaded {
                 entries.resize((self.offsets[blocks.end] - self.offsets[blocks.start]) as usize, 0);
                 file.seek(SeekFrom::Start(self.offsets[blocks.start]))?;
@@ -83,7 +92,9 @@ impl SpilledPart {
                 loaded = blocks;
             }
             let mut rest = &entries[..];
-            while let Some((entry_tag, row, bytes)) = self.next_entry(&mut rest).filter(|entry| entry.0 <= tag) {
+            while let Some((entry_tag, row, bytes)) =
+                self.next_entry(&mut rest).filter(|entry| entry.0 <= tag)
+            {
                 if entry_tag == tag && bytes == wanted.wide_bytes(key) {
                     hits.push(Hit { row: first_row + row, key: key as u32 });
                 }
@@ -102,7 +113,8 @@ impl SpilledPart {
     }
 
     pub(super) fn memory_bytes(&self) -> usize {
-        self.reservation.bytes() + self.filter.as_ref().map_or(0, |(_, reservation)| reservation.bytes())
+        self.reservation.bytes()
+            + self.filter.as_ref().map_or(0, |(_, reservation)| reservation.bytes())
     }
 }
 

@@ -138,7 +138,9 @@ impl Remove {
     /// Whether this removes `add`: a file is identified by its path and its vector together.
     pub(crate) fn removes(&self, add: &Add) -> bool {
         fn identity(vector: &Option<VectorDescriptor>) -> Option<(&str, &str, Option<u32>)> {
-            vector.as_ref().map(|v| (v.storage_type.as_str(), v.path_or_inline_dv.as_str(), v.offset))
+            vector
+                .as_ref()
+                .map(|v| (v.storage_type.as_str(), v.path_or_inline_dv.as_str(), v.offset))
         }
         self.path == add.path && identity(&self.deletion_vector) == identity(&add.deletion_vector)
     }
@@ -149,7 +151,11 @@ pub(super) fn parse_lines(lines: &[u8]) -> serde_json::Result<Vec<Action>> {
 }
 
 /// Appends the line `{"<name>":<action>}`.
-pub(super) fn write_line(entry: &mut Vec<u8>, name: &str, action: &impl Serialize) -> serde_json::Result<()> {
+pub(super) fn write_line(
+    entry: &mut Vec<u8>,
+    name: &str,
+    action: &impl Serialize,
+) -> serde_json::Result<()> {
     serde_json::to_writer(&mut *entry, &BTreeMap::from([(name, action)]))?;
     entry.push(b'\n');
     Ok(())

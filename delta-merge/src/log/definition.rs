@@ -42,13 +42,24 @@ impl Definition {
     }
 
     /// The same table with other columns altogether, for when all of its content is replaced.
-    pub(crate) fn with_columns(&self, fields: &[Field], partition_columns: &[String]) -> Result<Self> {
-        let metadata = Metadata { partition_columns: partition_columns.to_vec(), ..self.layout.metadata.clone() };
+    pub(crate) fn with_columns(
+        &self,
+        fields: &[Field],
+        partition_columns: &[String],
+    ) -> Result<Self> {
+        let metadata = Metadata {
+            partition_columns: partition_columns.to_vec(),
+            ..self.layout.metadata.clone()
+        };
         Self::build(&self.protocol, metadata, delta_fields(fields)?)
     }
 
     /// The same table with `added` columns and `changed` properties, unless that changes nothing.
-    pub(crate) fn altered(&self, added: &[Field], changed: &BTreeMap<String, String>) -> Result<Option<Self>> {
+    pub(crate) fn altered(
+        &self,
+        added: &[Field],
+        changed: &BTreeMap<String, String>,
+    ) -> Result<Option<Self>> {
         let is_set = |(name, value): (&String, &String)| self.layout.property(name) == Some(value);
         if added.is_empty() && changed.iter().all(is_set) {
             return Ok(None);
@@ -57,7 +68,8 @@ impl Definition {
         metadata.configuration.extend(changed.clone());
         // The rows that are there already have no value in a new column.
         let added: Vec<_> = added.iter().map(|field| field.clone().with_nullable(true)).collect();
-        let fields = self.layout.delta_schema.fields().cloned().chain(delta_fields(&added)?).collect();
+        let fields =
+            self.layout.delta_schema.fields().cloned().chain(delta_fields(&added)?).collect();
         Self::build(&self.protocol, metadata, fields).map(Some)
     }
 
@@ -82,8 +94,18 @@ impl Definition {
         self.protocol.check_writable(&self.layout)
     }
 
+    pub(crate) fn check_allows_removal(&self) -> Result<()> {
+        if self.layout.is_enabled(properties::APPEND_ONLY) {
+            let consequence =
+                "so its rows cannot be updated or deleted; set `delta.appendOnly` to false";
+            return Err(Error::UnsupportedFeature { feature: "appendOnly".into(), consequence });
+        }
+        Ok(())
+    }
+
     pub(crate) fn allows_vectors(&self) -> bool {
-        self.layout.is_enabled(properties::DELETION_VECTORS) && self.protocol.supports("deletionVectors")
+        self.layout.is_enabled(properties::DELETION_VECTORS)
+            && self.protocol.supports("deletionVectors")
     }
 
     pub(crate) fn records_changes(&self) -> bool {
@@ -91,13 +113,21 @@ impl Definition {
     }
 
     pub(crate) fn has_in_commit_timestamps(&self) -> bool {
-        self.layout.is_enabled(properties::IN_COMMIT_TIMESTAMPS) && self.protocol.supports("inCommitTimestamp")
+        self.layout.is_enabled(properties::IN_COMMIT_TIMESTAMPS)
+            && self.protocol.supports("inCommitTimestamp")
     }
 
-    fn build(protocol: &Protocol, mut metadata: Metadata, fields: Vec<StructField>) -> Result<Self> {
+    fn build(
+        protocol: &Protocol,
+        mut metadata: Metadata,
+        fields: Vec<StructField>,
+    ) -> Result<Self> {
         for (at, field) in fields.iter().enumerate() {
             if fields[..at].iter().any(|earlier| same_name(earlier.name(), field.name())) {
-                return Err(Error::column(field.name(), "appears twice; Delta ignores letter case in names"));
+                return Err(Error::column(
+                    field.name(),
+                    "appears twice; Delta ignores letter case in names",
+                ));
             }
         }
         for column in &mut metadata.partition_columns {
@@ -106,7 +136,8 @@ impl Definition {
             }
         }
         let schema = StructType::try_new(fields).map_err(crate::error::from_kernel)?;
-        metadata.schema_string = serde_json::to_string(&schema).map_err(|cause| Error::Data(cause.into()))?;
+        metadata.schema_string =
+            serde_json::to_string(&schema).map_err(|cause| Error::Data(cause.into()))?;
         let layout = Layout::new(metadata)?;
         check_layout(&layout)?;
         let definition = Self { protocol: protocol.covering(&layout), layout };
@@ -123,14 +154,19 @@ fn check_layout(layout: &Layout) -> Result<()> {
     for (at, &column) in layout.partition_columns.iter().enumerate() {
         let field = layout.field(column);
         if *field.data_type() == DataType::BinaryView {
-            return Err(Error::column(field.name(), "is binary, so it cannot be a partition column"));
+            return Err(Error::column(
+                field.name(),
+                "is binary, so it cannot be a partition column",
+            ));
         }
         if layout.partition_columns[..at].contains(&column) {
             return Err(Error::column(field.name(), "is named twice as a partition column"));
         }
     }
     if layout.partition_columns.len() == layout.schema.fields().len() {
-        return Err(Error::InvalidOption("a table needs a column that is not a partition column".into()));
+        return Err(Error::InvalidOption(
+            "a table needs a column that is not a partition column".into(),
+        ));
     }
     match FEED_COLUMNS.iter().find(|name| layout.position(name).is_some()) {
         Some(name) if layout.is_enabled(properties::CHANGE_FEED) => {

@@ -9,9 +9,11 @@ mod snapshot;
 mod store;
 mod table;
 
-pub(crate) use actions::{Action, Add, Cdc, Metadata, PartitionValues, Protocol, Remove, VectorDescriptor};
+pub(crate) use actions::{
+    Action, Add, Cdc, Metadata, PartitionValues, Protocol, Remove, VectorDescriptor,
+};
 pub(crate) use definition::Definition;
 pub(crate) use snapshot::Snapshot;
 pub use store::CatalogCommits;
-pub(crate) use store::{Entry, Log, LogFile, LogFileKind};
+pub(crate) use store::{Entry, LOG_FOLDER, Log, LogFile, LogFileKind};
 pub(crate) use table::{Backoff, Table, Transaction};

@@ -60,8 +60,12 @@ fn unsupported(feature: impl Into<String>, consequence: &'static str) -> Error {
 
 impl Protocol {
     /// The protocol of a table with no feature, which every engine can write.
-    pub(super) const PLAIN: Self =
-        Self { min_reader_version: 1, min_writer_version: 2, reader_features: None, writer_features: None };
+    pub(super) const PLAIN: Self = Self {
+        min_reader_version: 1,
+        min_writer_version: 2,
+        reader_features: None,
+        writer_features: None,
+    };
 
     pub(crate) fn supports(&self, feature: &str) -> bool {
         self.all_writer_features().any(|supported| supported == feature)
@@ -78,15 +82,21 @@ impl Protocol {
     pub(super) fn check_readable(&self, has_catalog: bool) -> Result<()> {
         const CONSEQUENCE: &str = "which this reader does not support";
         if self.min_reader_version > 3 {
-            return Err(unsupported(format!("reader version {}", self.min_reader_version), CONSEQUENCE));
+            return Err(unsupported(
+                format!("reader version {}", self.min_reader_version),
+                CONSEQUENCE,
+            ));
         }
-        if let Some(feature) = CATALOG_COORDINATED.iter().find(|feature| !has_catalog && self.supports(feature)) {
+        if let Some(feature) =
+            CATALOG_COORDINATED.iter().find(|feature| !has_catalog && self.supports(feature))
+        {
             return Err(unsupported(
                 *feature,
                 "so its newest commits are in a catalog; only the change feed can read it, given those commits",
             ));
         }
-        let is_known = |feature: &str| READABLE.contains(&feature) || CATALOG_COORDINATED.contains(&feature);
+        let is_known =
+            |feature: &str| READABLE.contains(&feature) || CATALOG_COORDINATED.contains(&feature);
         match self.reader_features.iter().flatten().find(|feature| !is_known(feature)) {
             Some(feature) => Err(unsupported(feature, CONSEQUENCE)),
             None => Ok(()),
@@ -96,7 +106,10 @@ impl Protocol {
     pub(super) fn check_writable(&self, layout: &Layout) -> Result<()> {
         const CONSEQUENCE: &str = "which this writer cannot honour; merge into a table without it";
         if self.min_writer_version > 7 {
-            return Err(unsupported(format!("writer version {}", self.min_writer_version), CONSEQUENCE));
+            return Err(unsupported(
+                format!("writer version {}", self.min_writer_version),
+                CONSEQUENCE,
+            ));
         }
         let unknown = self.all_writer_features().find(|feature| !WRITABLE.contains(feature));
         match unknown.or_else(|| feature_in_use(layout)) {
@@ -112,18 +125,26 @@ impl Protocol {
             ("changeDataFeed", false, layout.is_enabled(properties::CHANGE_FEED)),
             ("inCommitTimestamp", false, layout.is_enabled(properties::IN_COMMIT_TIMESTAMPS)),
             ("deletionVectors", true, layout.is_enabled(properties::DELETION_VECTORS)),
-            ("timestampNtz", true, layout.delta_schema.fields().any(|field| has_ntz(field.data_type()))),
+            (
+                "timestampNtz",
+                true,
+                layout.delta_schema.fields().any(|field| has_ntz(field.data_type())),
+            ),
         ];
         let mut raised = self.clone();
-        for (feature, concerns_readers, _) in needs.iter().filter(|need| need.2 && !self.supports(need.0)) {
-            let mut writer_features: BTreeSet<_> = raised.all_writer_features().map(str::to_owned).collect();
+        for (feature, concerns_readers, _) in
+            needs.iter().filter(|need| need.2 && !self.supports(need.0))
+        {
+            let mut writer_features: BTreeSet<_> =
+                raised.all_writer_features().map(str::to_owned).collect();
             writer_features.insert((*feature).to_owned());
             raised.writer_features = Some(writer_features);
             raised.min_writer_version = 7;
             if *concerns_readers {
                 let reader_features = raised.reader_features.get_or_insert_default();
                 reader_features.insert((*feature).to_owned());
-                reader_features.extend((raised.min_reader_version == 2).then(|| "columnMapping".to_owned()));
+                reader_features
+                    .extend((raised.min_reader_version == 2).then(|| "columnMapping".to_owned()));
                 raised.min_reader_version = 3;
             }
         }
@@ -139,7 +160,9 @@ fn feature_in_use(layout: &Layout) -> Option<&'static str> {
             "delta.columnMapping.mode" if value != "none" => Some("columnMapping"),
             "delta.enableRowTracking" if value == "true" => Some("rowTracking"),
             "delta.enableTypeWidening" if value == "true" => Some("typeWidening"),
-            _ if name.starts_with("delta.enableIcebergCompat") && value == "true" => Some("icebergCompat"),
+            _ if name.starts_with("delta.enableIcebergCompat") && value == "true" => {
+                Some("icebergCompat")
+            }
             _ if name.starts_with("delta.constraints.") => Some("checkConstraints"),
             _ => None,
         }

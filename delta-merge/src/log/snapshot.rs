@@ -22,7 +22,7 @@ pub(crate) struct Snapshot {
     pub(crate) checkpoint_version: Option<u64>,
     /// The time of this version's commit, or zero if the log no longer has it.
     pub(crate) time_millis: i64,
-    pub(super) fingerprint: Option<u32>,
+    pub(crate) fingerprint: Option<u32>,
 }
 
 impl Snapshot {
@@ -30,10 +30,14 @@ impl Snapshot {
     pub(crate) async fn load(log: &Log, version: Option<u64>) -> Result<Option<Self>> {
         // A catalog may hold the version that is asked for, so the log need not reach it.
         let listed_version = match version {
-            Some(version) if log.catalog.is_some() => log.list().await?.last().map(|last| last.version.min(version)),
+            Some(version) if log.catalog.is_some() => {
+                log.list().await?.last().map(|last| last.version.min(version))
+            }
             other => other,
         };
-        let Some(mut segment) = log.segment(listed_version, &["protocol", "metaData", "txn", "add"]).await? else {
+        let Some(mut segment) =
+            log.segment(listed_version, &["protocol", "metaData", "txn", "add"]).await?
+        else {
             return Ok(None);
         };
         let first_version = segment.checkpoint_version.unwrap_or(0);
@@ -44,14 +48,16 @@ impl Snapshot {
 
         // The checkpoint's own commit is read for its time alone, and may be gone.
         let first = entries.try_next().await?.flatten();
-        let (time_millis, fingerprint) = (first.as_ref().map_or(0, |e| e.time_millis), first.as_ref().map(|e| e.fingerprint));
+        let (time_millis, fingerprint) =
+            (first.as_ref().map_or(0, |e| e.time_millis), first.as_ref().map(|e| e.fingerprint));
         let actions = match segment.checkpoint_version {
             Some(_) => std::mem::take(&mut segment.checkpoint_actions),
             None => first.ok_or_else(vanished)?.actions,
         };
         let (protocol, metadata) = definition_in(&actions);
-        let (protocol, metadata) =
-            protocol.zip(metadata).ok_or_else(|| Error::damaged("_delta_log", "it does not define a table"))?;
+        let (protocol, metadata) = protocol
+            .zip(metadata)
+            .ok_or_else(|| Error::damaged("_delta_log", "it does not define a table"))?;
         protocol.check_readable(log.catalog.is_some())?;
         let mut snapshot = Self {
             checkpoint_version: segment.checkpoint_version,
@@ -99,7 +105,8 @@ impl Snapshot {
     /// Moves on to the next version. On an error nothing has changed.
     pub(crate) fn apply(&mut self, log: &Log, entry: Entry) -> Result<()> {
         self.definition.follow(log, &entry)?;
-        (self.version, self.time_millis, self.fingerprint) = (entry.version, entry.time_millis, Some(entry.fingerprint));
+        (self.version, self.time_millis, self.fingerprint) =
+            (entry.version, entry.time_millis, Some(entry.fingerprint));
         self.apply_files_and_txns(entry.actions);
         Ok(())
     }

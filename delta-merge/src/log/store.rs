@@ -16,7 +16,7 @@ use super::actions::{Action, parse_lines};
 use crate::error::BoxError;
 use crate::{Error, Result, TableLocation};
 
-const LOG_FOLDER: &str = "_delta_log";
+pub(crate) const LOG_FOLDER: &str = "_delta_log";
 
 /// The commits that a catalog has accepted and not yet copied into `_delta_log`.
 #[async_trait]
@@ -42,7 +42,7 @@ pub(crate) struct Entry {
     /// The in-commit timestamp if there is one, else the file's time.
     pub(crate) time_millis: i64,
     /// Tells this entry from another table's entry of the same version.
-    pub(super) fingerprint: u32,
+    pub(crate) fingerprint: u32,
 }
 
 /// A file in the log's folder.
@@ -59,6 +59,7 @@ pub(crate) enum LogFileKind {
     Commit,
     /// A checkpoint that is whole in one file.
     Checkpoint,
+    CheckpointPart,
     Other,
 }
 
@@ -74,7 +75,8 @@ impl Log {
         // its URL handling. The `file` scheme makes it sort listings, which any store may need.
         let root = Url::parse("file:///").map_err(|cause| Error::Data(cause.into()))?;
         let folder = location.folder();
-        let store = default_logstore(folder.clone(), folder.clone(), &root, &StorageConfig::default());
+        let store =
+            default_logstore(folder.clone(), folder.clone(), &root, &StorageConfig::default());
         Ok(Self { location, store, catalog: None })
     }
 
@@ -108,7 +110,9 @@ impl Log {
             .iter()
             .find_map(|action| action.commit_info.as_ref()?.in_commit_timestamp)
             .or(file_time)
-            .ok_or_else(|| Error::damaged(&path, "a catalog's commit needs an in-commit timestamp"))?;
+            .ok_or_else(|| {
+                Error::damaged(&path, "a catalog's commit needs an in-commit timestamp")
+            })?;
         Ok(Some(Entry { version, actions, time_millis, fingerprint: crc32fast::hash(&lines) }))
     }
 
@@ -125,7 +129,8 @@ impl Log {
 
     /// Every file of the log that belongs to a version, oldest version first.
     pub(crate) async fn list(&self) -> Result<Vec<LogFile>> {
-        let listing: Vec<_> = self.location.folder().list(Some(&LOG_FOLDER.into())).try_collect().await?;
+        let listing: Vec<_> =
+            self.location.folder().list(Some(&LOG_FOLDER.into())).try_collect().await?;
         let mut files: Vec<_> = listing
             .into_iter()
             .filter_map(|file| {
@@ -134,7 +139,10 @@ impl Log {
                 let version = version.parse().ok()?;
                 let kind = match suffix.split('.').collect::<Vec<_>>()[..] {
                     ["json"] => LogFileKind::Commit,
-                    ["checkpoint", "parquet"] | ["checkpoint", _, "parquet" | "json"] => LogFileKind::Checkpoint,
+                    ["checkpoint", "parquet"] | ["checkpoint", _, "parquet" | "json"] => {
+                        LogFileKind::Checkpoint
+                    }
+                    ["checkpoint", _, _, "parquet"] => LogFileKind::CheckpointPart,
                     _ => LogFileKind::Other,
                 };
                 let modified_millis = file.last_modified.timestamp_millis();
@@ -145,11 +153,28 @@ impl Log {
         Ok(files)
     }
 
+    /// The versions that can be rebuilt from `files`, which [`list`](Self::list) gave.
+    pub(crate) fn retained_versions(
+        &self,
+        files: &[LogFile],
+    ) -> Result<std::ops::RangeInclusive<u64>> {
+        let is_start = |file: &&LogFile| match file.kind {
+            LogFileKind::Commit => file.version == 0,
+            LogFileKind::Checkpoint | LogFileKind::CheckpointPart => true,
+            LogFileKind::Other => false,
+        };
+        let last = files.iter().rfind(|file| file.kind != LogFileKind::Other);
+        let (first, last) =
+            files.iter().find(is_start).zip(last).ok_or_else(|| self.not_found())?;
+        Ok(first.version..=last.version)
+    }
+
     /// Refuses a folder in which a new table would swallow others.
     pub(crate) async fn check_holds_no_table(&self) -> Result<()> {
         let mut listing = self.location.folder().list(None);
         while let Some(file) = listing.try_next().await? {
-            if let Some((other, _)) = file.location.as_ref().split_once(&format!("/{LOG_FOLDER}/")) {
+            if let Some((other, _)) = file.location.as_ref().split_once(&format!("/{LOG_FOLDER}/"))
+            {
                 return Err(Error::InvalidOption(format!(
                     "{} holds the table `{other}`, so no table is created there; name the table's own folder",
                     self.location

@@ -50,6 +50,15 @@ pub(crate) struct Transaction {
     pub(crate) change_files: Vec<Cdc>,
 }
 
+impl Transaction {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.definition.is_none()
+            && self.txns.is_empty()
+            && self.removed.is_empty()
+            && self.added.is_empty()
+    }
+}
+
 impl Table {
     pub(crate) async fn open(log: Log, clock: Clock) -> Result<Option<Self>> {
         let Some(snapshot) = Snapshot::load(&log, None).await? else { return Ok(None) };
@@ -66,7 +75,15 @@ impl Table {
     fn new(log: Log, snapshot: Snapshot, clock: Clock, exists: bool) -> Self {
         let writer_id = Uuid::new_v4().to_string()[..24].to_owned();
         let known_txns = snapshot.txns.clone();
-        Self { log, snapshot, clock, known_txns, exists, writer_id, confirmed_at: Some(Instant::now()) }
+        Self {
+            log,
+            snapshot,
+            clock,
+            known_txns,
+            exists,
+            writer_id,
+            confirmed_at: Some(Instant::now()),
+        }
     }
 
     pub(crate) fn exists(&self) -> bool {
@@ -113,8 +130,9 @@ impl Table {
     }
 
     async fn reload(&mut self) -> Result<()> {
-        let is_same_table =
-            |fresh: &Snapshot| !self.exists || fresh.layout().metadata.id == self.snapshot.layout().metadata.id;
+        let is_same_table = |fresh: &Snapshot| {
+            !self.exists || fresh.layout().metadata.id == self.snapshot.layout().metadata.id
+        };
         let Some(mut fresh) = Snapshot::load(&self.log, None).await?.filter(is_same_table) else {
             return Err(Error::TableReplaced { location: self.log.location.to_string() });
         };
@@ -172,7 +190,9 @@ impl Table {
         for file in &transaction.removed {
             snapshot.files.remove(&file.add.path);
         }
-        snapshot.files.extend(transaction.added.iter().map(|file| (file.add.path.clone(), file.clone())));
+        snapshot
+            .files
+            .extend(transaction.added.iter().map(|file| (file.add.path.clone(), file.clone())));
         snapshot.txns.extend(transaction.txns.iter().cloned());
         self.known_txns.extend(transaction.txns.iter().cloned());
         if let Some(definition) = definition {
@@ -187,7 +207,8 @@ impl Table {
     /// The definition that the commit writes, if any, and its time.
     fn stamp(&self, transaction: &Transaction, version: u64) -> Result<(Option<Definition>, i64)> {
         let current = &self.snapshot.definition;
-        let definition = transaction.definition.clone().or_else(|| (!self.exists).then(|| current.clone()));
+        let definition =
+            transaction.definition.clone().or_else(|| (!self.exists).then(|| current.clone()));
         let now = self.clock.now_millis();
         if !definition.as_ref().unwrap_or(current).has_in_commit_timestamps() {
             return Ok((definition, now));
@@ -196,7 +217,10 @@ impl Table {
         match definition {
             Some(enabling) if self.exists && !current.has_in_commit_timestamps() => {
                 let since = BTreeMap::from([
-                    (properties::IN_COMMIT_TIMESTAMPS_SINCE_VERSION.to_owned(), version.to_string()),
+                    (
+                        properties::IN_COMMIT_TIMESTAMPS_SINCE_VERSION.to_owned(),
+                        version.to_string(),
+                    ),
                     (properties::IN_COMMIT_TIMESTAMPS_SINCE_TIME.to_owned(), time.to_string()),
                 ]);
                 Ok((enabling.altered(&[], &since)?.or(Some(enabling)), time))

@@ -11,7 +11,9 @@ use super::options::Options;
 use super::plan::{ColumnSources, Plan};
 use super::rules::Rules;
 use super::{Commit, MergeReport, RememberedDeletes};
-use crate::files::{DataFile, FileWriter, Source, WrittenVectors, load_vectors, rewrite, write_vectors};
+use crate::files::{
+    DataFile, FileWriter, Source, WrittenVectors, load_vectors, rewrite, write_vectors,
+};
 use crate::log::{Backoff, Cdc, Snapshot, Table, Transaction};
 use crate::reader::live_rows;
 use crate::schema::Layout;
@@ -47,7 +49,12 @@ struct Removal {
 }
 
 impl<'a> Attempts<'a> {
-    pub(super) fn new(options: &'a Arc<Options>, commit: &'a Commit, touched: Touched, deletes: &'a mut RememberedDeletes) -> Self {
+    pub(super) fn new(
+        options: &'a Arc<Options>,
+        commit: &'a Commit,
+        touched: Touched,
+        deletes: &'a mut RememberedDeletes,
+    ) -> Self {
         Self { options, commit, touched, deletes, intake: None, new_files: None, removal: None }
     }
 
@@ -73,18 +80,25 @@ impl<'a> Attempts<'a> {
             self.deletes.follow(&self.options.location, snapshot).await?;
         }
         let drops_all_files = changes.has_truncate() && !truncates_row_by_row(&rules);
-        let plan = Arc::new(Plan::new(rules.clone(), changes, &snapshot.live_files(), self.deletes).await?);
+        let plan = Arc::new(
+            Plan::new(rules.clone(), changes, &snapshot.live_files(), self.deletes).await?,
+        );
         let rejections = plan.rejections();
         if !rejections.is_empty() {
             // A row may have been rejected for want of a key that another writer has just added.
-            return if table.catch_up().await? { Ok(None) } else { Err(Error::RejectedRows(rejections)) };
+            return if table.catch_up().await? {
+                Ok(None)
+            } else {
+                Err(Error::RejectedRows(rejections))
+            };
         }
 
         let mut report = plan.report();
         let removed_rows = if drops_all_files { Vec::new() } else { plan.removed_rows() };
         let removed = if drops_all_files {
             report.inserted_rows += std::mem::take(&mut report.updated_rows);
-            report.deleted_rows = crate::reader::count_rows(&self.options.location, snapshot).await?;
+            report.deleted_rows =
+                crate::reader::count_rows(&self.options.location, snapshot).await?;
             snapshot.live_files()
         } else {
             removed_rows.iter().map(|(file, _)| file.clone()).collect()
@@ -110,11 +124,23 @@ impl<'a> Attempts<'a> {
         let rewritten = removal.replacements.iter().filter(|_| removal.vector_bytes.is_none());
         let sizes: Vec<_> = added.iter().chain(rewritten).map(|file| file.add.size).collect();
         report.written_files = sizes.len() as u64;
-        report.written_bytes = sizes.into_iter().chain(removal.vector_bytes).chain(change_files.iter().map(|file| file.size)).sum();
+        report.written_bytes = sizes
+            .into_iter()
+            .chain(removal.vector_bytes)
+            .chain(change_files.iter().map(|file| file.size))
+            .sum();
         added.extend(removal.replacements.iter().cloned());
         txns.extend(deletes.as_ref().map(RememberedDeletes::txn));
         let definition = (!rules.added_columns.is_empty()).then(|| rules.definition.clone());
-        let transaction = Transaction { operation: "MERGE", data_change: true, definition, txns, removed, added, change_files };
+        let transaction = Transaction {
+            operation: "MERGE",
+            data_change: true,
+            definition,
+            txns,
+            removed,
+            added,
+            change_files,
+        };
         if transaction.is_empty() {
             // With no commit to collide, only a look at the log shows that the plan still holds.
             return Ok((!table.catch_up().await?).then_some(report));
@@ -141,9 +167,12 @@ impl<'a> Attempts<'a> {
         let location = &self.options.location;
         let changes = self.changes_after(&rules, Vec::new()).await?;
         let touched = match self.touched {
-            Touched::Duplicates => vec![crate::reader::check_key(location, snapshot, &rules.key).await?.duplicated_keys],
+            Touched::Duplicates => vec![
+                crate::reader::check_key(location, snapshot, &rules.key).await?.duplicated_keys,
+            ],
             Touched::None if changes.has_truncate() && truncates_row_by_row(&rules) => {
-                let key_columns = snapshot.layout().positions(&self.options.primary_key, "a key column")?;
+                let key_columns =
+                    snapshot.layout().positions(&self.options.primary_key, "a key column")?;
                 live_rows(location, snapshot, &key_columns).try_collect().await?
             }
             Touched::None => {
@@ -154,9 +183,16 @@ impl<'a> Attempts<'a> {
         Ok((rules.clone(), self.changes_after(&rules, touched).await?))
     }
 
-    async fn changes_after(&self, rules: &Arc<Rules>, touched: Vec<RecordBatch>) -> Result<Arc<Changes>> {
+    async fn changes_after(
+        &self,
+        rules: &Arc<Rules>,
+        touched: Vec<RecordBatch>,
+    ) -> Result<Arc<Changes>> {
         let (rules, commit) = (rules.clone(), self.commit.clone());
-        blocking(move || Changes::new(&rules, &touched, &commit.batches, &commit.skipped_rows).map(Arc::new)).await
+        blocking(move || {
+            Changes::new(&rules, &touched, &commit.batches, &commit.skipped_rows).map(Arc::new)
+        })
+        .await
     }
 }
 
@@ -171,7 +207,8 @@ async fn write_rows(
     written: &mut Option<(Vec<ColumnSources>, Vec<Arc<DataFile>>)>,
 ) -> Result<(Vec<Arc<DataFile>>, Vec<Cdc>)> {
     let sources = plan.column_sources();
-    let reusable = written.as_ref().filter(|(earlier, _)| *earlier == sources).map(|(_, files)| files.clone());
+    let reusable =
+        written.as_ref().filter(|(earlier, _)| *earlier == sources).map(|(_, files)| files.clone());
     if let Some(files) = reusable.clone().filter(|_| !with_feed) {
         return Ok((files, Vec::new()));
     }
@@ -181,13 +218,17 @@ async fn write_rows(
         match reusable {
             Some(files) => Ok(files),
             None => {
-                let writes = writer.pieces(&values.new_rows).into_iter().map(|piece| writer.write(piece, false));
+                let writes = writer
+                    .pieces(&values.new_rows)
+                    .into_iter()
+                    .map(|piece| writer.write(piece, false));
                 Ok(in_order(writer.memory.workers(), writes).await?.concat())
             }
         }
     };
     let pieces = values.feed_rows.iter().flat_map(|rows| writer.pieces(rows));
-    let change_files = in_order(writer.memory.workers(), pieces.map(|piece| writer.write_changes(piece)));
+    let change_files =
+        in_order(writer.memory.workers(), pieces.map(|piece| writer.write_changes(piece)));
     let (files, change_files) = futures::try_join!(data_files, change_files)?;
     *written = kept_sources.map(|sources| (sources, files.clone()));
     Ok((files, change_files.concat()))
@@ -205,16 +246,24 @@ async fn remove_rows<'a>(
     let removal = match written.take().filter(is_same) {
         Some(earlier) => earlier,
         None if rules.definition.allows_vectors() => {
-            let WrittenVectors { files, bytes } = write_vectors(&rules.options.location, rows.clone()).await?;
+            let WrittenVectors { files, bytes } =
+                write_vectors(&rules.options.location, rows.clone()).await?;
             Removal { rows, replacements: files, vector_bytes: Some(bytes) }
         }
-        None => Removal { replacements: rewrite_without(&rules.writer(), rows.clone()).await?, rows, vector_bytes: None },
+        None => Removal {
+            replacements: rewrite_without(&rules.writer(), rows.clone()).await?,
+            rows,
+            vector_bytes: None,
+        },
     };
     Ok(written.insert(removal))
 }
 
 /// Copies each file without the given rows.
-pub(super) async fn rewrite_without(writer: &FileWriter, rows: Vec<(Arc<DataFile>, Vec<u32>)>) -> Result<Vec<Arc<DataFile>>> {
+pub(super) async fn rewrite_without(
+    writer: &FileWriter,
+    rows: Vec<(Arc<DataFile>, Vec<u32>)>,
+) -> Result<Vec<Arc<DataFile>>> {
     let files: Vec<_> = rows.iter().map(|(file, _)| file.clone()).collect();
     let vectors = load_vectors(&writer.location, &files).await?;
     let rewrites = rows.into_iter().zip(vectors).map(|((file, rows), earlier)| {

@@ -66,7 +66,10 @@ impl MergeSinkBuilder {
     }
 
     /// Columns that are set when a key is inserted and kept when it is updated.
-    pub fn insert_only_columns(mut self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+    pub fn insert_only_columns(
+        mut self,
+        columns: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Self {
         self.0.insert_only_columns = names(columns);
         self
     }

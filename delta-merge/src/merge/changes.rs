@@ -112,19 +112,26 @@ impl Intake<'_> {
         }
         let options = &self.rules.options;
         let Some(name) = &options.op_column else { return Ok(()) };
-        let column = column_named(batch, name)
-            .ok_or_else(|| Error::column(name, "should hold the operation, but the source has no such column"))?;
+        let column = column_named(batch, name).ok_or_else(|| {
+            Error::column(name, "should hold the operation, but the source has no such column")
+        })?;
         let texts = cast(column, &DataType::Utf8View)
             .map_err(|_| Error::column(name, "holds the operation, so it must be text"))?;
         for (row, text) in (start..).zip(texts.as_string_view()) {
             match text.and_then(Operation::parse) {
                 Some(Operation::Upsert) => {}
-                Some(_) if options.delete_mode == DeleteMode::Ignore => self.operations[row] = Operation::Skip,
+                Some(_) if options.delete_mode == DeleteMode::Ignore => {
+                    self.operations[row] = Operation::Skip
+                }
                 Some(_) if self.operations[row] == Operation::Skip => {}
                 Some(operation) => self.operations[row] = operation,
                 None => {
                     let found = text.map_or("NULL".to_owned(), |text| format!("`{text:.40}`"));
-                    self.reject(row, name, format!("is {found}, not one of {}", Operation::EXPECTED));
+                    self.reject(
+                        row,
+                        name,
+                        format!("is {found}, not one of {}", Operation::EXPECTED),
+                    );
                 }
             }
         }
@@ -133,13 +140,21 @@ impl Intake<'_> {
 
     fn note_kept_columns(&mut self, batch: &RecordBatch, start: usize) -> Result<()> {
         let rules = self.rules;
-        let is_soft = |column| rules.soft.is_some_and(|soft| column == soft.flag || column == soft.time);
-        let only_truncates = || self.operations[start..].iter().all(|op| matches!(op, Operation::Truncate | Operation::Skip));
+        let is_soft =
+            |column| rules.soft.is_some_and(|soft| column == soft.flag || column == soft.time);
+        let only_truncates = || {
+            self.operations[start..]
+                .iter()
+                .all(|op| matches!(op, Operation::Truncate | Operation::Skip))
+        };
         let needs_key = !only_truncates();
         for (column, field) in rules.layout().schema.fields().iter().enumerate() {
             let keep = match data_column(rules, batch, field.name()) {
                 None if needs_key && rules.key.contains(&column) => {
-                    return Err(Error::column(field.name(), "is in the key, but the source has no such column"));
+                    return Err(Error::column(
+                        field.name(),
+                        "is in the key, but the source has no such column",
+                    ));
                 }
                 _ if rules.identifies_change(column) || is_soft(column) => continue,
                 None => Keep::Absent,
@@ -153,19 +168,29 @@ impl Intake<'_> {
 
     fn read_unchanged(&mut self, batch: &RecordBatch, start: usize) -> Result<()> {
         let rules = self.rules;
-        let Some((name, lists)) = column_in_use(batch, &rules.options.unchanged_column) else { return Ok(()) };
-        let list_of_text = Field::new_list(name, Field::new_list_field(DataType::Utf8View, true), true);
-        check_fits(&Field::new(name, lists.data_type().clone(), true), &list_of_text)
-            .map_err(|_| Error::column(name, "names the unchanged columns, so it must be a list of text"))?;
+        let Some((name, lists)) = column_in_use(batch, &rules.options.unchanged_column) else {
+            return Ok(());
+        };
+        let list_of_text =
+            Field::new_list(name, Field::new_list_field(DataType::Utf8View, true), true);
+        check_fits(&Field::new(name, lists.data_type().clone(), true), &list_of_text).map_err(
+            |_| Error::column(name, "names the unchanged columns, so it must be a list of text"),
+        )?;
         for (row, list) in (start..).zip(conform(lists, &list_of_text)?.as_list::<i32>().iter()) {
-            let Some(list) = list.filter(|_| self.operations[row] == Operation::Upsert) else { continue };
+            let Some(list) = list.filter(|_| self.operations[row] == Operation::Upsert) else {
+                continue;
+            };
             for unchanged in list.as_string_view().iter().flatten() {
                 match rules.layout().position(unchanged) {
                     Some(column) if rules.identifies_change(column) => {}
                     Some(column) => self.keeps_of(column)[row] = Keep::Unchanged,
                     // A column that is left out of the table.
                     None if column_named(batch, unchanged).is_some() => {}
-                    None => self.reject(row, unchanged, "is marked as unchanged, but there is no such column"),
+                    None => self.reject(
+                        row,
+                        unchanged,
+                        "is marked as unchanged, but there is no such column",
+                    ),
                 }
             }
         }
@@ -174,8 +199,12 @@ impl Intake<'_> {
 
     fn read_previous_keys(&mut self, batch: &RecordBatch, start: usize) -> Result<()> {
         let rules = self.rules;
-        let Some((name, column)) = column_in_use(batch, &rules.options.previous_key_column) else { return Ok(()) };
-        let malformed = || Error::column(name, "holds the previous key, so it must be a struct of the key columns");
+        let Some((name, column)) = column_in_use(batch, &rules.options.previous_key_column) else {
+            return Ok(());
+        };
+        let malformed = || {
+            Error::column(name, "holds the previous key, so it must be a struct of the key columns")
+        };
         let is_set = BooleanBuffer::collect_bool(column.len(), |row| column.is_valid(row));
         self.rekeyed_rows.extend(is_set.set_indices().map(|row| start + row));
         let previous = filter(column, &BooleanArray::new(is_set, None))?;
@@ -192,7 +221,8 @@ impl Intake<'_> {
 
     fn finish(mut self) -> Result<Changes> {
         let rules = self.rules;
-        let rows = concat_batches(&rules.layout().rows_schema, &std::mem::take(&mut self.conformed))?;
+        let rows =
+            concat_batches(&rules.layout().rows_schema, &std::mem::take(&mut self.conformed))?;
         for (column, values) in rows.columns().iter().enumerate() {
             self.check_values(column, values);
         }
@@ -207,8 +237,19 @@ impl Intake<'_> {
                 self.reject(row, name, "holds a previous key with a NULL in it");
             }
         }
-        let Self { operations, keeps, rekeyed_rows, previous_keys, rejections, touched_count, .. } = self;
-        Ok(Changes { rows, operations, keeps, keys: Arc::new(keys), rekeyed_rows, previous_keys, rejections, touched_count })
+        let Self {
+            operations, keeps, rekeyed_rows, previous_keys, rejections, touched_count, ..
+        } = self;
+        Ok(Changes {
+            rows,
+            operations,
+            keeps,
+            keys: Arc::new(keys),
+            rekeyed_rows,
+            previous_keys,
+            rejections,
+            touched_count,
+        })
     }
 
     fn check_values(&mut self, column: usize, values: &ArrayRef) {
@@ -217,7 +258,9 @@ impl Intake<'_> {
         let is_key = rules.key.contains(&column);
         let null_problem = match () {
             () if is_key => Some("is NULL, but it is in the key"),
-            () if rules.sequence.contains(&column) => Some("is NULL, but an upsert needs a sequence value"),
+            () if rules.sequence.contains(&column) => {
+                Some("is NULL, but an upsert needs a sequence value")
+            }
             () => (!field.is_nullable()).then_some("is NULL, but it is NOT NULL in the table"),
         };
         let null_problem = null_problem.filter(|_| values.null_count() > 0);
@@ -226,7 +269,11 @@ impl Intake<'_> {
             return;
         }
         for row in 0..values.len() {
-            let is_kept = || self.keeps.get(&column).is_some_and(|keeps| matches!(keeps[row], Keep::Absent | Keep::Unchanged));
+            let is_kept = || {
+                self.keeps
+                    .get(&column)
+                    .is_some_and(|keeps| matches!(keeps[row], Keep::Absent | Keep::Unchanged))
+            };
             let problem = match self.operations[row] {
                 Operation::Delete if is_key && values.is_null(row) => null_problem,
                 Operation::Upsert if is_kept() => None,
@@ -261,7 +308,10 @@ fn conform_rows(rules: &Rules, batch: &RecordBatch) -> Result<RecordBatch> {
         None if rules.soft.is_some_and(|soft| soft.flag == at) => Ok(all_false(batch.num_rows())),
         None => Ok(new_null_array(field.data_type(), batch.num_rows())),
     };
-    Ok(RecordBatch::try_new(schema.clone(), schema.fields().iter().enumerate().map(column).collect::<Result<_>>()?)?)
+    Ok(RecordBatch::try_new(
+        schema.clone(),
+        schema.fields().iter().enumerate().map(column).collect::<Result<_>>()?,
+    )?)
 }
 
 pub(super) fn all_false(len: usize) -> ArrayRef {
@@ -277,8 +327,12 @@ fn data_column<'a>(rules: &Rules, batch: &'a RecordBatch, name: &str) -> Option<
 }
 
 /// An optional column and its name, if the batch has it and it is not all NULL.
-fn column_in_use<'a>(batch: &'a RecordBatch, name: &'a Option<String>) -> Option<(&'a str, &'a ArrayRef)> {
+fn column_in_use<'a>(
+    batch: &'a RecordBatch,
+    name: &'a Option<String>,
+) -> Option<(&'a str, &'a ArrayRef)> {
     let name = name.as_deref()?;
-    let column = column_named(batch, name).filter(|column| column.logical_null_count() < column.len())?;
+    let column =
+        column_named(batch, name).filter(|column| column.logical_null_count() < column.len())?;
     Some((name, column))
 }

@@ -31,6 +31,12 @@ impl Commit {
         self
     }
 
+    /// Adds the rows of one whole commit of a [`ChangeFeed`](crate::ChangeFeed). A feed lists a
+    /// commit's rows in no particular order, so those that leave are put before those that come.
+    pub fn with_feed_rows(self, batches: &[RecordBatch]) -> Result<Self> {
+        Ok(self.with_batches(crate::feed::removals_first(batches)?))
+    }
+
     /// Records that `stream` has been applied up to and including `offset`.
     pub fn with_offset(mut self, stream: impl Into<String>, offset: u64) -> Self {
         let recorded = self.offsets.entry(stream.into()).or_default();
@@ -57,7 +63,10 @@ impl Commit {
             })?;
             match table.snapshot.txns.get(stream) {
                 Some(&committed) if table.known_txns.get(stream) != Some(&committed) => {
-                    return Err(Error::Fenced { stream: stream.clone(), committed: committed.max(0).cast_unsigned() });
+                    return Err(Error::Fenced {
+                        stream: stream.clone(),
+                        committed: committed.max(0).cast_unsigned(),
+                    });
                 }
                 Some(&committed) if committed > offset => behind = Some((stream, committed)),
                 Some(&committed) if committed == offset => {}

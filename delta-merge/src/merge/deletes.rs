@@ -57,19 +57,28 @@ pub(crate) struct RememberedDeletes {
 
 impl RememberedDeletes {
     /// Moves on to the deletes that `snapshot` names, keeping the indexes of the files that stay.
-    pub(crate) async fn follow(&mut self, table: &TableLocation, snapshot: &Snapshot) -> Result<()> {
+    pub(crate) async fn follow(
+        &mut self,
+        table: &TableLocation,
+        snapshot: &Snapshot,
+    ) -> Result<()> {
         let id = snapshot.txns.get(DELETES_TXN).copied().unwrap_or(0);
         if id == 0 {
             *self = Self::default();
         } else if id != self.id {
             let path = format!("{DELETES_FOLDER}/{}", manifest_name(id));
             let content = table.folder().get(&path.as_str().into()).await?.bytes().await?;
-            let manifest = parse_manifest(&content).map_err(|cause| Error::damaged(&path, cause))?;
+            let manifest =
+                parse_manifest(&content).map_err(|cause| Error::damaged(&path, cause))?;
             let known = |add: Add| match self.files.iter().find(|file| file.add.path == add.path) {
                 Some(file) => file.clone(),
                 None => Arc::new(DataFile::new(add)),
             };
-            *self = Self { id, columns: manifest.columns, files: manifest.files.into_iter().map(known).collect() };
+            *self = Self {
+                id,
+                columns: manifest.columns,
+                files: manifest.files.into_iter().map(known).collect(),
+            };
         }
         Ok(())
     }
@@ -84,7 +93,11 @@ impl RememberedDeletes {
     }
 
     /// The remembered deletes of `keys`: the number of each one's key, and their sequence values.
-    pub(super) async fn find(&self, rules: &Rules, keys: &Arc<DistinctKeys>) -> Result<(Vec<u32>, RecordBatch)> {
+    pub(super) async fn find(
+        &self,
+        rules: &Rules,
+        keys: &Arc<DistinctKeys>,
+    ) -> Result<(Vec<u32>, RecordBatch)> {
         let writer = side_writer(rules)?;
         let found = StoredRows::locate(&writer, self.files_for(rules), keys).await?;
         let sequence: Vec<_> = (rules.key.len()..).take(rules.sequence.len()).collect();
@@ -103,8 +116,11 @@ impl RememberedDeletes {
         columns.push(Arc::new(Int64Array::from_value(clock.now_millis(), columns[0].len())));
         let mut batches = vec![RecordBatch::try_new(writer.layout.rows_schema.clone(), columns)?];
         // As in a binary counter, so there are few files and a delete is copied few times.
-        let reader = FileReader::new(&writer.location, &writer.layout, &writer.layout.all_columns());
-        while let Some(file) = files.pop_if(|file| file.add.size < SETTLED_FILE_BYTES && file.row_count() < Some(row_count * 2)) {
+        let reader =
+            FileReader::new(&writer.location, &writer.layout, &writer.layout.all_columns());
+        while let Some(file) = files.pop_if(|file| {
+            file.add.size < SETTLED_FILE_BYTES && file.row_count() < Some(row_count * 2)
+        }) {
             row_count += file.row_count().unwrap_or(0);
             batches.extend(reader.read(file, Rows::All).try_collect::<Vec<_>>().await?);
         }
@@ -114,8 +130,13 @@ impl RememberedDeletes {
         files.extend(writer.write(rows, false).await?);
 
         let next = Self { id: rand::random_range(1..i64::MAX), columns: Columns::of(rules), files };
-        let files = next.files.iter().map(|file| Add { stats: row_count_only(file), ..file.add.clone() }).collect();
-        let manifest = Manifest { format_version: FORMAT_VERSION, columns: next.columns.clone(), files };
+        let files = next
+            .files
+            .iter()
+            .map(|file| Add { stats: row_count_only(file), ..file.add.clone() })
+            .collect();
+        let manifest =
+            Manifest { format_version: FORMAT_VERSION, columns: next.columns.clone(), files };
         let content = serde_json::to_vec(&manifest).map_err(|cause| Error::Data(cause.into()))?;
         writer.location.folder().put(&manifest_name(next.id).into(), content.into()).await?;
         Ok(next)
@@ -128,7 +149,9 @@ impl RememberedDeletes {
 
 impl Columns {
     fn of(rules: &Rules) -> Self {
-        let names = |columns: &[usize]| columns.iter().map(|&at| rules.layout().field(at).name().to_lowercase()).collect();
+        let names = |columns: &[usize]| {
+            columns.iter().map(|&at| rules.layout().field(at).name().to_lowercase()).collect()
+        };
         Self { key: names(&rules.key), sequence: names(&rules.sequence) }
     }
 }
@@ -142,9 +165,12 @@ fn row_count_only(file: &DataFile) -> Option<String> {
 }
 
 fn parse_manifest(content: &[u8]) -> Result<Manifest, String> {
-    let manifest: serde_json::Value = serde_json::from_slice(content).map_err(|cause| cause.to_string())?;
+    let manifest: serde_json::Value =
+        serde_json::from_slice(content).map_err(|cause| cause.to_string())?;
     match &manifest["formatVersion"] {
-        version if *version == FORMAT_VERSION => serde_json::from_value(manifest).map_err(|cause| cause.to_string()),
+        version if *version == FORMAT_VERSION => {
+            serde_json::from_value(manifest).map_err(|cause| cause.to_string())
+        }
         version => Err(format!(
             "it has format version {version} of remembered deletes, and this release reads {FORMAT_VERSION}; upgrade"
         )),
@@ -155,7 +181,11 @@ fn parse_manifest(content: &[u8]) -> Result<Manifest, String> {
 fn side_writer(rules: &Rules) -> Result<FileWriter> {
     let fields = |role: &'static str, columns: &[usize]| -> Vec<_> {
         let field = |(at, &column): (usize, &usize)| {
-            Field::new(format!("{role}_{at}"), rules.layout().field(column).data_type().clone(), true)
+            Field::new(
+                format!("{role}_{at}"),
+                rules.layout().field(column).data_type().clone(),
+                true,
+            )
         };
         columns.iter().enumerate().map(field).collect()
     };

@@ -112,7 +112,9 @@ pub(super) fn fold(rules: &Rules, changes: &Changes, stored: &StoredRows, facts:
         let previous = previous_keys.next_if(|(rekeyed, _)| **rekeyed == row);
         let previous = previous.and_then(|(_, position)| changes.keys.number_at(position));
         match (operation, changes.keys.number_at(row)) {
-            (Operation::Upsert, Some(key)) => fold.upsert(row, key as usize, previous.map(|key| key as usize)),
+            (Operation::Upsert, Some(key)) => {
+                fold.upsert(row, key as usize, previous.map(|key| key as usize))
+            }
             (Operation::Delete, Some(key)) => {
                 let is_late = !fold.delete(row, key as usize);
                 fold.folded.late_change_count += u64::from(is_late);
@@ -138,7 +140,10 @@ impl<'a> Fold<'a> {
             rules,
             changes,
             sequences,
-            keeps: patchable.iter().map(|column| changes.keeps.get(column).map(Vec::as_slice)).collect(),
+            keeps: patchable
+                .iter()
+                .map(|column| changes.keeps.get(column).map(Vec::as_slice))
+                .collect(),
             flags: rules.soft.map(|soft| changes.rows.column(soft.flag).as_boolean()),
             newest: vec![None; if sequences.is_some() { key_count } else { 0 }],
             folded: Folded {
@@ -179,7 +184,9 @@ impl<'a> Fold<'a> {
         if is_late {
             self.folded.late_change_count += 1;
         } else {
-            let is_live = |key: &usize| self.folded.outcomes[*key].after.is_some() && !self.folded.outcomes[*key].is_flagged;
+            let is_live = |key: &usize| {
+                self.folded.outcomes[*key].after.is_some() && !self.folded.outcomes[*key].is_flagged
+            };
             let own = Some(key).filter(is_live);
             let old = previous.filter(is_live).or(own);
             if old.is_none() && self.reject_if_incomplete(row) {
@@ -192,15 +199,19 @@ impl<'a> Fold<'a> {
                     Keep::UnderSameKey => own,
                     Keep::Absent | Keep::Unchanged => old,
                 };
-                self.folded.patches[key * width + at] = kept_from.map_or(source, |old| self.folded.patches[old * width + at]);
+                self.folded.patches[key * width + at] =
+                    kept_from.map_or(source, |old| self.folded.patches[old * width + at]);
             }
             self.advance(key, sequence, Some(source));
             let outcome = &mut self.folded.outcomes[key];
             (outcome.after, outcome.is_changed) = (Some(source), true);
-            outcome.is_flagged = self.flags.is_some_and(|flags| flags.is_valid(row) && flags.value(row));
+            outcome.is_flagged =
+                self.flags.is_some_and(|flags| flags.is_valid(row) && flags.value(row));
         }
         self.touch(key);
-        if let Some(previous) = previous.filter(|_| self.rules.options.delete_mode != DeleteMode::Ignore) {
+        if let Some(previous) =
+            previous.filter(|_| self.rules.options.delete_mode != DeleteMode::Ignore)
+        {
             self.delete(row, previous);
         }
     }
@@ -211,10 +222,16 @@ impl<'a> Fold<'a> {
             let field = self.rules.layout().field(column);
             let problem = match keeps[row] {
                 Keep::Unchanged => "is marked as unchanged, but the table has no row with that key",
-                Keep::Absent if !field.is_nullable() => "is NOT NULL in the table, but the source lacks it",
+                Keep::Absent if !field.is_nullable() => {
+                    "is NOT NULL in the table, but the source lacks it"
+                }
                 _ => return None,
             };
-            Some(Rejection { row: row - self.changes.touched_count, column: field.name().clone(), problem: problem.into() })
+            Some(Rejection {
+                row: row - self.changes.touched_count,
+                column: field.name().clone(),
+                problem: problem.into(),
+            })
         });
         let is_rejected = rejection.is_some();
         self.folded.rejections.extend(rejection);
@@ -279,7 +296,9 @@ impl<'a> Fold<'a> {
     }
 
     fn sequence_of(&self, row: usize) -> Option<Row<'a>> {
-        let is_complete = || self.rules.sequence.iter().all(|&column| self.changes.rows.column(column).is_valid(row));
+        let is_complete = || {
+            self.rules.sequence.iter().all(|&column| self.changes.rows.column(column).is_valid(row))
+        };
         self.sequences.filter(|_| is_complete()).map(|sequences| sequences.of_changes.row(row))
     }
 

@@ -22,7 +22,9 @@ pub(super) async fn open(mut options: Options) -> Result<MergeSink> {
     let log = Log::new(options.location.clone())?;
     let mut table = match Table::open(log.clone(), options.clock.clone()).await? {
         Some(table) => table,
-        None if options.auto_create && options.schema.is_some() => plan_table(&options, log).await?,
+        None if options.auto_create && options.schema.is_some() => {
+            plan_table(&options, log).await?
+        }
         None => return Err(log.not_found()),
     };
     if options.primary_key.is_empty() {
@@ -46,21 +48,25 @@ fn no_key() -> Error {
 
 /// A table that is as `options` describe it and is yet to be committed.
 pub(super) async fn plan_table(options: &Options, log: Log) -> Result<Table> {
-    let mut configuration = BTreeMap::from([(properties::DELETION_VECTORS.to_owned(), "true".to_owned())]);
+    let mut configuration =
+        BTreeMap::from([(properties::DELETION_VECTORS.to_owned(), "true".to_owned())]);
     configuration.extend(options.properties.clone());
     let fields = table_fields(options)?;
     configuration.extend([key_property(options, &fields)?]);
     let partition_columns = options.partition_columns.as_deref().unwrap_or_default();
-    let definition = Definition::new(&fields, partition_columns, configuration, options.clock.now_millis())?;
+    let definition =
+        Definition::new(&fields, partition_columns, configuration, options.clock.now_millis())?;
     Table::planned(log, definition, options.clock.clone()).await
 }
 
 /// The columns of a table that is made for `options`.
 pub(super) fn table_fields(options: &Options) -> Result<Vec<Field>> {
-    let schema = options.schema.as_ref().ok_or_else(|| Error::InvalidOption("a schema is needed".into()))?;
+    let schema =
+        options.schema.as_ref().ok_or_else(|| Error::InvalidOption("a schema is needed".into()))?;
     let data_fields = schema.fields().iter().filter(|field| options.is_data_column(field.name()));
     let soft_fields = options.soft_delete_fields().into_iter();
-    let soft_fields = soft_fields.filter(|field| position_of(schema.fields(), field.name()).is_none());
+    let soft_fields =
+        soft_fields.filter(|field| position_of(schema.fields(), field.name()).is_none());
     Ok(data_fields.map(|field| field.as_ref().clone()).chain(soft_fields).collect())
 }
 
@@ -68,7 +74,9 @@ pub(super) fn key_property(options: &Options, fields: &[Field]) -> Result<(Strin
     if options.primary_key.is_empty() {
         return Err(no_key());
     }
-    let spelling = |name: &String| fields.iter().map(Field::name).find(|other| same_name(other, name)).unwrap_or(name).clone();
+    let spelling = |name: &String| {
+        fields.iter().map(Field::name).find(|other| same_name(other, name)).unwrap_or(name).clone()
+    };
     let key: Vec<_> = options.primary_key.iter().map(spelling).collect();
     Ok((properties::PRIMARY_KEY.to_owned(), key.join(",")))
 }
@@ -94,7 +102,8 @@ async fn prepare(options: &Arc<Options>, table: &mut Table) -> Result<Option<Arc
         () => "ADD COLUMNS",
     };
     let mut transaction = Transaction { operation, definition: altered, ..Transaction::default() };
-    if let Some(soft) = rules.soft.filter(|soft| soft.flag >= current.layout.schema.fields().len()) {
+    if let Some(soft) = rules.soft.filter(|soft| soft.flag >= current.layout.schema.fields().len())
+    {
         transaction.removed = table.snapshot.live_files();
         transaction.added = rewrite_as_live(&rules, &transaction.removed, soft.flag).await?;
     }
@@ -102,8 +111,11 @@ async fn prepare(options: &Arc<Options>, table: &mut Table) -> Result<Option<Arc
 }
 
 fn check_fit(options: &Options, layout: &Layout) -> Result<()> {
-    let folded = |names: &[String]| names.iter().map(|name| name.to_lowercase()).collect::<BTreeSet<_>>();
-    if let Some(recorded) = layout.recorded_key().filter(|recorded| folded(recorded) != folded(&options.primary_key)) {
+    let folded =
+        |names: &[String]| names.iter().map(|name| name.to_lowercase()).collect::<BTreeSet<_>>();
+    if let Some(recorded) =
+        layout.recorded_key().filter(|recorded| folded(recorded) != folded(&options.primary_key))
+    {
         return Err(Error::InvalidOption(format!(
             "the table at {} has the key [{}], not [{}]; use its key, or merge into a new table",
             options.location,
@@ -112,7 +124,9 @@ fn check_fit(options: &Options, layout: &Layout) -> Result<()> {
         )));
     }
     let actual = &layout.metadata.partition_columns;
-    if let Some(wanted) = options.partition_columns.as_ref().filter(|wanted| folded(wanted) != folded(actual)) {
+    if let Some(wanted) =
+        options.partition_columns.as_ref().filter(|wanted| folded(wanted) != folded(actual))
+    {
         return Err(Error::InvalidOption(format!(
             "the table at {} is partitioned by [{}], not [{}]; a merge cannot change that",
             options.location,
@@ -120,15 +134,24 @@ fn check_fit(options: &Options, layout: &Layout) -> Result<()> {
             wanted.join(", "),
         )));
     }
-    let is_missing = |name: &&String| options.schema.as_ref().is_some_and(|schema| position_of(schema.fields(), name).is_none());
+    let is_missing = |name: &&String| {
+        options.schema.as_ref().is_some_and(|schema| position_of(schema.fields(), name).is_none())
+    };
     match options.primary_key.iter().chain(&options.sequence_columns).find(is_missing) {
-        Some(name) => Err(Error::column(name, "is a key or sequence column, but the source has no such column")),
+        Some(name) => Err(Error::column(
+            name,
+            "is a key or sequence column, but the source has no such column",
+        )),
         None => Ok(()),
     }
 }
 
 /// Copies `files` with the new soft-delete flag set to `false`, since Delta has no default values.
-async fn rewrite_as_live(rules: &Rules, files: &[Arc<DataFile>], flag: usize) -> Result<Vec<Arc<DataFile>>> {
+async fn rewrite_as_live(
+    rules: &Rules,
+    files: &[Arc<DataFile>],
+    flag: usize,
+) -> Result<Vec<Arc<DataFile>>> {
     let writer = rules.writer();
     let set_flag = |rows: RecordBatch| {
         let (schema, mut columns, len) = rows.into_parts();
@@ -136,7 +159,12 @@ async fn rewrite_as_live(rules: &Rules, files: &[Arc<DataFile>], flag: usize) ->
         Ok(RecordBatch::try_new(schema, columns)?)
     };
     let vectors = load_vectors(&writer.location, files).await?;
-    let sources = files.iter().cloned().zip(vectors).map(|(file, deleted)| Source { file, deleted });
-    let rewrites = in_order(writer.memory.workers(), sources.map(|source| rewrite_with(&writer, vec![source], set_flag))).await?;
+    let sources =
+        files.iter().cloned().zip(vectors).map(|(file, deleted)| Source { file, deleted });
+    let rewrites = in_order(
+        writer.memory.workers(),
+        sources.map(|source| rewrite_with(&writer, vec![source], set_flag)),
+    )
+    .await?;
     Ok(rewrites.iter().flat_map(|rewrite| rewrite.files()).collect())
 }

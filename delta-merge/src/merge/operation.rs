@@ -12,7 +12,8 @@ pub(super) enum Operation {
 }
 
 impl Operation {
-    pub(super) const EXPECTED: &str = "INSERT, UPDATE, DELETE, SNAPSHOT, TRUNCATE, or c, u, d, r, t";
+    pub(super) const EXPECTED: &str =
+        "INSERT, UPDATE, DELETE, SNAPSHOT, TRUNCATE, or c, u, d, r, t";
 
     const NAMES: [(&str, Self); 12] = [
         ("update", Self::Upsert),
@@ -31,6 +32,9 @@ impl Operation {
 
     pub(super) fn parse(text: &str) -> Option<Self> {
         let text = text.trim_ascii();
-        Self::NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|&(_, operation)| operation)
+        Self::NAMES
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(text))
+            .map(|&(_, operation)| operation)
     }
 }

@@ -90,7 +90,11 @@ impl Options {
     /// Whether a column of the source holds a row's value, rather than describing the change.
     pub(super) fn is_data_column(&self, name: &str) -> bool {
         let described = [&self.op_column, &self.previous_key_column, &self.unchanged_column];
-        !described.into_iter().flatten().chain(&self.ignored_columns).any(|other| same_name(other, name))
+        !described
+            .into_iter()
+            .flatten()
+            .chain(&self.ignored_columns)
+            .any(|other| same_name(other, name))
     }
 
     /// The columns that the delete mode needs the table to have.

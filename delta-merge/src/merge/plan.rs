@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, TimestampMicrosecondArray};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, TimestampMicrosecondArray,
+};
 use arrow::compute::{concat, interleave, interleave_record_batch, take};
 use arrow::row::{RowConverter, SortField};
 
@@ -52,17 +54,22 @@ impl Plan {
         deletes: &RememberedDeletes,
     ) -> Result<Self> {
         let stored = StoredRows::locate(&rules.writer(), files, &changes.keys).await?;
-        let mut facts = Facts { is_flagged: fetch_flags(&rules, &changes, &stored).await?, sequences: None };
+        let mut facts =
+            Facts { is_flagged: fetch_flags(&rules, &changes, &stored).await?, sequences: None };
         let (mut stored_sequences, mut remembered) = (Vec::new(), None);
         if !rules.sequence.is_empty() {
-            let fetched = stored.fetch(&rules.writer(), &rules.sequence, &vec![true; stored.len()]).await?;
+            let fetched =
+                stored.fetch(&rules.writer(), &rules.sequence, &vec![true; stored.len()]).await?;
             stored_sequences = fetched.values.columns().to_vec();
             remembered = Some(deletes.find(&rules, &changes.keys).await?);
         }
         blocking(move || {
             if let Some((deleted_keys, of_deletes)) = remembered {
                 let of_changes = changes.rows.project(&rules.sequence)?;
-                let fields = of_changes.columns().iter().map(|column| SortField::new(column.data_type().clone()));
+                let fields = of_changes
+                    .columns()
+                    .iter()
+                    .map(|column| SortField::new(column.data_type().clone()));
                 let converter = RowConverter::new(fields.collect())?;
                 facts.sequences = Some(Sequences {
                     of_changes: converter.convert_columns(of_changes.columns())?,
@@ -72,7 +79,8 @@ impl Plan {
                 });
             }
             let folded = fold(&rules, &changes, &stored, &facts);
-            let is_removed = stored.hits().map(|hit| folded.outcomes[hit.key as usize].is_changed).collect();
+            let is_removed =
+                stored.hits().map(|hit| folded.outcomes[hit.key as usize].is_changed).collect();
             Ok(Self { rules, changes, stored, folded, is_removed, stored_sequences })
         })
         .await
@@ -90,13 +98,19 @@ impl Plan {
     }
 
     pub(super) fn report(&self) -> MergeReport {
-        let written = || self.folded.outcomes.iter().filter(|outcome| outcome.is_changed && outcome.after.is_some());
+        let written = || {
+            self.folded
+                .outcomes
+                .iter()
+                .filter(|outcome| outcome.is_changed && outcome.after.is_some())
+        };
         let updated_rows = written().filter(|outcome| outcome.before.is_some()).count() as u64;
         MergeReport {
             late_change_count: self.folded.late_change_count,
             inserted_rows: written().count() as u64 - updated_rows,
             updated_rows,
-            deleted_rows: self.is_removed.iter().filter(|&&is_removed| is_removed).count() as u64 - updated_rows,
+            deleted_rows: self.is_removed.iter().filter(|&&is_removed| is_removed).count() as u64
+                - updated_rows,
             added_columns: self.rules.added_columns.clone(),
             ..MergeReport::default()
         }
@@ -104,8 +118,12 @@ impl Plan {
 
     /// Where the new rows' values come from. The columns that no change patches are one group.
     pub(super) fn column_sources(&self) -> Vec<ColumnSources> {
-        let (patchable, whole): (Vec<_>, Vec<_>) =
-            self.rules.layout().all_columns().into_iter().partition(|&column| self.folded.is_patchable(column));
+        let (patchable, whole): (Vec<_>, Vec<_>) = self
+            .rules
+            .layout()
+            .all_columns()
+            .into_iter()
+            .partition(|&column| self.folded.is_patchable(column));
         let mut groups: Vec<ColumnSources> = Vec::new();
         for columns in patchable.into_iter().map(|column| vec![column]).chain([whole]) {
             let Some(&first) = columns.first() else { continue };
@@ -119,12 +137,17 @@ impl Plan {
     }
 
     /// Gathers the new rows, reading the stored values that they keep.
-    pub(super) async fn values(self: &Arc<Self>, groups: Vec<ColumnSources>, with_feed: bool) -> Result<Values> {
+    pub(super) async fn values(
+        self: &Arc<Self>,
+        groups: Vec<ColumnSources>,
+        with_feed: bool,
+    ) -> Result<Values> {
         let writer = self.rules.writer();
         let all_columns = writer.layout.all_columns();
         // The feed needs every removed row, and any value that is kept is in one of those or, after
         // a key change whose delete was ignored, in a row that stays.
-        let mut wanted: Vec<_> = groups.iter().map(|group| group.stored_rows(self.stored.len())).collect();
+        let mut wanted: Vec<_> =
+            groups.iter().map(|group| group.stored_rows(self.stored.len())).collect();
         let mut fetches = Vec::new();
         if with_feed {
             let is_wanted = |row| self.is_removed[row] || wanted.iter().any(|wanted| wanted[row]);
@@ -141,20 +164,28 @@ impl Plan {
             let mut columns = plan.changes.rows.columns().to_vec();
             for (number, group) in groups.iter().enumerate() {
                 let fetched = &fetches[if with_feed { 0 } else { number }];
-                let places: Vec<_> = group.sources.iter().map(|&source| place(source, fetched)).collect();
+                let places: Vec<_> =
+                    group.sources.iter().map(|&source| place(source, fetched)).collect();
                 for (at, &column) in group.columns.iter().enumerate() {
                     let stored = fetched.column(if with_feed { column } else { at });
                     columns[column] = plan.gather(column, stored, &places, now_micros)?;
                 }
             }
             let new_rows = RecordBatch::try_new(writer.layout.rows_schema.clone(), columns)?;
-            let feed_rows = with_feed.then(|| plan.feed_rows(&fetches[0], &new_rows)).transpose()?;
+            let feed_rows =
+                with_feed.then(|| plan.feed_rows(&fetches[0], &new_rows)).transpose()?;
             Ok(Values { new_rows, feed_rows })
         })
         .await
     }
 
-    fn gather(&self, column: usize, stored: &ArrayRef, places: &[(usize, usize)], now_micros: i64) -> Result<ArrayRef> {
+    fn gather(
+        &self,
+        column: usize,
+        stored: &ArrayRef,
+        places: &[(usize, usize)],
+        now_micros: i64,
+    ) -> Result<ArrayRef> {
         let changed = self.changes.rows.column(column);
         let soft_delete: ArrayRef = match self.rules.soft_deletes() {
             Some(soft) if soft.flag == column => Arc::new(BooleanArray::from(vec![true])),
@@ -177,10 +208,18 @@ impl Plan {
                 types.push(if is_updated { ChangeType::Preimage } else { ChangeType::Delete });
             }
         }
-        let written = self.folded.outcomes.iter().filter(|outcome| outcome.is_changed && outcome.after.is_some());
+        let written = self
+            .folded
+            .outcomes
+            .iter()
+            .filter(|outcome| outcome.is_changed && outcome.after.is_some());
         for (row, outcome) in written.enumerate() {
             places.push((1, row));
-            types.push(if outcome.before.is_some() { ChangeType::Postimage } else { ChangeType::Insert });
+            types.push(if outcome.before.is_some() {
+                ChangeType::Postimage
+            } else {
+                ChangeType::Insert
+            });
         }
         with_change_types(&interleave_record_batch(&[&old_rows.values, new_rows], &places)?, types)
     }
@@ -196,7 +235,8 @@ impl Plan {
         let mut columns = Vec::new();
         for (at, &column) in self.rules.key.iter().enumerate() {
             let previous = changes.previous_keys.iter().map(|previous| previous[at].as_ref());
-            let run: Vec<&dyn Array> = [changes.rows.column(column).as_ref()].into_iter().chain(previous).collect();
+            let run: Vec<&dyn Array> =
+                [changes.rows.column(column).as_ref()].into_iter().chain(previous).collect();
             columns.push(take(&concat(&run)?, &positions, None)?);
         }
         let place = |&(_, source): &(u32, Source)| match source {
@@ -206,7 +246,10 @@ impl Plan {
         };
         let places: Vec<_> = deletes.iter().filter_map(place).collect();
         for (&column, stored) in self.rules.sequence.iter().zip(&self.stored_sequences) {
-            columns.push(interleave(&[changes.rows.column(column).as_ref(), stored.as_ref()], &places)?);
+            columns.push(interleave(
+                &[changes.rows.column(column).as_ref(), stored.as_ref()],
+                &places,
+            )?);
         }
         Ok(Some(columns))
     }
@@ -246,12 +289,17 @@ async fn fetch_flags(rules: &Rules, changes: &Changes, stored: &StoredRows) -> R
             || changes.keeps.values().any(|keeps| keeps[row] != Keep::No)
     };
     let row_count = changes.operations.len();
-    let positions = (0..row_count).filter(depends_on_flag).chain(row_count..row_count + changes.rekeyed_rows.len());
+    let positions = (0..row_count)
+        .filter(depends_on_flag)
+        .chain(row_count..row_count + changes.rekeyed_rows.len());
     for key in positions.filter_map(|position| changes.keys.number_at(position)) {
         matters[key as usize] = true;
     }
     let is_wanted: Vec<_> = stored.hits().map(|hit| matters[hit.key as usize]).collect();
     let fetched = stored.fetch(&rules.writer(), &[soft.flag], &is_wanted).await?;
     let mut flags = fetched.column(0).as_boolean().iter();
-    Ok(is_wanted.into_iter().map(|is_wanted| is_wanted && flags.next() == Some(Some(true))).collect())
+    Ok(is_wanted
+        .into_iter()
+        .map(|is_wanted| is_wanted && flags.next() == Some(Some(true)))
+        .collect())
 }

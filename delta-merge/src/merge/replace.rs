@@ -37,11 +37,23 @@ pub struct ReplaceReport {
     pub written_bytes: u64,
 }
 
-pub(super) async fn replace(mut options: Options, rows: BoxStream<'_, Result<RecordBatch>>) -> Result<ReplaceReport> {
+pub(super) async fn replace(
+    mut options: Options,
+    rows: BoxStream<'_, Result<RecordBatch>>,
+) -> Result<ReplaceReport> {
     Definition::check_properties(&options.properties)?;
     // Every row is an insert, and the index is what finds repeated keys.
-    options.ignored_columns.extend([options.op_column.take(), options.previous_key_column.take(), options.unchanged_column.take()].into_iter().flatten());
-    (options.sequence_columns, options.new_columns, options.keeps_index) = (Vec::new(), NewColumns::Refuse, true);
+    options.ignored_columns.extend(
+        [
+            options.op_column.take(),
+            options.previous_key_column.take(),
+            options.unchanged_column.take(),
+        ]
+        .into_iter()
+        .flatten(),
+    );
+    (options.sequence_columns, options.new_columns, options.keeps_index) =
+        (Vec::new(), NewColumns::Refuse, true);
     let log = Log::new(options.location.clone())?;
     let mut table = match Table::open(log.clone(), options.clock.clone()).await? {
         Some(table) => table,
@@ -49,7 +61,8 @@ pub(super) async fn replace(mut options: Options, rows: BoxStream<'_, Result<Rec
         None => return Err(log.not_found()),
     };
     let (options, generation) = (Arc::new(options), uuid::Uuid::new_v4().to_string());
-    let rules = Rules::new(&options, &redefine(&options, &table, &generation)?, options.schema.as_deref())?;
+    let rules =
+        Rules::new(&options, &redefine(&options, &table, &generation)?, options.schema.as_deref())?;
 
     let (added, row_count, input_row_count) = write_files(&rules, rows).await?;
     let mut backoff = Backoff::default();
@@ -58,7 +71,8 @@ pub(super) async fn replace(mut options: Options, rows: BoxStream<'_, Result<Rec
         if definition.layout.partition_columns != rules.layout().partition_columns {
             return Err(Error::TableReplaced { location: options.location.to_string() });
         }
-        let forget_deletes = table.snapshot.txns.contains_key(DELETES_TXN).then(|| (DELETES_TXN.to_owned(), 0));
+        let forget_deletes =
+            table.snapshot.txns.contains_key(DELETES_TXN).then(|| (DELETES_TXN.to_owned(), 0));
         let transaction = Transaction {
             operation: "CREATE OR REPLACE TABLE AS SELECT",
             data_change: true,
@@ -88,8 +102,12 @@ fn redefine(options: &Options, table: &Table, generation: &str) -> Result<Defini
     }
     let fields = table_fields(options)?;
     let mut changed = options.properties.clone();
-    changed.extend([key_property(options, &fields)?, (properties::GENERATION.to_owned(), generation.to_owned())]);
-    let partition_columns = options.partition_columns.as_ref().unwrap_or(&current.layout.metadata.partition_columns);
+    changed.extend([
+        key_property(options, &fields)?,
+        (properties::GENERATION.to_owned(), generation.to_owned()),
+    ]);
+    let partition_columns =
+        options.partition_columns.as_ref().unwrap_or(&current.layout.metadata.partition_columns);
     let definition = current.with_columns(&fields, partition_columns)?;
     Ok(definition.altered(&[], &changed)?.unwrap_or(definition))
 }
@@ -106,7 +124,10 @@ type Piece = (Vec<Arc<DataFile>>, Arc<DistinctKeys>);
 impl Loaded {
     async fn add(&mut self, (files, keys): Piece) -> Result<()> {
         for found in self.locator.locate(&self.files, &keys).await? {
-            self.replaced.entry(found.file.add.path.clone()).or_default().extend(found.hits.iter().map(|hit| hit.row));
+            self.replaced
+                .entry(found.file.add.path.clone())
+                .or_default()
+                .extend(found.hits.iter().map(|hit| hit.row));
         }
         self.files.extend(files);
         Ok(())
@@ -114,9 +135,13 @@ impl Loaded {
 }
 
 /// The files, how many rows they hold, and how many were read.
-async fn write_files(rules: &Arc<Rules>, mut rows: BoxStream<'_, Result<RecordBatch>>) -> Result<(Vec<Arc<DataFile>>, u64, u64)> {
+async fn write_files(
+    rules: &Arc<Rules>,
+    mut rows: BoxStream<'_, Result<RecordBatch>>,
+) -> Result<(Vec<Arc<DataFile>>, u64, u64)> {
     let writer = rules.writer();
-    let mut loaded = Loaded { locator: Locator::new(&writer), files: Vec::new(), replaced: BTreeMap::new() };
+    let mut loaded =
+        Loaded { locator: Locator::new(&writer), files: Vec::new(), replaced: BTreeMap::new() };
     let mut in_flight = VecDeque::new();
     let (mut first_row, mut is_exhausted) = (0, false);
     while !is_exhausted {
@@ -124,7 +149,11 @@ async fn write_files(rules: &Arc<Rules>, mut rows: BoxStream<'_, Result<RecordBa
         while bytes < writer.memory.piece_bytes() && !is_exhausted {
             match rows.try_next().await? {
                 Some(batch) => {
-                    bytes += batch.columns().iter().map(|column| crate::schema::used_bytes(column)).sum::<usize>();
+                    bytes += batch
+                        .columns()
+                        .iter()
+                        .map(|column| crate::schema::used_bytes(column))
+                        .sum::<usize>();
                     batches.push(batch);
                 }
                 None => is_exhausted = true,
@@ -136,7 +165,12 @@ async fn write_files(rules: &Arc<Rules>, mut rows: BoxStream<'_, Result<RecordBa
             loaded.add(joined(oldest.await)?).await?;
         }
         let row_count: usize = batches.iter().map(RecordBatch::num_rows).sum();
-        in_flight.push_back(AbortOnDropHandle::new(tokio::spawn(write_piece(rules.clone(), batches, first_row, !is_exhausted))));
+        in_flight.push_back(AbortOnDropHandle::new(tokio::spawn(write_piece(
+            rules.clone(),
+            batches,
+            first_row,
+            !is_exhausted,
+        ))));
         first_row += row_count;
     }
     for piece in in_flight {
@@ -144,26 +178,44 @@ async fn write_files(rules: &Arc<Rules>, mut rows: BoxStream<'_, Result<RecordBa
     }
 
     let Loaded { mut files, mut replaced, .. } = loaded;
-    let with_replaced = files.extract_if(.., |file| replaced.contains_key(&file.add.path)).collect::<Vec<_>>();
-    let with_replaced = with_replaced.into_iter().filter_map(|file| replaced.remove(&file.add.path).map(|rows| (file, rows)));
+    let with_replaced =
+        files.extract_if(.., |file| replaced.contains_key(&file.add.path)).collect::<Vec<_>>();
+    let with_replaced = with_replaced
+        .into_iter()
+        .filter_map(|file| replaced.remove(&file.add.path).map(|rows| (file, rows)));
     files.extend(rewrite_without(&writer, with_replaced.collect()).await?);
     let row_count = files.iter().filter_map(|file| file.row_count()).sum();
     Ok((files, row_count, first_row as u64))
 }
 
-async fn write_piece(rules: Arc<Rules>, batches: Vec<RecordBatch>, first_row: usize, is_full: bool) -> Result<Piece> {
+async fn write_piece(
+    rules: Arc<Rules>,
+    batches: Vec<RecordBatch>,
+    first_row: usize,
+    is_full: bool,
+) -> Result<Piece> {
     let writer = rules.writer();
     let (rows, keys) = blocking(move || {
-        Rules::new(&rules.options, &rules.definition, batches.iter().map(|batch| batch.schema_ref().as_ref()))?;
-        let Changes { rows, keys, mut rejections, keeps, .. } = Changes::new(&rules, &[], &batches, &BTreeSet::new())?;
+        Rules::new(
+            &rules.options,
+            &rules.definition,
+            batches.iter().map(|batch| batch.schema_ref().as_ref()),
+        )?;
+        let Changes { rows, keys, mut rejections, keeps, .. } =
+            Changes::new(&rules, &[], &batches, &BTreeSet::new())?;
         drop(batches);
         if !rejections.is_empty() {
             rejections.iter_mut().for_each(|rejection| rejection.row += first_row);
             return Err(Error::RejectedRows(rejections));
         }
-        let is_missing = |&&column: &&usize| !rules.layout().field(column).is_nullable() && rows.column(column).null_count() > 0;
+        let is_missing = |&&column: &&usize| {
+            !rules.layout().field(column).is_nullable() && rows.column(column).null_count() > 0
+        };
         if let Some(&column) = keeps.keys().find(is_missing) {
-            return Err(Error::column(rules.layout().field(column).name(), "is NOT NULL, but a batch lacks it"));
+            return Err(Error::column(
+                rules.layout().field(column).name(),
+                "is NOT NULL, but a batch lacks it",
+            ));
         }
         if keys.len() == rows.num_rows() {
             return Ok((rows, keys));

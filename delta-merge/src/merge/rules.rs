@@ -53,7 +53,11 @@ impl Rules {
             added_columns: added.iter().map(|field| field.name().clone()).collect(),
             key: key.into(),
             sequence: layout.positions(&options.sequence_columns, "a sequence column")?,
-            insert_only: options.insert_only_columns.iter().filter_map(|name| layout.position(name)).collect(),
+            insert_only: options
+                .insert_only_columns
+                .iter()
+                .filter_map(|name| layout.position(name))
+                .collect(),
             soft: soft_columns(options, layout)?,
             definition,
         }))
@@ -86,7 +90,12 @@ impl Rules {
 }
 
 /// Checks a source's columns against the table's, and adds those that are new to `added`.
-fn check_columns(options: &Options, layout: &Layout, fields: &Fields, added: &mut Vec<Field>) -> Result<()> {
+fn check_columns(
+    options: &Options,
+    layout: &Layout,
+    fields: &Fields,
+    added: &mut Vec<Field>,
+) -> Result<()> {
     for (at, field) in fields.iter().enumerate() {
         let name = field.name();
         if position_of(fields, name) != Some(at) {
@@ -101,13 +110,16 @@ fn check_columns(options: &Options, layout: &Layout, fields: &Fields, added: &mu
             (None, _) if field.data_type().is_null() => {}
             (None, NewColumns::Ignore) => {}
             (None, NewColumns::Refuse) => {
-                let problem = format!("is not in the table, whose columns are {}", layout.column_names());
+                let problem =
+                    format!("is not in the table, whose columns are {}", layout.column_names());
                 return Err(Error::column(name, problem));
             }
-            (None, NewColumns::Add) => match added.iter().find(|earlier| same_name(earlier.name(), name)) {
-                Some(earlier) => check_fits(field, &crate::schema::as_stored(earlier)?)?,
-                None => added.push(field.as_ref().clone()),
-            },
+            (None, NewColumns::Add) => {
+                match added.iter().find(|earlier| same_name(earlier.name(), name)) {
+                    Some(earlier) => check_fits(field, &crate::schema::as_stored(earlier)?)?,
+                    None => added.push(field.as_ref().clone()),
+                }
+            }
         }
     }
     Ok(())
@@ -116,10 +128,16 @@ fn check_columns(options: &Options, layout: &Layout, fields: &Fields, added: &mu
 fn soft_columns(options: &Options, layout: &Layout) -> Result<Option<SoftColumns>> {
     let find = |name: &str, has_type: fn(&DataType) -> bool, wanted: &str| {
         let column = layout.position(name).filter(|&at| has_type(layout.field(at).data_type()));
-        column.ok_or_else(|| Error::column(name, format!("must be a {wanted} column of the table for soft deletes")))
+        column.ok_or_else(|| {
+            Error::column(name, format!("must be a {wanted} column of the table for soft deletes"))
+        })
     };
     let flag = find(&options.deleted_flag_column, |kind| *kind == DataType::Boolean, "boolean");
-    let time = find(&options.deleted_at_column, |kind| matches!(kind, DataType::Timestamp(..)), "timestamp");
+    let time = find(
+        &options.deleted_at_column,
+        |kind| matches!(kind, DataType::Timestamp(..)),
+        "timestamp",
+    );
     match flag.and_then(|flag| Ok(SoftColumns { flag, time: time? })) {
         Err(error) if options.delete_mode == DeleteMode::Soft => Err(error),
         columns => Ok(columns.ok()),

@@ -14,7 +14,7 @@ use super::rules::Rules;
 use super::{Commit, MergeReport, MergeSinkBuilder, RememberedDeletes};
 use crate::log::{Table, properties};
 use crate::schema::Layout;
-use crate::upkeep::Background;
+use crate::upkeep::{Background, Compactor};
 use crate::{Result, TableLocation};
 
 /// Merges changes into one Delta table by key.
@@ -53,7 +53,11 @@ pub struct IndexSize {
 
 impl Seen {
     fn of(table: &Table) -> Self {
-        Self { version: table.snapshot.version, layout: table.snapshot.layout().clone(), offsets: table.known_txns.clone() }
+        Self {
+            version: table.snapshot.version,
+            layout: table.snapshot.layout().clone(),
+            offsets: table.known_txns.clone(),
+        }
     }
 }
 
@@ -65,9 +69,10 @@ impl MergeSink {
 
     pub(super) fn new(rules: &Rules, table: Table) -> Self {
         let (options, seen) = (rules.options.clone(), Seen::of(&table));
-        let checkpoint_version = table.snapshot.checkpoint_version;
+        let checkpoint_version = table.snapshot.checkpoint_version.unwrap_or(0);
         let table = Arc::new(Mutex::new(table));
-        let upkeep = options.has_upkeep.then(|| Background::new(table.clone(), rules.writer(), checkpoint_version));
+        let compactor = Compactor::new(table.clone(), rules.writer());
+        let upkeep = options.has_upkeep.then(|| Background::new(compactor, checkpoint_version));
         Self { options, table, deletes: RememberedDeletes::default(), upkeep, seen }
     }
 
@@ -78,7 +83,9 @@ impl MergeSink {
         offsets: impl IntoIterator<Item = (S, u64)>,
     ) -> impl Future<Output = Result<MergeReport>> + Send {
         let commit = Commit::new().with_batches([changes.clone()]);
-        let commit = offsets.into_iter().fold(commit, |commit, (stream, offset)| commit.with_offset(stream, offset));
+        let commit = offsets
+            .into_iter()
+            .fold(commit, |commit, (stream, offset)| commit.with_offset(stream, offset));
         async move { self.commit(&commit).await }
     }
 
@@ -103,16 +110,18 @@ impl MergeSink {
     async fn run(&mut self, commit: &Commit, touched: Touched) -> Result<MergeReport> {
         let started = Instant::now();
         let mut table = self.table.lock().await;
-        let outcome = Attempts::new(&self.options, commit, touched, &mut self.deletes).run(&mut table).await;
+        let outcome =
+            Attempts::new(&self.options, commit, touched, &mut self.deletes).run(&mut table).await;
         self.seen = Seen::of(&table);
         let mut report = outcome?;
         if !report.is_replay {
             let row_count: usize = commit.batches.iter().map(RecordBatch::num_rows).sum();
-            report.change_count = (row_count - commit.skipped_rows.range(..row_count).count()) as u64;
+            report.change_count =
+                (row_count - commit.skipped_rows.range(..row_count).count()) as u64;
         }
         report.duration = started.elapsed();
         if let Some(upkeep) = &mut self.upkeep {
-            upkeep.start_what_is_due(&table.snapshot);
+            upkeep.start_what_is_due(&table);
         }
         Ok(report)
     }

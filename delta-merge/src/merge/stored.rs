@@ -34,7 +34,11 @@ impl Fetched {
 }
 
 impl StoredRows {
-    pub(super) async fn locate(writer: &FileWriter, files: &[Arc<DataFile>], keys: &Arc<DistinctKeys>) -> Result<Self> {
+    pub(super) async fn locate(
+        writer: &FileWriter,
+        files: &[Arc<DataFile>],
+        keys: &Arc<DistinctKeys>,
+    ) -> Result<Self> {
         Ok(Self { located: Locator::new(writer).locate(files, keys).await? })
     }
 
@@ -61,10 +65,22 @@ impl StoredRows {
     }
 
     /// Reads `columns` of the stored rows that `is_wanted` by their number.
-    pub(super) async fn fetch(&self, writer: &FileWriter, columns: &[usize], is_wanted: &[bool]) -> Result<Fetched> {
-        let positions = self.positions(is_wanted).into_iter().map(|(file, rows)| (file, RoaringBitmap::from_iter(rows)));
-        let values = FileReader::new(&writer.location, &writer.layout, columns).fetch(positions.collect()).await?;
-        let next_place = |place: &mut u32, &is_wanted: &bool| Some(std::mem::replace(place, *place + u32::from(is_wanted)));
+    pub(super) async fn fetch(
+        &self,
+        writer: &FileWriter,
+        columns: &[usize],
+        is_wanted: &[bool],
+    ) -> Result<Fetched> {
+        let positions = self
+            .positions(is_wanted)
+            .into_iter()
+            .map(|(file, rows)| (file, RoaringBitmap::from_iter(rows)));
+        let values = FileReader::new(&writer.location, &writer.layout, columns)
+            .fetch(positions.collect())
+            .await?;
+        let next_place = |place: &mut u32, &is_wanted: &bool| {
+            Some(std::mem::replace(place, *place + u32::from(is_wanted)))
+        };
         Ok(Fetched { values, places: is_wanted.iter().scan(0, next_place).collect() })
     }
 }

@@ -13,14 +13,18 @@ use crate::{Error, Result};
 
 /// Converts a caller's array to the type of `field`.
 pub(crate) fn conform(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
-    convert(array, field.data_type(), |field| field.name())
-        .map_err(|cause| Error::column(field.name(), format!("has a value that does not fit: {cause}")))
+    convert(array, field.data_type(), |field| field.name()).map_err(|cause| {
+        Error::column(field.name(), format!("has a value that does not fit: {cause}"))
+    })
 }
 
 /// Converts an array read from a data file, whose nested fields go by their stored names.
 pub(crate) fn conform_stored(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
     convert(array, field.data_type(), stored_name).map_err(|cause| {
-        Error::column(field.name(), format!("is stored with a type that the table no longer has: {cause}"))
+        Error::column(
+            field.name(),
+            format!("is stored with a type that the table no longer has: {cause}"),
+        )
     })
 }
 
@@ -29,7 +33,11 @@ pub(crate) fn stored_name(field: &Field) -> &str {
     field.metadata().get(PHYSICAL_NAME).unwrap_or(field.name())
 }
 
-fn convert(array: &ArrayRef, to: &DataType, name_of: fn(&Field) -> &str) -> Result<ArrayRef, ArrowError> {
+fn convert(
+    array: &ArrayRef,
+    to: &DataType,
+    name_of: fn(&Field) -> &str,
+) -> Result<ArrayRef, ArrowError> {
     use DataType::*;
     let cast = |array: &ArrayRef, to: &DataType| {
         cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
@@ -45,13 +53,23 @@ fn convert(array: &ArrayRef, to: &DataType, name_of: fn(&Field) -> &str) -> Resu
         (LargeList(item) | FixedSizeList(item, _), _) => through(List(item.clone()))?,
         // A time with no zone is taken as UTC, so only the label changes.
         (Timestamp(TimeUnit::Microsecond, _), Timestamp(_, zone)) => Arc::new(
-            array.as_primitive::<TimestampMicrosecondType>().clone().with_timezone_opt(zone.clone()),
+            array
+                .as_primitive::<TimestampMicrosecondType>()
+                .clone()
+                .with_timezone_opt(zone.clone()),
         ),
-        (Timestamp(_, zone), Timestamp(..)) => through(Timestamp(TimeUnit::Microsecond, zone.clone()))?,
+        (Timestamp(_, zone), Timestamp(..)) => {
+            through(Timestamp(TimeUnit::Microsecond, zone.clone()))?
+        }
         (List(_), List(item)) => {
             let list = array.as_list::<i32>();
             let values = convert(list.values(), item.data_type(), name_of)?;
-            Arc::new(ListArray::try_new(item.clone(), list.offsets().clone(), values, list.nulls().cloned())?)
+            Arc::new(ListArray::try_new(
+                item.clone(),
+                list.offsets().clone(),
+                values,
+                list.nulls().cloned(),
+            )?)
         }
         (Struct(from), Struct(fields)) => {
             let source = array.as_struct();
@@ -64,13 +82,21 @@ fn convert(array: &ArrayRef, to: &DataType, name_of: fn(&Field) -> &str) -> Resu
         }
         (Map(..), Map(entries, _)) => {
             let map = array.as_map();
-            let (key, value) = map_fields(entries).ok_or(ArrowError::SchemaError("malformed map".into()))?;
+            let (key, value) =
+                map_fields(entries).ok_or(ArrowError::SchemaError("malformed map".into()))?;
             let children = vec![
                 convert(map.keys(), key.data_type(), name_of)?,
                 convert(map.values(), value.data_type(), name_of)?,
             ];
-            let pairs = StructArray::try_new(vec![key.clone(), value.clone()].into(), children, None)?;
-            Arc::new(MapArray::try_new(entries.clone(), map.offsets().clone(), pairs, map.nulls().cloned(), false)?)
+            let pairs =
+                StructArray::try_new(vec![key.clone(), value.clone()].into(), children, None)?;
+            Arc::new(MapArray::try_new(
+                entries.clone(),
+                map.offsets().clone(),
+                pairs,
+                map.nulls().cloned(),
+                false,
+            )?)
         }
         _ => cast(array, to)?,
     })
@@ -81,7 +107,9 @@ pub(crate) fn map_leaves(field: &FieldRef, leaf: &impl Fn(&DataType) -> DataType
     let data_type = match field.data_type() {
         DataType::List(item) => DataType::List(map_leaves(item, leaf)),
         DataType::Map(entries, sorted) => DataType::Map(map_leaves(entries, leaf), *sorted),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|f| map_leaves(f, leaf)).collect()),
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|f| map_leaves(f, leaf)).collect())
+        }
         other => leaf(other),
     };
     Arc::new(field.as_ref().clone().with_data_type(data_type))
@@ -95,11 +123,22 @@ pub(crate) fn used_bytes(array: &dyn Array) -> usize {
         size_of_val(offsets) + used_bytes(&values.slice(start, end - start))
     };
     match array.data_type() {
-        DataType::Utf8View => array.len() * VIEW_BYTES + array.as_string_view().total_buffer_bytes_used(),
-        DataType::BinaryView => array.len() * VIEW_BYTES + array.as_binary_view().total_buffer_bytes_used(),
-        DataType::Struct(_) => array.as_struct().columns().iter().map(|child| used_bytes(child)).sum(),
-        DataType::List(_) => share_of(array.as_list::<i32>().values(), array.as_list::<i32>().offsets()),
+        DataType::Utf8View => {
+            array.len() * VIEW_BYTES + array.as_string_view().total_buffer_bytes_used()
+        }
+        DataType::BinaryView => {
+            array.len() * VIEW_BYTES + array.as_binary_view().total_buffer_bytes_used()
+        }
+        DataType::Struct(_) => {
+            array.as_struct().columns().iter().map(|child| used_bytes(child)).sum()
+        }
+        DataType::List(_) => {
+            share_of(array.as_list::<i32>().values(), array.as_list::<i32>().offsets())
+        }
         DataType::Map(..) => share_of(array.as_map().entries(), array.as_map().offsets()),
-        other => array.len() * other.primitive_width().unwrap_or(1),
+        other => match other.primitive_width() {
+            Some(width) => array.len() * width,
+            None => array.to_data().get_slice_memory_size().unwrap_or(array.len()),
+        },
     }
 }

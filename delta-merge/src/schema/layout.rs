@@ -30,7 +30,8 @@ impl Layout {
         let delta_schema: StructType = serde_json::from_str(&metadata.schema_string)
             .map_err(|cause| Error::damaged("the table's schema", cause))?;
         let fields = delta_schema.fields().map(to_arrow_field).collect::<Result<Fields>>()?;
-        let nullable: Fields = fields.iter().map(|field| field.as_ref().clone().with_nullable(true)).collect();
+        let nullable: Fields =
+            fields.iter().map(|field| field.as_ref().clone().with_nullable(true)).collect();
         let mut layout = Self {
             properties: TableProperties::from(&metadata.configuration),
             schema: Arc::new(Schema::new(fields)),
@@ -39,7 +40,8 @@ impl Layout {
             delta_schema,
             metadata,
         };
-        layout.partition_columns = layout.positions(&layout.metadata.partition_columns, "a partition column")?;
+        layout.partition_columns =
+            layout.positions(&layout.metadata.partition_columns, "a partition column")?;
         Ok(Arc::new(layout))
     }
 
@@ -49,6 +51,16 @@ impl Layout {
 
     pub(crate) fn all_columns(&self) -> Vec<usize> {
         (0..self.schema.fields().len()).collect()
+    }
+
+    /// The names of all columns, for a message.
+    pub(crate) fn column_names(&self) -> String {
+        self.schema
+            .fields()
+            .iter()
+            .map(|field| field.name().as_str())
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     pub(crate) fn position(&self, name: &str) -> Option<usize> {
@@ -63,9 +75,11 @@ impl Layout {
             }
             Some(at) => Ok(at),
             None => {
-                let columns: Vec<_> = self.schema.fields().iter().map(|field| field.name().as_str()).collect();
-                let columns = columns.join(", ");
-                Err(Error::column(name, format!("is named as {role}, but the table's columns are {columns}")))
+                let columns = self.column_names();
+                Err(Error::column(
+                    name,
+                    format!("is named as {role}, but the table's columns are {columns}"),
+                ))
             }
         };
         names.iter().map(|name| find(name.as_ref())).collect()
@@ -81,16 +95,26 @@ impl Layout {
 
     /// The key that the table was created with, if this crate created it.
     pub(crate) fn recorded_key(&self) -> Option<Vec<String>> {
-        Some(self.property(properties::PRIMARY_KEY)?.split(',').map(|name| name.trim().to_owned()).collect())
+        Some(
+            self.property(properties::PRIMARY_KEY)?
+                .split(',')
+                .map(|name| name.trim().to_owned())
+                .collect(),
+        )
     }
 
     /// A retention period. One that cannot be read is an error, since a guess would delete files.
     pub(crate) fn retention(&self, name: &str, default: Duration) -> Result<Duration> {
         let Some(value) = self.property(name) else { return Ok(default) };
         // Spark lets the word `interval` be left out; the kernel's parser does not.
-        let interval = format!("interval {}", value.to_lowercase().trim().trim_start_matches("interval"));
-        TableProperties::from([(properties::LOG_RETENTION, interval)]).log_retention_duration.ok_or_else(|| {
-            Error::InvalidOption(format!("table property `{name}` is `{value}`; write it like `interval 7 days`"))
-        })
+        let interval =
+            format!("interval {}", value.to_lowercase().trim().trim_start_matches("interval"));
+        TableProperties::from([(properties::LOG_RETENTION, interval)])
+            .log_retention_duration
+            .ok_or_else(|| {
+                Error::InvalidOption(format!(
+                    "table property `{name}` is `{value}`; write it like `interval 7 days`"
+                ))
+            })
     }
 }

@@ -6,7 +6,7 @@ mod types;
 
 pub(crate) use conform::{conform, conform_stored, map_leaves, stored_name, used_bytes};
 pub(crate) use layout::Layout;
-pub(crate) use types::{check_fits, to_delta_field};
+pub(crate) use types::{as_stored, check_fits, to_delta_field};
 
 /// Column names are compared regardless of case, as Delta does.
 pub(crate) fn same_name(a: &str, b: &str) -> bool {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use deltalake::kernel::{
-    ArrayType, DataType as DeltaType, MapType, MetadataValue, PrimitiveType, StructField, StructType,
+    ArrayType, DataType as DeltaType, MapType, MetadataValue, PrimitiveType, StructField,
+    StructType,
 };
 
 use super::position_of;
@@ -25,6 +26,11 @@ pub(crate) fn to_delta_field(field: &Field) -> Result<StructField> {
         ));
     }
     Ok(StructField::new(name, to_delta_type(name, field.data_type())?, field.is_nullable()))
+}
+
+/// `field` as it is handled once a table has it.
+pub(crate) fn as_stored(field: &Field) -> Result<Field> {
+    to_arrow_field(&to_delta_field(field)?)
 }
 
 fn to_delta_type(column: &str, data_type: &DataType) -> Result<DeltaType> {
@@ -59,13 +65,15 @@ fn to_delta_type(column: &str, data_type: &DataType) -> Result<DeltaType> {
             ArrayType::new(to_delta_type(column, item.data_type())?, item.is_nullable()).into()
         }
         Struct(fields) if !fields.is_empty() => {
-            let fields = fields.iter().map(|field| to_delta_field(field)).collect::<Result<Vec<_>>>()?;
+            let fields =
+                fields.iter().map(|field| to_delta_field(field)).collect::<Result<Vec<_>>>()?;
             StructType::try_new(fields).map_err(|e| unsupported(&e.to_string()))?.into()
         }
         Map(entries, _) => {
             let (key, value) = map_fields(entries).ok_or_else(|| unsupported("it is malformed"))?;
             let key_type = to_delta_type(column, key.data_type())?;
-            MapType::new(key_type, to_delta_type(column, value.data_type())?, value.is_nullable()).into()
+            MapType::new(key_type, to_delta_type(column, value.data_type())?, value.is_nullable())
+                .into()
         }
         _ => return Err(unsupported("cast it to another type")),
     })
@@ -76,14 +84,17 @@ fn to_delta_type(column: &str, data_type: &DataType) -> Result<DeltaType> {
 pub(super) fn to_arrow_field(field: &StructField) -> Result<Field> {
     let data_type = to_arrow_type(field.name(), field.data_type())?;
     let metadata = match field.metadata().get(PHYSICAL_NAME) {
-        Some(MetadataValue::String(name)) => HashMap::from([(PHYSICAL_NAME.to_owned(), name.clone())]),
+        Some(MetadataValue::String(name)) => {
+            HashMap::from([(PHYSICAL_NAME.to_owned(), name.clone())])
+        }
         _ => HashMap::new(),
     };
     Ok(Field::new(field.name(), data_type, field.is_nullable()).with_metadata(metadata))
 }
 
 fn to_arrow_type(column: &str, data_type: &DeltaType) -> Result<DataType> {
-    let unsupported = || Error::column(column, format!("has type {data_type}, which is not supported"));
+    let unsupported =
+        || Error::column(column, format!("has type {data_type}, which is not supported"));
     Ok(match data_type {
         DeltaType::Primitive(primitive) => match primitive {
             PrimitiveType::Boolean => DataType::Boolean,
@@ -99,7 +110,9 @@ fn to_arrow_type(column: &str, data_type: &DeltaType) -> Result<DataType> {
             PrimitiveType::String => DataType::Utf8View,
             PrimitiveType::Binary => DataType::BinaryView,
             PrimitiveType::Date => DataType::Date32,
-            PrimitiveType::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+            PrimitiveType::Timestamp => {
+                DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+            }
             PrimitiveType::TimestampNtz => DataType::Timestamp(TimeUnit::Microsecond, None),
             _ => return Err(unsupported()),
         },
@@ -113,7 +126,11 @@ fn to_arrow_type(column: &str, data_type: &DeltaType) -> Result<DataType> {
         DeltaType::Map(map) => {
             let entry = Fields::from(vec![
                 Field::new("key", to_arrow_type(column, map.key_type())?, false),
-                Field::new("value", to_arrow_type(column, map.value_type())?, map.value_contains_null()),
+                Field::new(
+                    "value",
+                    to_arrow_type(column, map.value_type())?,
+                    map.value_contains_null(),
+                ),
             ]);
             DataType::Map(Arc::new(Field::new("key_value", DataType::Struct(entry), false)), false)
         }
@@ -143,13 +160,19 @@ fn fits(source: &DataType, table: &DataType) -> bool {
     match (source, table) {
         (Null, _) => true,
         (Dictionary(_, values), _) => fits(values, table),
-        (List(from) | LargeList(from) | FixedSizeList(from, _), List(to)) => fits(from.data_type(), to.data_type()),
+        (List(from) | LargeList(from) | FixedSizeList(from, _), List(to)) => {
+            fits(from.data_type(), to.data_type())
+        }
         (Struct(from), Struct(to)) => from.iter().all(|field| {
-            position_of(to, field.name()).is_some_and(|at| fits(field.data_type(), to[at].data_type()))
+            position_of(to, field.name())
+                .is_some_and(|at| fits(field.data_type(), to[at].data_type()))
         }),
-        (Map(from, _), Map(to, _)) => map_fields(from).zip(map_fields(to)).is_some_and(|(from, to)| {
-            fits(from.0.data_type(), to.0.data_type()) && fits(from.1.data_type(), to.1.data_type())
-        }),
+        (Map(from, _), Map(to, _)) => {
+            map_fields(from).zip(map_fields(to)).is_some_and(|(from, to)| {
+                fits(from.0.data_type(), to.0.data_type())
+                    && fits(from.1.data_type(), to.1.data_type())
+            })
+        }
         _ => to_delta_type("", source)
             .and_then(|delta| to_arrow_type("", &delta))
             .is_ok_and(|stored| widens(&stored, table)),

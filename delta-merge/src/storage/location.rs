@@ -126,7 +126,8 @@ impl TableLocation {
     /// The path in [`store`](Self::store) of a file as the log spells it: a URI, usually relative.
     pub(crate) fn resolve(&self, uri: &str) -> Result<Path> {
         let decode = |path: &str| {
-            let decoded = percent_decode_str(path).decode_utf8().map_err(|e| Error::damaged(uri, e))?;
+            let decoded =
+                percent_decode_str(path).decode_utf8().map_err(|e| Error::damaged(uri, e))?;
             Path::parse(decoded).map_err(|e| Error::damaged(uri, e))
         };
         match Url::parse(uri) {

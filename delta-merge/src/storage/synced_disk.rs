@@ -28,7 +28,12 @@ impl std::fmt::Display for SyncedDisk {
 
 #[async_trait]
 impl ObjectStore for SyncedDisk {
-    async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
+    async fn put_opts(
+        &self,
+        path: &Path,
+        payload: PutPayload,
+        options: PutOptions,
+    ) -> Result<PutResult> {
         let overwrite = match options.mode {
             PutMode::Overwrite => true,
             PutMode::Create => false,
@@ -37,7 +42,11 @@ impl ObjectStore for SyncedDisk {
         put(self.0.path_to_filesystem(path)?, payload, overwrite).await
     }
 
-    async fn put_multipart_opts(&self, path: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
+    async fn put_multipart_opts(
+        &self,
+        path: &Path,
+        _: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
         Ok(Box::new(Upload { target: self.0.path_to_filesystem(path)?, parts: Vec::new() }))
     }
 
@@ -49,7 +58,10 @@ impl ObjectStore for SyncedDisk {
         self.0.get_ranges(path, ranges).await
     }
 
-    fn delete_stream(&self, paths: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
+    fn delete_stream(
+        &self,
+        paths: BoxStream<'static, Result<Path>>,
+    ) -> BoxStream<'static, Result<Path>> {
         self.0.delete_stream(paths)
     }
 
@@ -57,7 +69,11 @@ impl ObjectStore for SyncedDisk {
         self.0.list(prefix)
     }
 
-    fn list_with_offset(&self, prefix: Option<&Path>, offset: &Path) -> BoxStream<'static, Result<ObjectMeta>> {
+    fn list_with_offset(
+        &self,
+        prefix: Option<&Path>,
+        offset: &Path,
+    ) -> BoxStream<'static, Result<ObjectMeta>> {
         self.0.list_with_offset(prefix, offset)
     }
 
@@ -100,11 +116,16 @@ async fn put(target: PathBuf, payload: PutPayload, overwrite: bool) -> Result<Pu
         Err(cause) => {
             let (path, kind) = (target.display().to_string(), cause.kind());
             Err(match kind {
-                ErrorKind::AlreadyExists if !overwrite => Error::AlreadyExists { path, source: cause.into() },
+                ErrorKind::AlreadyExists if !overwrite => {
+                    Error::AlreadyExists { path, source: cause.into() }
+                }
                 ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
                     Error::PermissionDenied { path, source: cause.into() }
                 }
-                _ => Error::Generic { store: "local disk", source: format!("cannot write {path}: {cause}").into() },
+                _ => Error::Generic {
+                    store: "local disk",
+                    source: format!("cannot write {path}: {cause}").into(),
+                },
             })
         }
     })
@@ -112,7 +133,11 @@ async fn put(target: PathBuf, payload: PutPayload, overwrite: bool) -> Result<Pu
 }
 
 /// The file gets its name only once its content is on disk, so it is never seen torn.
-fn write_atomically(target: &std::path::Path, payload: &PutPayload, overwrite: bool) -> io::Result<()> {
+fn write_atomically(
+    target: &std::path::Path,
+    payload: &PutPayload,
+    overwrite: bool,
+) -> io::Result<()> {
     let folder = target.parent().ok_or(ErrorKind::InvalidInput)?;
     create_folder(folder)?;
     // A leading dot hides it from every Delta reader. Vacuum knows the suffix.
@@ -134,7 +159,9 @@ fn create_folder(folder: &std::path::Path) -> io::Result<()> {
     create_folder(parent)?;
     match fs::create_dir(folder) {
         Err(_) if folder.is_dir() => sync_folder(parent),
-        Err(cause) if cause.kind() == ErrorKind::AlreadyExists => Err(ErrorKind::NotADirectory.into()),
+        Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
+            Err(ErrorKind::NotADirectory.into())
+        }
         outcome => outcome.and_then(|()| sync_folder(parent)),
     }
 }

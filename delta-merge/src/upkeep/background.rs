@@ -1,0 +1,134 @@
+//! The upkeep that a sink starts between its commits.
+
+use std::time::{Duration, Instant};
+
+use futures::FutureExt;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::policy::{self, Group};
+use super::{Compactor, VacuumOptions, log_cleanup, vacuum};
+use crate::Result;
+use crate::log::{Snapshot, Table};
+use crate::task::joined;
+
+const DEFAULT_CHECKPOINT_INTERVAL: u64 = 100;
+/// Both clean-ups list a folder that may be large.
+const CLEAN_UP_PAUSE: Duration = Duration::from_hours(1);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
+
+#[derive(Debug)]
+pub(crate) struct Background {
+    compactor: Compactor,
+    compaction: Chore<()>,
+    checkpoint: Chore<LogState>,
+    log_state: LogState,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct LogState {
+    checkpoint_version: u64,
+    cleaned_at_millis: Option<i64>,
+}
+
+impl Background {
+    pub(crate) fn new(compactor: Compactor, checkpoint_version: u64) -> Self {
+        let log_state = LogState { checkpoint_version, cleaned_at_millis: None };
+        Self {
+            compactor,
+            compaction: Chore::new("compaction"),
+            checkpoint: Chore::new("checkpoint"),
+            log_state,
+        }
+    }
+
+    pub(crate) fn start_what_is_due(&mut self, table: &Table) {
+        self.compaction.reap();
+        if self.compaction.may_start() && !due(&table.snapshot).is_empty() {
+            let compactor = self.compactor.clone();
+            self.compaction.start(async move { compactor.run(due).await.map(drop) });
+        }
+        self.log_state = self.checkpoint.reap().unwrap_or(self.log_state);
+        if self.checkpoint.may_start()
+            && let Some(checkpoint) = checkpoint_if_due(table, self.log_state)
+        {
+            self.checkpoint.start(checkpoint);
+        }
+    }
+
+    /// Waits for what is running and does what is left. Work that failed is still due, so an
+    /// error that persists comes up here.
+    pub(crate) async fn finish(mut self) -> Result<()> {
+        self.compaction.wait().await;
+        let compacted = self.compactor.run(due).await;
+        let log_state = self.checkpoint.wait().await.unwrap_or(self.log_state);
+        let checkpoint = checkpoint_if_due(&*self.compactor.table.lock().await, log_state);
+        if let Some(checkpoint) = checkpoint {
+            checkpoint.await?;
+        }
+        compacted.map(drop)
+    }
+}
+
+fn due(snapshot: &Snapshot) -> Vec<Group> {
+    policy::due(snapshot.files.values())
+}
+
+fn checkpoint_if_due(
+    table: &Table,
+    state: LogState,
+) -> Option<impl Future<Output = Result<LogState>> + use<>> {
+    let (version, layout) = (table.snapshot.version, table.snapshot.layout());
+    let interval =
+        layout.properties.checkpoint_interval.map_or(DEFAULT_CHECKPOINT_INTERVAL, u64::from);
+    if version.saturating_sub(state.checkpoint_version) < interval {
+        return None;
+    }
+    let (log, clock, layout) = (table.log.clone(), table.clock.clone(), layout.clone());
+    Some(async move {
+        log.write_checkpoint(version).await?;
+        let mut state = LogState { checkpoint_version: version, ..state };
+        if state.cleaned_at_millis.is_none_or(|at| at <= clock.millis_before_now(CLEAN_UP_PAUSE)) {
+            log_cleanup::clean_log(&log, &layout, &clock).await?;
+            vacuum::vacuum(&log, &clock, &VacuumOptions::new()).await?;
+            state.cleaned_at_millis = Some(clock.now_millis());
+        }
+        Ok(state)
+    })
+}
+
+/// One kind of work, of which at most one task runs.
+#[derive(Debug)]
+struct Chore<T> {
+    name: &'static str,
+    task: Option<AbortOnDropHandle<Result<T>>>,
+    failed_at: Option<Instant>,
+}
+
+impl<T: Send + 'static> Chore<T> {
+    fn new(name: &'static str) -> Self {
+        Self { name, task: None, failed_at: None }
+    }
+
+    fn may_start(&self) -> bool {
+        self.task.is_none() && self.failed_at.is_none_or(|at| at.elapsed() >= PAUSE_AFTER_FAILURE)
+    }
+
+    fn start(&mut self, work: impl Future<Output = Result<T>> + Send + 'static) {
+        self.task = Some(AbortOnDropHandle::new(tokio::spawn(work)));
+    }
+
+    /// The task's result, if it has succeeded by now.
+    fn reap(&mut self) -> Option<T> {
+        self.wait().now_or_never().flatten()
+    }
+
+    async fn wait(&mut self) -> Option<T> {
+        let outcome = joined(self.task.as_mut()?.await);
+        self.task = None;
+        if let Err(error) = &outcome {
+            tracing::warn!(%error, "{} failed and will be tried again", self.name);
+            self.failed_at = Some(Instant::now());
+        }
+        outcome.ok()
+    }
+}

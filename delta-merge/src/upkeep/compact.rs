@@ -1,0 +1,190 @@
+//! Rewrites groups of files while commits go on, and carries over the deletes that land meanwhile.
+
+use std::sync::Arc;
+
+use tokio::sync::Mutex;
+
+use super::policy::Group;
+use crate::Result;
+use crate::files::{DataFile, FileWriter, Rewrite, Source, load_vectors, rewrite, write_vectors};
+use crate::log::{Backoff, Snapshot, Table, Transaction};
+use crate::task::{blocking, in_order};
+
+/// What compaction did.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OptimizeReport {
+    /// The table's version afterwards.
+    pub version: u64,
+    /// The data files that were replaced.
+    pub removed_files: u64,
+    /// Their size.
+    pub removed_bytes: u64,
+    /// The data files that replaced them.
+    pub written_files: u64,
+    /// Their size.
+    pub written_bytes: u64,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Compactor {
+    pub(super) table: Arc<Mutex<Table>>,
+    /// The writer as of some version, whose key is found again by name in each later one.
+    writer: FileWriter,
+}
+
+impl Compactor {
+    pub(crate) fn new(table: Arc<Mutex<Table>>, writer: FileWriter) -> Self {
+        Self { table, writer }
+    }
+
+    /// Compacts, a commit at a time, until `choose` has nothing more.
+    pub(super) async fn run(
+        &self,
+        choose: impl Fn(&Snapshot) -> Vec<Group>,
+    ) -> Result<OptimizeReport> {
+        let mut report = OptimizeReport::default();
+        let mut backoff = Backoff::default();
+        loop {
+            let mut table = self.table.lock().await;
+            table.catch_up_if_stale().await?;
+            let groups = choose(&table.snapshot);
+            if groups.is_empty() {
+                return Ok(OptimizeReport { version: table.snapshot.version, ..report });
+            }
+            let writer = self.writer_for(&table.snapshot)?;
+            // Without vectors a commit can undo all the work, so after that it has to wait.
+            let held = (backoff.failures() > 0 && !table.snapshot.definition.allows_vectors())
+                .then_some(table);
+            let rewrites = rewrite_groups(&writer, groups).await?;
+            let mut table = match held {
+                Some(table) => table,
+                None => self.table.lock().await,
+            };
+            let landed = commit(&mut table, &writer, Arc::new(rewrites)).await?;
+            drop(table);
+            match landed {
+                Some(transaction) => {
+                    report.count(&transaction);
+                    backoff = Backoff::default();
+                }
+                None => backoff.pause().await?,
+            }
+        }
+    }
+
+    fn writer_for(&self, snapshot: &Snapshot) -> Result<FileWriter> {
+        let names: Vec<_> =
+            self.writer.key.iter().map(|&at| self.writer.layout.field(at).name()).collect();
+        let layout = snapshot.layout().clone();
+        Ok(FileWriter {
+            key: layout.positions(&names, "a key column")?.into(),
+            layout,
+            ..self.writer.clone()
+        })
+    }
+}
+
+impl OptimizeReport {
+    fn count(&mut self, transaction: &Transaction) {
+        let bytes = |files: &[Arc<DataFile>]| files.iter().map(|file| file.add.size).sum::<u64>();
+        let (removed, added) = (&transaction.removed, &transaction.added);
+        tracing::debug!(removed_files = removed.len(), written_bytes = bytes(added), "compacted");
+        self.removed_files += removed.len() as u64;
+        self.removed_bytes += bytes(removed);
+        self.written_files += added.len() as u64;
+        self.written_bytes += bytes(added);
+    }
+}
+
+async fn rewrite_groups(writer: &FileWriter, groups: Vec<Group>) -> Result<Vec<Rewrite>> {
+    let mut vectors = load_vectors(&writer.location, &groups.concat()).await?.into_iter();
+    let rewrites = groups.into_iter().map(|group| {
+        let sources =
+            group.into_iter().zip(&mut vectors).map(|(file, deleted)| Source { file, deleted });
+        rewrite(writer, sources.collect())
+    });
+    in_order(writer.memory.workers(), rewrites).await
+}
+
+/// Commits those of `rewrites` that still hold. `None` if none does.
+async fn commit(
+    table: &mut Table,
+    writer: &FileWriter,
+    rewrites: Arc<Vec<Rewrite>>,
+) -> Result<Option<Transaction>> {
+    let mut backoff = Backoff::default();
+    while Arc::ptr_eq(table.snapshot.layout(), &writer.layout) {
+        let transaction = reconcile(&table.snapshot, writer, rewrites.clone()).await?;
+        if transaction.is_empty() {
+            break;
+        }
+        if table.try_commit(&transaction).await? {
+            return Ok(Some(transaction));
+        }
+        backoff.pause().await?;
+    }
+    Ok(None)
+}
+
+/// The commit that swaps the sources, as `snapshot` has them, for their copies.
+async fn reconcile(
+    snapshot: &Snapshot,
+    writer: &FileWriter,
+    rewrites: Arc<Vec<Rewrite>>,
+) -> Result<Transaction> {
+    let as_now = |source: &Source| snapshot.files.get(&source.file.add.path).cloned();
+    let current: Vec<Vec<_>> =
+        rewrites.iter().map(|rewrite| rewrite.sources.iter().map(as_now).collect()).collect();
+    load_vectors(
+        &writer.location,
+        &current.iter().flatten().flatten().cloned().collect::<Vec<_>>(),
+    )
+    .await?;
+
+    let allows_vectors = snapshot.definition.allows_vectors();
+    let (mut transaction, deletions) = blocking(move || {
+        let mut transaction = Transaction { operation: "OPTIMIZE", ..Transaction::default() };
+        let mut deletions = Vec::new();
+        for (rewrite, current) in rewrites.iter().zip(current) {
+            let Some(deleted) = deleted_since(rewrite, &current) else { continue };
+            if !allows_vectors && deleted.iter().any(|rows| !rows.is_empty()) {
+                continue;
+            }
+            transaction.removed.extend(current.into_iter().flatten());
+            for (file, rows) in rewrite.files().zip(deleted) {
+                if rows.is_empty() {
+                    transaction.added.push(file)
+                } else {
+                    deletions.push((file, rows))
+                }
+            }
+        }
+        Ok((transaction, deletions))
+    })
+    .await?;
+    transaction.added.extend(write_vectors(&writer.location, deletions).await?.files);
+    Ok(transaction)
+}
+
+/// For each new file, the ascending rows whose originals have gone since they were copied. `None`
+/// if the copy is of no use: all its sources have gone, or a row that it lacks has been restored.
+fn deleted_since(rewrite: &Rewrite, current: &[Option<Arc<DataFile>>]) -> Option<Vec<Vec<u32>>> {
+    current.iter().flatten().next()?;
+    let mut deleted = vec![Vec::new(); rewrite.outputs.len()];
+    for (at, (source, current)) in rewrite.sources.iter().zip(current).enumerate() {
+        let mut gone = match current {
+            Some(file) => {
+                file.loaded_vector().filter(|now| now.is_superset(&source.deleted))?.clone()
+            }
+            // Its rows were deleted, or live on in another writer's file.
+            None => (0..u32::try_from(source.file.row_count()?).ok()?).collect(),
+        };
+        gone -= source.deleted.as_ref();
+        for (output, row) in rewrite.moved(at, gone.into_iter()) {
+            deleted[output].push(row);
+        }
+    }
+    deleted.iter_mut().for_each(|rows| rows.sort_unstable());
+    Some(deleted)
+}

@@ -1,0 +1,92 @@
+//! Upkeep on request.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use tokio::sync::Mutex;
+
+use super::{Compactor, OptimizeReport, VacuumOptions, VacuumReport, log_cleanup, policy, vacuum};
+use crate::clock::Clock;
+use crate::files::FileWriter;
+use crate::log::{Log, Table};
+use crate::{MemoryBudget, Result, TableLocation};
+
+/// Does now, and in full, what a sink does in the background when it is due. All of it is safe
+/// while others write to the table.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct TableUpkeep {
+    location: TableLocation,
+    memory: MemoryBudget,
+    clock: Clock,
+}
+
+impl TableUpkeep {
+    /// Upkeep for the table at `location`.
+    pub fn new(location: TableLocation) -> Self {
+        Self { location, memory: MemoryBudget::default(), clock: Clock::default() }
+    }
+
+    /// Bounds the memory that [`optimize`](Self::optimize) takes.
+    pub fn with_memory_budget(self, memory: MemoryBudget) -> Self {
+        Self { memory, ..self }
+    }
+
+    /// Replaces the system clock, which dates commits and decides what has expired.
+    pub fn with_clock(self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
+        Self { clock: Clock::new(now), ..self }
+    }
+
+    /// Merges small files and rewrites every file that has a deletion vector, so that none is left
+    /// but for deletes that land meanwhile. New files are sorted by the table's recorded key.
+    pub async fn optimize(&self) -> Result<OptimizeReport> {
+        let table = self.open().await?;
+        let layout = table.snapshot.layout().clone();
+        let writer = FileWriter {
+            location: self.location.clone(),
+            key: layout
+                .positions(&layout.recorded_key().unwrap_or_default(), "a key column")?
+                .into(),
+            layout,
+            keeps_index: false,
+            memory: self.memory.clone(),
+            clock: self.clock.clone(),
+        };
+        // Later files are left alone, or a busy writer would keep this going for ever.
+        let original: HashSet<_> = table.snapshot.files.keys().cloned().collect();
+        let compactor = Compactor::new(Arc::new(Mutex::new(table)), writer);
+        compactor
+            .run(|snapshot| {
+                policy::thorough(
+                    snapshot.files.values().filter(|file| original.contains(&file.add.path)),
+                )
+            })
+            .await
+    }
+
+    /// Writes a checkpoint of the latest version, and returns that version.
+    pub async fn checkpoint(&self) -> Result<u64> {
+        let table = self.open().await?;
+        table.log.write_checkpoint(table.snapshot.version).await?;
+        Ok(table.snapshot.version)
+    }
+
+    /// Deletes the log files that no version within `delta.logRetentionDuration` needs, 30 days
+    /// unless set, and returns their number.
+    pub async fn clean_log(&self) -> Result<u64> {
+        let table = self.open().await?;
+        log_cleanup::clean_log(&table.log, table.snapshot.layout(), &self.clock).await
+    }
+
+    /// Deletes the data files, deletion vectors and change files that no version within the
+    /// retention period needs. It makes no commit.
+    pub async fn vacuum(&self, options: &VacuumOptions) -> Result<VacuumReport> {
+        vacuum::vacuum(&Log::new(self.location.clone())?, &self.clock, options).await
+    }
+
+    async fn open(&self) -> Result<Table> {
+        let log = Log::new(self.location.clone())?;
+        Table::open(log.clone(), self.clock.clone()).await?.ok_or_else(|| log.not_found())
+    }
+}
