@@ -60,10 +60,11 @@ def parse(target: Path) -> argparse.Namespace:
 
 
 def build(binaries: Path, *, skip: bool) -> None:
-    command = ["cargo", "build", "--release", "--workspace"]
+    programs = ("pixels-delta", "workload")
+    command = ["cargo", "build", "--release", "--workspace", *(f"--bin={p}" for p in programs)]
     if not skip and subprocess.run(command, cwd=ROOT).returncode != 0:
         sys.exit("benchmark: the build failed")
-    for program in ("pixels-delta", "workload"):
+    for program in programs:
         if not (binaries / program).exists():
             sys.exit(f"benchmark: {binaries / program} is missing; run `{' '.join(command)}`")
 
@@ -92,8 +93,9 @@ def main() -> None:
     target = ROOT / os.environ["CARGO_TARGET_DIR"]
     options = parse(target)
     file = options.out / "benchmark.json"
+    names: list[str] = []
     if options.report:
-        names, records = [], results.load(file)
+        records = results.load(file)
         if not records:
             sys.exit(f"benchmark: no results in {file}; run without --report first")
         print(results.markdown(records))

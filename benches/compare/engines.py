@@ -75,6 +75,24 @@ def run_ours(bench: Bench, data: Dataset, *options: str, store: Store | None = N
 def run_peer(bench: Bench, peer: Peer, ours: Run, commits: int, store: Store | None = None) -> Run:
     """Runs a merge to warm up and `commits` more, and checks the table against ours then."""
     data = ours.data.first(commits + 1)
+    run = merge_with(bench, peer, data, store)
+    version = delta_log.merges(ours.table)[len(data.changes) - 1].version
+    check.require_equal(
+        f"{peer.name} against {OURS} at version {version}",
+        check.of_table(run.table, data),
+        check.of_table(ours.table, data, version),
+    )
+    if data.feed:
+        check.require_equal(
+            f"the feed of {peer.name} against that of {OURS}",
+            check.of_feed(run.table, data),
+            check.of_feed(ours.table, data),
+        )
+    return run
+
+
+def merge_with(bench: Bench, peer: Peer, data: Dataset, store: Store | None = None) -> Run:
+    """Runs a peer's MERGE for each change file."""
     python = bench.installed(peer.environment) / "bin/python"
 
     def merge(location: str, variables: dict[str, str]) -> process.Finished:
@@ -90,20 +108,7 @@ def run_peer(bench: Bench, peer: Peer, ours: Run, commits: int, store: Store | N
         script = Path(__file__).with_name("peer_merge.py")
         return process.run([python, "-I", script, json.dumps(job), *data.changes], variables)
 
-    run = _run(bench, data, peer.engine, merge, store, vectors=peer.writes_vectors)
-    version = delta_log.merges(ours.table)[len(data.changes) - 1].version
-    check.require_equal(
-        f"{peer.name} against {OURS} at version {version}",
-        check.of_table(run.table, data),
-        check.of_table(ours.table, data, version),
-    )
-    if data.feed:
-        check.require_equal(
-            f"the feed of {peer.name} against that of {OURS}",
-            check.of_feed(run.table, data),
-            check.of_feed(ours.table, data),
-        )
-    return run
+    return _run(bench, data, peer.engine, merge, store, vectors=peer.writes_vectors)
 
 
 def _run(

@@ -97,7 +97,7 @@ def change_feed(bench: Bench) -> Outcome:
     data = bench.standard.first(SHORT_RUN)
     off = run_ours(bench, data)
     on = run_ours(bench, replace(data, feed=True))
-    runs = {peer: run_peer(bench, peer, on, bench.peer_commits) for peer in PEERS.values()}
+    runs = {peer: run_peer(bench, peer, on, bench.peer_commits) for peer in (DELTA_RS, SPARK)}
     fastest = min(runs, key=lambda peer: runs[peer].warm_seconds())
     figures = [
         our_time(off, "feed off"),
@@ -113,7 +113,7 @@ def change_feed(bench: Bench) -> Outcome:
             3,
         ),
     ]
-    return Outcome(str(data.workload), figures)
+    return Outcome(f"{data.workload}. Sail refuses to write to a table with a feed", figures)
 
 
 def _commit_interval(run: Run) -> float:

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import trino
 
 from compare import process
@@ -24,8 +26,14 @@ class Trino:
         with trino.dbapi.connect("127.0.0.1", self.port, "test", timezone="UTC") as connection:
             cursor = connection.cursor()
             rows = cursor.execute(statement).fetchall()
-            names = [column.name for column in cursor.description or ()]
-            return [dict(zip(names, row, strict=True)) for row in rows]
+            columns = cursor.description or ()
+            return [dict(map(_field, columns, row)) for row in rows]
+
+
+def _field(column: Any, value: Any) -> tuple[str, Any]:
+    # A 32-bit float arrives as its shortest decimal, which is another 64-bit float.
+    is_real = column.type_code == "real" and value is not None
+    return column.name, float(np.float32(value)) if is_real else value
 
 
 @contextmanager
