@@ -8,7 +8,7 @@ use pixels_metadata::{Catalog, DEFAULT_BUCKET_COUNT, TableDefinition, all_bucket
 use crate::{
     CdcSource, DecodeOptions, Decoder, Error, OnBadRecord, OnReplacedTarget, Result, SourceHandle,
     SpoolLocation,
-    poll::Client,
+    client::Client,
     settings::Settings,
     spool::{Spool, SpoolOptions, Target},
 };

@@ -40,6 +40,7 @@ pub struct Changes {
 impl Changes {
     pub(crate) fn new(source: CdcSource, resumed_after: u64) -> Self {
         let handle = source.handle();
+        handle.shared.progress.start_after(resumed_after);
         let (output, pieces) = mpsc::unbounded_channel();
         let ending =
             if handle.shared.settings.end_when_idle { Ending::WhenIdle } else { Ending::OnRequest };
@@ -70,7 +71,11 @@ impl Changes {
     /// so that the groups hold everything that was polled, also when `stop` is cancelled.
     /// [`Trigger::Once`] polls until a batch is full or `max_wait` has passed, and
     /// [`Trigger::AvailableNow`] until the source is idle.
-    pub fn groups(mut self, trigger: Trigger, stop: CancellationToken) -> Groups<ChangeBatch, Error> {
+    pub fn groups(
+        mut self,
+        trigger: Trigger,
+        stop: CancellationToken,
+    ) -> Groups<ChangeBatch, Error> {
         let shared = &self.handle.shared;
         // A batch already holds all that has gathered, so only a pause calls for more than one.
         let max_items = match trigger {

@@ -72,9 +72,12 @@
 //!
 //! The `simulator` feature adds `Simulator`, which serves both Pixels services on loopback.
 
+mod backoff;
 mod batch;
+mod blocking;
 mod builder;
 mod changes;
+mod client;
 mod decode;
 mod error;
 mod handle;

@@ -2,7 +2,7 @@
 
 use crate::{
     Error, RawRecord, Result, SpoolLocation,
-    poll::Client,
+    client::Client,
     spool::{Frame, Spool, SpoolOptions},
 };
 
@@ -28,7 +28,8 @@ pub async fn pull(
     let frame = match spool {
         None => Frame::of(1, &[client.poll(buckets).await.map_err(|failure| failure.error)?]),
         Some(location) => {
-            let spool = Spool::open(location, database, table, None, SpoolOptions::default()).await?;
+            let spool =
+                Spool::open(location, database, table, None, SpoolOptions::default()).await?;
             let polled = poll_into(&spool, &client, buckets).await;
             let closed = spool.close().await;
             let frame = polled?;

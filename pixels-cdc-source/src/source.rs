@@ -6,7 +6,7 @@ use arrow::datatypes::SchemaRef;
 use pixels_metadata::{Catalog, TableDefinition};
 
 use crate::{
-    CdcSourceBuilder, Changes, Decoder, OnReplacedTarget, Result, SourceHandle, poll::Client,
+    CdcSourceBuilder, Changes, Decoder, OnReplacedTarget, Result, SourceHandle, client::Client,
 };
 
 /// The changes of one Pixels table: connected, with its spool locked, and not yet polling.

@@ -48,10 +48,7 @@ pub fn bucket_ids(key_columns: &[ArrayRef], bucket_count: NonZeroU32) -> Result<
             reason: "the key columns differ in length".to_owned(),
         });
     }
-    let nulls: Vec<_> = key_columns
-        .iter()
-        .filter_map(|column| column.logical_nulls())
-        .collect();
+    let nulls: Vec<_> = key_columns.iter().filter_map(|column| column.logical_nulls()).collect();
 
     let mut ids = Int32Builder::with_capacity(row_count);
     let mut key = Vec::new();

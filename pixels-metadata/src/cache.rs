@@ -39,10 +39,7 @@ impl Catalog for CachedCatalog {
     async fn table(&self, database: &str, table: &str) -> Result<Arc<TableDefinition>> {
         let key = (database.to_owned(), table.to_owned());
         let load = async { self.inner.table(database, table).await };
-        self.tables
-            .try_get_with(key, load)
-            .await
-            .map_err(Arc::unwrap_or_clone)
+        self.tables.try_get_with(key, load).await.map_err(Arc::unwrap_or_clone)
     }
 
     async fn table_names(&self, database: &str) -> Result<Vec<String>> {

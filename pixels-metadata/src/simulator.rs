@@ -47,13 +47,8 @@ impl MetadataSimulator {
     /// Adds a table, or replaces the one that has its name.
     pub fn set_table(&self, table: Arc<TableDefinition>) {
         let mut tables = self.tables();
-        let known = tables
-            .iter()
-            .position(|entry| entry.is(table.database(), table.name()));
-        let entry = Entry {
-            table,
-            has_index: true,
-        };
+        let known = tables.iter().position(|entry| entry.is(table.database(), table.name()));
+        let entry = Entry { table, has_index: true };
         match known {
             Some(id) => tables[id] = entry,
             None => tables.push(entry),
@@ -62,11 +57,7 @@ impl MetadataSimulator {
 
     /// Reports no primary index for a table until it is set again.
     pub fn drop_primary_index(&self, database: &str, table: &str) {
-        if let Some(entry) = self
-            .tables()
-            .iter_mut()
-            .find(|entry| entry.is(database, table))
-        {
+        if let Some(entry) = self.tables().iter_mut().find(|entry| entry.is(database, table)) {
             entry.has_index = false;
         }
     }
@@ -96,23 +87,14 @@ impl MetadataSimulator {
         let tables: Vec<_> = (0..)
             .zip(self.tables().iter())
             .filter(|(_, entry)| entry.table.database() == database)
-            .map(|(id, entry)| proto::Table {
-                id,
-                name: entry.table.name().to_owned(),
-            })
+            .map(|(id, entry)| proto::Table { id, name: entry.table.name().to_owned() })
             .collect();
-        if tables.is_empty() {
-            Err(proto::NO_SCHEMA)
-        } else {
-            Ok(tables)
-        }
+        if tables.is_empty() { Err(proto::NO_SCHEMA) } else { Ok(tables) }
     }
 
     fn table(&self, database: &str, name: &str) -> Result<proto::Table, i32> {
         let mut tables = self.tables_in(database)?.into_iter();
-        tables
-            .find(|table| table.name == name)
-            .ok_or(proto::NO_TABLE)
+        tables.find(|table| table.name == name).ok_or(proto::NO_TABLE)
     }
 
     fn columns(&self, database: &str, table: &str) -> Result<Vec<proto::Column>, i32> {
@@ -131,14 +113,9 @@ impl MetadataSimulator {
 
     fn primary_index(&self, table_id: u64) -> Result<proto::SinglePointIndex, i32> {
         let tables = self.tables();
-        let entry = tables
-            .get(table_id as usize)
-            .filter(|entry| entry.has_index);
+        let entry = tables.get(table_id as usize).filter(|entry| entry.has_index);
         let positions = entry.ok_or(proto::NO_PRIMARY_INDEX)?.table.key_positions();
-        let ids = positions
-            .iter()
-            .map(|&at| FIRST_COLUMN_ID + at as u64)
-            .collect();
+        let ids = positions.iter().map(|&at| FIRST_COLUMN_ID + at as u64).collect();
         Ok(proto::SinglePointIndex {
             id: table_id,
             key_columns: serde_json::to_string(&proto::KeyColumns { ids }).unwrap_or_default(),
@@ -210,9 +187,5 @@ fn header<T>(
         Ok(_) => (0, String::new()),
         Err(code) => (*code, "not found".to_owned()),
     };
-    Some(proto::ResponseHeader {
-        token: request.unwrap_or_default().token,
-        error_code,
-        error_msg,
-    })
+    Some(proto::ResponseHeader { token: request.unwrap_or_default().token, error_code, error_msg })
 }

@@ -19,10 +19,7 @@ pub struct Column {
 impl Column {
     /// Describes a column.
     pub fn new(name: impl Into<String>, pixels_type: PixelsType) -> Self {
-        Self {
-            name: name.into(),
-            pixels_type,
-        }
+        Self { name: name.into(), pixels_type }
     }
 
     /// The name, spelled as the catalog spells it.
@@ -62,21 +59,13 @@ impl TableDefinition {
     ) -> Result<Self> {
         let (database, name): (String, String) = (database.into(), name.into());
         if columns.is_empty() {
-            return Err(Error::NoColumns {
-                database,
-                table: name,
-            });
+            return Err(Error::NoColumns { database, table: name });
         }
-        let key_positions =
-            locate_key(&columns, primary_key).map_err(|reason| Error::InvalidDefinition {
-                table: format!("{database}.{name}"),
-                reason,
-            })?;
+        let key_positions = locate_key(&columns, primary_key).map_err(|reason| {
+            Error::InvalidDefinition { table: format!("{database}.{name}"), reason }
+        })?;
         if key_positions.is_empty() {
-            return Err(Error::NoPrimaryKey {
-                database,
-                table: name,
-            });
+            return Err(Error::NoPrimaryKey { database, table: name });
         }
         if let Some(column) = columns.iter().find(|column| !column.pixels_type.is_valid()) {
             return Err(Error::UnsupportedType {
@@ -90,10 +79,7 @@ impl TableDefinition {
             .iter()
             .map(|column| Field::new(column.name(), column.pixels_type.to_arrow(), true))
             .collect();
-        let primary_key = key_positions
-            .iter()
-            .map(|&at| columns[at].name.clone())
-            .collect();
+        let primary_key = key_positions.iter().map(|&at| columns[at].name.clone()).collect();
         Ok(Self {
             database,
             name,
@@ -141,10 +127,7 @@ fn locate_key(
 ) -> Result<Vec<usize>, String> {
     let mut positions = HashMap::new();
     for (position, column) in columns.iter().enumerate() {
-        if positions
-            .insert(column.name.to_lowercase(), position)
-            .is_some()
-        {
+        if positions.insert(column.name.to_lowercase(), position).is_some() {
             return Err(format!("column `{}` appears twice", column.name));
         }
     }

@@ -98,10 +98,8 @@ impl FromStr for PixelsType {
     type Err = ParseTypeError;
 
     fn from_str(declared: &str) -> Result<Self, Self::Err> {
-        parse(&declared.trim().to_ascii_lowercase()).map_err(|reason| ParseTypeError {
-            declared: declared.to_owned(),
-            reason,
-        })
+        parse(&declared.trim().to_ascii_lowercase())
+            .map_err(|reason| ParseTypeError { declared: declared.to_owned(), reason })
     }
 }
 

@@ -103,9 +103,10 @@ impl Decoder {
         if reply.len() > MAX_REPLY_BYTES {
             return Err(Error::invalid("reply", "it is larger than 1 GiB"));
         }
-        let mut rows = RowsBuilder::new(self, records(reply).count());
+        let mut rows = RowsBuilder::new(self, records(reply).count())?;
         for (offset, record) in (1..).zip(records(reply)) {
-            let pushed = record.map_err(|_| Fault::malformed()).and_then(|record| rows.push(record));
+            let pushed =
+                record.map_err(|_| Fault::malformed()).and_then(|record| rows.push(record));
             pushed.map_err(|fault| self.bad_record(offset, fault))?;
         }
         rows.finish()
@@ -159,6 +160,7 @@ pub(crate) fn is_same_name(a: &str, b: &str) -> bool {
 /// The fewest values in a record of a table with these columns: a benchmark row may lack its last.
 pub(crate) fn shortest_record<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> usize {
     let count = names.len();
-    let may_lack_last = count > 1 && names.last().is_some_and(|last| is_same_name(last, FRESHNESS_COLUMN));
+    let may_lack_last =
+        count > 1 && names.last().is_some_and(|last| is_same_name(last, FRESHNESS_COLUMN));
     count - usize::from(may_lack_last)
 }

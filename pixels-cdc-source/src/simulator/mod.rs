@@ -247,7 +247,8 @@ impl Simulator {
         self.queues.drained().await;
     }
 
-    /// How many polls have been answered, empty ones included.
+    /// How many polls have been answered, empty ones included. A source that is being opened asks
+    /// for no buckets, which does not count.
     pub fn poll_count(&self) -> u64 {
         self.queues.poll_count()
     }
@@ -304,8 +305,10 @@ impl Simulator {
 
 async fn listen(port: u16) -> Result<(TcpListener, SocketAddr)> {
     let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
-    let refuse =
-        |error: io::Error| Error::Listen { address: address.to_string(), reason: error.to_string() };
+    let refuse = |error: io::Error| Error::Listen {
+        address: address.to_string(),
+        reason: error.to_string(),
+    };
     let listener = TcpListener::bind(address).await.map_err(refuse)?;
     let bound = listener.local_addr().map_err(refuse)?;
     Ok((listener, bound))

@@ -185,7 +185,14 @@ impl State {
             self.unfollowed.insert(lane, self.ledger.len());
             let ((database, table), sent_at) = (name, Instant::now());
             let was_followed = false;
-            self.ledger.push(LedgerEntry { database, table, buckets, records, sent_at, was_followed });
+            self.ledger.push(LedgerEntry {
+                database,
+                table,
+                buckets,
+                records,
+                sent_at,
+                was_followed,
+            });
         }
     }
 }
@@ -201,7 +208,7 @@ impl PixelsPollingService for Queues {
         let name = (schema_name, table_name);
 
         let mut state = self.state();
-        state.poll_count += 1;
+        state.poll_count += u64::from(!buckets.is_empty());
         let (serials, records) = state.take(&name, &buckets, self.max_reply_records);
         if self.keeps_ledger {
             state.note(peer, name, buckets, serials);

@@ -6,12 +6,12 @@ use object_store::{ObjectStore, path::Path};
 
 use super::{
     DeadLetter, dead_letter,
-    frame::read_segment,
     log::{list_segments, segment_name},
     manifest::Manifest,
+    segment::read_segment,
     storage::Storage,
 };
-use crate::Result;
+use crate::{Result, blocking::off_thread};
 
 /// A checkpoint location. Each table's spool is at `spool/<database>/<table>/` below it.
 #[derive(Clone)]
@@ -76,7 +76,8 @@ impl SpoolLocation {
         if let Some(last) = segments.back() {
             let name = segment_name(last.first_offset);
             let bytes = storage.read(&name).await?.unwrap_or_default();
-            let contents = read_segment(&storage.describe(&name), last.first_offset, &bytes)?;
+            let (file, first_offset) = (storage.describe(&name), last.first_offset);
+            let contents = off_thread(move || read_segment(&file, first_offset, &bytes)).await??;
             last_offset = contents.next_offset - 1;
         }
         let Some(manifest) = Manifest::load(&storage).await? else {
@@ -108,7 +109,8 @@ impl SpoolLocation {
         match &self.0 {
             Root::Local(folder) => Storage::Local(folder.join(parts.iter().collect::<PathBuf>())),
             Root::Store(store, prefix) => {
-                let prefix = parts.iter().fold(prefix.clone(), |path, part| path.join(part.as_str()));
+                let prefix =
+                    parts.iter().fold(prefix.clone(), |path, part| path.join(part.as_str()));
                 Storage::Store(Arc::clone(store), prefix)
             }
         }

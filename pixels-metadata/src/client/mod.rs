@@ -45,9 +45,7 @@ impl MetadataClient {
         match Endpoint::from_shared(address.clone()) {
             Ok(endpoint) if endpoint.uri().scheme_str() == Some("http") => Ok(Self {
                 address,
-                endpoint: endpoint
-                    .connect_timeout(CONNECT_TIMEOUT)
-                    .timeout(CALL_TIMEOUT),
+                endpoint: endpoint.connect_timeout(CONNECT_TIMEOUT).timeout(CALL_TIMEOUT),
                 channel: OnceLock::new(),
             }),
             _ => Err(Error::InvalidEndpoint { endpoint: address }),
@@ -101,10 +99,7 @@ impl MetadataClient {
         lookup: Lookup<'_>,
         table_id: u64,
     ) -> Result<Option<proto::SinglePointIndex>> {
-        let request = proto::GetPrimaryIndexRequest {
-            header: fresh_header(),
-            table_id,
-        };
+        let request = proto::GetPrimaryIndexRequest { header: fresh_header(), table_id };
         let reply = self.unwrap_reply(self.service().get_primary_index(request).await)?;
         lookup.check(reply.header)?;
         Ok(reply.index)
@@ -126,32 +121,22 @@ impl Catalog for MetadataClient {
 
     async fn table_names(&self, database: &str) -> Result<Vec<String>> {
         check_name(database)?;
-        let request = proto::GetTablesRequest {
-            header: fresh_header(),
-            schema_name: database.to_owned(),
-        };
+        let request =
+            proto::GetTablesRequest { header: fresh_header(), schema_name: database.to_owned() };
         let reply = self.unwrap_reply(self.service().get_tables(request).await)?;
-        Lookup {
-            database,
-            table: "*",
-        }
-        .check(reply.header)?;
+        Lookup { database, table: "*" }.check(reply.header)?;
         Ok(reply.tables.into_iter().map(|table| table.name).collect())
     }
 }
 
 fn fresh_header() -> Option<proto::RequestHeader> {
-    Some(proto::RequestHeader {
-        token: uuid::Uuid::new_v4().to_string(),
-    })
+    Some(proto::RequestHeader { token: uuid::Uuid::new_v4().to_string() })
 }
 
 /// The server pastes names into SQL.
 fn check_name(name: &str) -> Result<()> {
     if name.is_empty() || name.contains(['\'', '"', '`', '\\']) {
-        return Err(Error::InvalidName {
-            name: name.to_owned(),
-        });
+        return Err(Error::InvalidName { name: name.to_owned() });
     }
     Ok(())
 }

@@ -20,10 +20,7 @@ impl Lookup<'_> {
             proto::NO_TABLE => Error::TableNotFound { database, table },
             proto::NO_COLUMNS => Error::NoColumns { database, table },
             proto::NO_PRIMARY_INDEX => Error::NoPrimaryKey { database, table },
-            code => Error::Service {
-                code,
-                message: header.error_msg,
-            },
+            code => Error::Service { code, message: header.error_msg },
         })
     }
 
@@ -33,18 +30,11 @@ impl Lookup<'_> {
         index: Option<proto::SinglePointIndex>,
     ) -> Result<TableDefinition> {
         let key = match index {
-            Some(index) => {
-                key_names(columns, &index).map_err(|reason| Error::InvalidDefinition {
-                    table: self.full_name(),
-                    reason,
-                })?
-            }
+            Some(index) => key_names(columns, &index)
+                .map_err(|reason| Error::InvalidDefinition { table: self.full_name(), reason })?,
             None => Vec::new(),
         };
-        let columns = columns
-            .iter()
-            .map(|column| self.column(column))
-            .collect::<Result<_>>()?;
+        let columns = columns.iter().map(|column| self.column(column)).collect::<Result<_>>()?;
         TableDefinition::new(self.database, self.table, columns, key)
     }
 
@@ -73,9 +63,7 @@ fn key_names<'a>(
         .map_err(|error| format!("its key `{}` is malformed: {error}", index.key_columns))?;
     let name_of = |id: u64| match columns.iter().find(|column| column.id == id) {
         Some(column) => Ok(column.name.as_str()),
-        None => Err(format!(
-            "its key names the column id {id}, which it does not have"
-        )),
+        None => Err(format!("its key names the column id {id}, which it does not have")),
     };
     key.ids.into_iter().map(name_of).collect()
 }
@@ -88,17 +76,10 @@ mod tests {
 
     use super::*;
 
-    const ITEM: Lookup<'static> = Lookup {
-        database: "shop",
-        table: "item",
-    };
+    const ITEM: Lookup<'static> = Lookup { database: "shop", table: "item" };
 
     fn recorded(name: &str) -> Vec<u8> {
-        std::fs::read(format!(
-            "{}/tests/wire/{name}.bin",
-            env!("CARGO_MANIFEST_DIR")
-        ))
-        .unwrap()
+        std::fs::read(format!("{}/tests/wire/{name}.bin", env!("CARGO_MANIFEST_DIR"))).unwrap()
     }
 
     fn decoded<M: Message + Default>(name: &str) -> M {
@@ -151,16 +132,10 @@ mod tests {
     #[test]
     fn failures_in_the_header_are_typed() {
         let reply: proto::GetPrimaryIndexResponse = decoded("no-primary-index-response");
-        assert!(matches!(
-            ITEM.check(reply.header),
-            Err(Error::NoPrimaryKey { .. })
-        ));
+        assert!(matches!(ITEM.check(reply.header), Err(Error::NoPrimaryKey { .. })));
 
         let failure = |error_code| {
-            ITEM.check(Some(proto::ResponseHeader {
-                error_code,
-                ..Default::default()
-            }))
+            ITEM.check(Some(proto::ResponseHeader { error_code, ..Default::default() }))
         };
         assert!(matches!(failure(10004), Err(Error::NoColumns { .. })));
         assert!(matches!(failure(7), Err(Error::Service { code: 7, .. })));
@@ -175,15 +150,10 @@ mod tests {
 
     #[test]
     fn an_unusable_index_is_refused() {
-        for (key, unique) in [
-            (r#"{"keyColumnIds":[301]}"#, false),
-            (r#"{"keyColumnIds":[0]}"#, true),
-            ("301", true),
-        ] {
-            assert!(matches!(
-                with_index(key, unique),
-                Err(Error::InvalidDefinition { .. })
-            ));
+        for (key, unique) in
+            [(r#"{"keyColumnIds":[301]}"#, false), (r#"{"keyColumnIds":[0]}"#, true), ("301", true)]
+        {
+            assert!(matches!(with_index(key, unique), Err(Error::InvalidDefinition { .. })));
         }
     }
 

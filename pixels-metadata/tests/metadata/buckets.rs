@@ -13,10 +13,7 @@ use pixels_metadata::{
 const HUNDRED: NonZeroU32 = NonZeroU32::new(100).unwrap();
 
 fn ints(values: &[i32]) -> Vec<u8> {
-    values
-        .iter()
-        .flat_map(|value| value.to_be_bytes())
-        .collect()
+    values.iter().flat_map(|value| value.to_be_bytes()).collect()
 }
 
 #[test]
@@ -51,12 +48,7 @@ fn stored_ids_are_never_negative_and_null_for_a_null_key() {
 fn every_form_of_a_string_has_one_bucket() {
     let plain = StringArray::from(vec!["abc"]);
     let dictionary = DataType::Dictionary(Box::new(DataType::Int8), Box::new(DataType::Utf8));
-    for form in [
-        DataType::Utf8,
-        DataType::LargeUtf8,
-        DataType::Utf8View,
-        dictionary,
-    ] {
+    for form in [DataType::Utf8, DataType::LargeUtf8, DataType::Utf8View, dictionary] {
         let keys = cast(&plain, &form).unwrap();
         assert_eq!(bucket_ids(&[keys], HUNDRED).unwrap().value(0), 94, "{form}");
     }

@@ -21,10 +21,7 @@ impl Catalog for Counting {
         tokio::task::yield_now().await;
         match table {
             "item" => Ok(crate::table(table)),
-            _ => Err(Error::TableNotFound {
-                database: database.into(),
-                table: table.into(),
-            }),
+            _ => Err(Error::TableNotFound { database: database.into(), table: table.into() }),
         }
     }
 

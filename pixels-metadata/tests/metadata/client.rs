@@ -40,14 +40,8 @@ async fn what_is_missing_is_named() {
 async fn names_with_quotes_are_not_sent() {
     let (_, client) = start().await;
     for name in ["it'em", "it\"em", "it`em", "it\\em", ""] {
-        assert!(matches!(
-            client.table("shop", name).await,
-            Err(Error::InvalidName { .. })
-        ));
-        assert!(matches!(
-            client.table_names(name).await,
-            Err(Error::InvalidName { .. })
-        ));
+        assert!(matches!(client.table("shop", name).await, Err(Error::InvalidName { .. })));
+        assert!(matches!(client.table_names(name).await, Err(Error::InvalidName { .. })));
     }
 }
 
@@ -67,9 +61,6 @@ async fn an_unreachable_service_is_retryable() {
 #[test]
 fn a_malformed_address_is_refused() {
     for endpoint in ["", "no scheme", "host:1"] {
-        assert!(matches!(
-            MetadataClient::new(endpoint),
-            Err(Error::InvalidEndpoint { .. })
-        ));
+        assert!(matches!(MetadataClient::new(endpoint), Err(Error::InvalidEndpoint { .. })));
     }
 }

@@ -40,10 +40,7 @@ fn unusable_types_are_refused_by_name() {
 }
 
 fn define(columns: &[&str], key: &[&str]) -> Result<TableDefinition, Error> {
-    let columns = columns
-        .iter()
-        .map(|&name| Column::new(name, PixelsType::Int))
-        .collect();
+    let columns = columns.iter().map(|&name| Column::new(name, PixelsType::Int)).collect();
     TableDefinition::new("shop", "item", columns, key)
 }
 
@@ -52,27 +49,16 @@ fn key_names_match_in_any_letter_case() {
     let table = define(&["a", "accountID"], &["accountid", "A"]).unwrap();
     assert_eq!(table.primary_key(), ["accountID", "a"]);
     assert_eq!(table.key_positions(), [1, 0]);
-    assert!(
-        table
-            .schema()
-            .fields()
-            .iter()
-            .all(|field| field.is_nullable())
-    );
+    assert!(table.schema().fields().iter().all(|field| field.is_nullable()));
 }
 
 #[test]
 fn contradictions_are_refused() {
     assert!(matches!(define(&[], &["a"]), Err(Error::NoColumns { .. })));
-    assert!(matches!(
-        define(&["a"], &[]),
-        Err(Error::NoPrimaryKey { .. })
-    ));
-    for refused in [
-        define(&["a"], &["b"]),
-        define(&["a", "A"], &["a"]),
-        define(&["a"], &["a", "A"]),
-    ] {
+    assert!(matches!(define(&["a"], &[]), Err(Error::NoPrimaryKey { .. })));
+    for refused in
+        [define(&["a"], &["b"]), define(&["a", "A"], &["a"]), define(&["a"], &["a", "A"])]
+    {
         assert!(matches!(refused, Err(Error::InvalidDefinition { .. })));
     }
 }

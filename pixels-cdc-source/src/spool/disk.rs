@@ -1,0 +1,94 @@
+//! Durable changes to local files. Everything here blocks.
+
+use std::{
+    fs::{self, File, OpenOptions},
+    io::{self, ErrorKind, Seek, SeekFrom, Write},
+    path::Path,
+};
+
+use bytes::Bytes;
+
+/// Turns "not found" into `None`.
+pub(super) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Makes the creation, renaming or removal of `path` durable.
+fn sync_entry(path: &Path) -> io::Result<()> {
+    // Elsewhere a folder cannot be opened.
+    if cfg!(unix) { File::open(folder_of(path))?.sync_all() } else { Ok(()) }
+}
+
+fn create_folder_of(path: &Path) -> io::Result<()> {
+    let folder = folder_of(path);
+    if folder == path || folder.is_dir() {
+        return Ok(());
+    }
+    create_folder_of(folder)?;
+    match fs::create_dir(folder) {
+        Err(error) if !folder.is_dir() => Err(error),
+        _ => sync_entry(folder),
+    }
+}
+
+/// Opens a file for writing as it is, or creates it and its folders.
+pub(super) fn open_or_create(path: &Path) -> io::Result<File> {
+    create_folder_of(path)?;
+    OpenOptions::new().write(true).create(true).truncate(false).open(path)
+}
+
+/// Leaves the old contents or the new, whatever happens.
+pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let temporary = path.with_extension("tmp");
+    let mut file = open_or_create(&temporary)?;
+    file.set_len(0)?;
+    file.write_all(bytes)?;
+    file.sync_all()?;
+    fs::rename(&temporary, path)?;
+    sync_entry(path)
+}
+
+/// Makes `parts` all that follows the first `length` bytes of a file.
+pub(super) fn write_after(path: &Path, length: u64, parts: &[Bytes]) -> io::Result<()> {
+    // A file that has vanished must not come back with a hole for its start.
+    let mut file = if length == 0 {
+        open_or_create(path)?
+    } else {
+        OpenOptions::new().write(true).open(path)?
+    };
+    if file.metadata()?.len() > length {
+        file.set_len(length)?;
+    }
+    file.seek(SeekFrom::Start(length))?;
+    let written = parts.iter().try_for_each(|part| file.write_all(part));
+    written.and_then(|()| file.sync_data()).inspect_err(|_| {
+        // Gives the space back. Failing that, the next write or the next open cuts the tail.
+        file.set_len(length).ok();
+    })?;
+    if length == 0 { sync_entry(path) } else { Ok(()) }
+}
+
+pub(super) fn remove(path: &Path) -> io::Result<()> {
+    if_present(fs::remove_file(path))?;
+    sync_entry(path)
+}
+
+/// The names and sizes of a folder's files.
+pub(super) fn list(folder: &Path) -> io::Result<Vec<(String, u64)>> {
+    let mut files = Vec::new();
+    for entry in if_present(fs::read_dir(folder))?.into_iter().flatten() {
+        let entry = entry?;
+        // The spool's holder may delete a file while another process lists it.
+        if let Some(metadata) = if_present(entry.metadata())? {
+            files.push((entry.file_name().to_string_lossy().into_owned(), metadata.len()));
+        }
+    }
+    Ok(files)
+}

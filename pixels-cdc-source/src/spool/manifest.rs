@@ -1,0 +1,174 @@
+//! What a spool is, whom it serves, and where a target may resume in it.
+
+use pixels_metadata::TableDefinition;
+use serde::{Deserialize, Serialize};
+
+use super::{json, segment::MAX_OFFSET, storage::Storage};
+use crate::{
+    Error, OnReplacedTarget, Result,
+    decode::{is_same_name, shortest_record},
+};
+
+pub(super) const MANIFEST_FILE: &str = "manifest.json";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Manifest {
+    pub(super) id: String,
+    pub(super) database: String,
+    pub(super) table: String,
+    pub(super) target: Option<Target>,
+    /// Every definition that the table has been seen with, oldest first.
+    pub(super) schemas: Vec<Schema>,
+    /// Segments up to here may be gone.
+    pub(super) released_offset: u64,
+    pub(super) skip: Option<Skip>,
+    /// Set before the first poll, and cleared by a clean stop.
+    pub(super) running: bool,
+    /// Whether the last run stopped cleanly, but with a reply that it had not spooled.
+    pub(super) lost_reply: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Target {
+    pub(crate) table_id: String,
+    pub(crate) generation: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Schema {
+    /// Names and types.
+    columns: Vec<(String, String)>,
+    primary_key: Vec<String>,
+}
+
+/// A target at offset `from` resumes after `to`, as the records between are not meant for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Skip {
+    from: u64,
+    to: u64,
+}
+
+impl Manifest {
+    pub(super) async fn load(storage: &Storage) -> Result<Option<Self>> {
+        let Some(bytes) = storage.read(MANIFEST_FILE).await? else {
+            return Ok(None);
+        };
+        let file = storage.describe(MANIFEST_FILE);
+        let manifest: Self = json::decode(&file, &bytes)?;
+        if manifest.released_offset >= MAX_OFFSET {
+            return Err(Error::SpoolDamaged {
+                file,
+                reason: "its offset is out of range".to_owned(),
+            });
+        }
+        Ok(Some(manifest))
+    }
+
+    pub(super) async fn save(&self, storage: &Storage) -> Result<()> {
+        storage.replace(MANIFEST_FILE, json::encode(self)?).await
+    }
+
+    /// Says why the spool is not for this source and target, if it is not.
+    pub(super) fn misfit(
+        &self,
+        database: &str,
+        table: &str,
+        target: Option<&Target>,
+    ) -> Option<String> {
+        if self.database != database || self.table != table {
+            let own = format!("{}.{}", self.database, self.table);
+            return Some(format!("it holds the changes of `{own}`, not of `{database}.{table}`"));
+        }
+        let (own, named) = (&self.target.as_ref()?.table_id, &target?.table_id);
+        (own != named).then(|| {
+            format!(
+                "it feeds the table with the id {own}, but the target has the id {named}, so it is \
+                 another table or was dropped and made again"
+            )
+        })
+    }
+
+    pub(super) fn add_schema(&mut self, table: &TableDefinition) {
+        let columns = table.columns().iter();
+        let schema = Schema {
+            columns: columns
+                .map(|it| (it.name().to_owned(), it.pixels_type().to_string()))
+                .collect(),
+            primary_key: table.primary_key().to_vec(),
+        };
+        if !self.schemas.contains(&schema) {
+            self.schemas.push(schema);
+        }
+    }
+
+    /// How short a record could be under each definition that `table` has grown from.
+    pub(super) fn earlier_column_counts(&self, table: &TableDefinition) -> Vec<usize> {
+        let is_start_of_table = |schema: &&Schema| {
+            let mut pairs = schema.columns.iter().zip(table.columns());
+            schema.columns.len() <= table.columns().len()
+                && pairs.all(|((name, _), column)| is_same_name(name, column.name()))
+        };
+        let shortest =
+            |schema: &Schema| shortest_record(schema.columns.iter().map(|(name, _)| name.as_str()));
+        self.schemas.iter().filter(is_start_of_table).map(shortest).collect()
+    }
+
+    /// Ties the spool to `target`, and returns the offset after which that resumes.
+    pub(super) fn resume(&mut self, request: &Resume<'_>) -> Result<u64> {
+        let &Resume { location, target, committed, released, last, policy } = request;
+        let misfit = |reason| Err(Error::SpoolMismatch { location: location.to_owned(), reason });
+        if let (Some(own), None, None) = (&self.target, target, committed) {
+            return misfit(format!(
+                "it feeds the table with the id {}, which would miss what this run takes",
+                own.table_id
+            ));
+        }
+        let stated = committed.unwrap_or(0);
+        if stated > last {
+            return misfit(format!(
+                "the target has committed up to offset {stated}, but the spool ends at {last}, so \
+                 it is an older copy or has lost files"
+            ));
+        }
+
+        let mut offset =
+            self.skip.filter(|skip| skip.from == stated).map_or(stated, |skip| skip.to);
+        let was_replaced =
+            self.target.as_ref().zip(target).is_some_and(|(own, named)| own != named);
+        if was_replaced || (committed.is_none() && self.target.is_none()) {
+            offset = offset.max(released);
+        }
+        if offset < released {
+            return misfit(format!(
+                "the target has committed up to offset {stated}, but the spool no longer has the \
+                 changes up to {released}, so the target is an older copy or the spool has lost files"
+            ));
+        }
+        match policy {
+            _ if !was_replaced || offset >= last => {}
+            OnReplacedTarget::Refuse => {
+                let (location, record_count) = (location.to_owned(), last - offset);
+                return Err(Error::TargetReplaced { location, record_count });
+            }
+            OnReplacedTarget::Replay => {}
+            OnReplacedTarget::Discard => offset = last,
+        }
+
+        if let Some(target) = target {
+            self.target = Some(target.clone());
+            self.skip = (offset != stated).then_some(Skip { from: stated, to: offset });
+        }
+        Ok(offset.min(last))
+    }
+}
+
+/// A target that asks to resume, and the offsets that the spool has.
+#[derive(Debug)]
+pub(super) struct Resume<'a> {
+    pub(super) location: &'a str,
+    pub(super) target: Option<&'a Target>,
+    pub(super) committed: Option<u64>,
+    pub(super) policy: OnReplacedTarget,
+    pub(super) released: u64,
+    pub(super) last: u64,
+}

@@ -1,0 +1,321 @@
+//! Durable storage for replies between their poll and their commit. See `docs/spool.md`.
+
+mod dead_letter;
+mod disk;
+mod frame;
+mod json;
+mod lease;
+mod location;
+mod lock;
+mod log;
+mod manifest;
+mod segment;
+mod storage;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use pixels_metadata::TableDefinition;
+use tokio::sync::Mutex;
+
+use crate::{Error, OnReplacedTarget, Result, blocking::to_completion};
+pub use dead_letter::DeadLetter;
+pub(crate) use frame::Frame;
+pub use location::{SpoolInfo, SpoolLocation};
+use lock::Lock;
+pub(crate) use log::SegmentRange;
+use log::{Log, list_segments};
+pub(crate) use manifest::Target;
+use manifest::{MANIFEST_FILE, Manifest, Resume};
+pub use segment::scan_segment;
+use storage::Storage;
+
+#[derive(Clone, Debug)]
+pub(crate) struct SpoolOptions {
+    pub(crate) size_limit: u64,
+    pub(crate) lease_time: Duration,
+    pub(crate) target: Option<Target>,
+}
+
+impl Default for SpoolOptions {
+    fn default() -> Self {
+        Self { size_limit: 4 << 30, lease_time: Duration::from_secs(15), target: None }
+    }
+}
+
+/// A spool that this process holds.
+#[derive(Debug)]
+pub(crate) struct Spool {
+    id: String,
+    storage: Storage,
+    lock: Lock,
+    log: Log,
+    target: Option<Target>,
+    /// As it is stored. Whoever deletes segments or closes the spool holds this lock too.
+    manifest: Mutex<Manifest>,
+    /// May be ahead of the manifest, which is only written when there is something to delete.
+    released_offset: AtomicU64,
+    was_interrupted: bool,
+    has_lost_reply: AtomicBool,
+    is_closed: AtomicBool,
+}
+
+impl Spool {
+    pub(crate) fn fresh_id() -> String {
+        format!("pixels-{}", uuid::Uuid::new_v4())
+    }
+
+    /// Locks the table's spool, which is created if there is none.
+    pub(crate) async fn open(
+        location: &SpoolLocation,
+        database: &str,
+        table: &str,
+        definition: Option<&TableDefinition>,
+        options: SpoolOptions,
+    ) -> Result<Arc<Self>> {
+        let storage = location.storage(database, table);
+        let lock = Lock::acquire(&storage, options.lease_time).await?;
+        let (manifest, log, was_interrupted) =
+            match recover(&storage, database, table, definition, &options).await {
+                Ok(recovered) => recovered,
+                Err(error) => {
+                    lock.release().await;
+                    return Err(error);
+                }
+            };
+        if was_interrupted {
+            let spool = storage.location();
+            tracing::warn!(spool, "possible gap: the last run may have lost replies in flight");
+        }
+        Ok(Arc::new(Self {
+            id: manifest.id.clone(),
+            released_offset: manifest.released_offset.max(log.deleted_offset()).into(),
+            storage,
+            lock,
+            log,
+            target: options.target,
+            manifest: manifest.into(),
+            was_interrupted,
+            has_lost_reply: false.into(),
+            is_closed: false.into(),
+        }))
+    }
+
+    pub(crate) fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        self.storage.is_local()
+    }
+
+    /// Whether the last run may have taken records off the server without spooling them.
+    pub(crate) fn was_interrupted(&self) -> bool {
+        self.was_interrupted
+    }
+
+    pub(crate) fn size(&self) -> u64 {
+        self.log.size()
+    }
+
+    pub(crate) fn last_offset(&self) -> u64 {
+        self.log.last_offset()
+    }
+
+    /// Whether it is below its size limit, and its last write succeeded.
+    pub(crate) fn has_room(&self) -> bool {
+        self.log.has_room()
+    }
+
+    pub(crate) async fn confirm_lock(&self) -> Result<()> {
+        if self.is_closed.load(SeqCst) {
+            return Err(Error::Closed);
+        }
+        self.lock.confirm().await
+    }
+
+    pub(crate) async fn earlier_column_counts(&self, table: &TableDefinition) -> Vec<usize> {
+        self.manifest.lock().await.earlier_column_counts(table)
+    }
+
+    pub(crate) async fn add_schema(&self, table: &TableDefinition) -> Result<()> {
+        self.update(&mut *self.manifest.lock().await, |manifest| manifest.add_schema(table)).await
+    }
+
+    /// Checks the target's offset against the spool's, and returns the offset to resume after.
+    pub(crate) async fn resume_after(
+        self: &Arc<Self>,
+        committed: Option<u64>,
+        policy: OnReplacedTarget,
+    ) -> Result<u64> {
+        let spool = Arc::clone(self);
+        to_completion(async move {
+            let mut manifest = spool.manifest.lock().await;
+            let mut resumed = manifest.clone();
+            let offset = resumed.resume(&Resume {
+                location: &spool.storage.location(),
+                target: spool.target.as_ref(),
+                committed,
+                policy,
+                released: spool.released_offset.load(SeqCst),
+                last: spool.last_offset(),
+            })?;
+            spool.update(&mut manifest, |manifest| *manifest = resumed).await?;
+            spool.released_offset.fetch_max(offset, SeqCst);
+            match spool.delete_released(&mut manifest, false).await {
+                Err(error) if !error.is_retryable() => Err(error),
+                _ => Ok(offset),
+            }
+        })
+        .await
+    }
+
+    pub(crate) fn segments_after(&self, offset: u64) -> Vec<SegmentRange> {
+        self.log.segments_after(offset)
+    }
+
+    pub(crate) async fn read(&self, segment: SegmentRange) -> Result<Vec<Frame>> {
+        self.log.read(segment).await
+    }
+
+    /// Call it before the first poll, so that the next run can tell a kill from a clean stop.
+    pub(crate) async fn mark_running(&self) -> Result<()> {
+        self.update(&mut *self.manifest.lock().await, |manifest| manifest.running = true).await
+    }
+
+    /// Makes the next run count a possible gap, even after a clean stop.
+    pub(crate) fn mark_gap(&self) {
+        self.has_lost_reply.store(true, SeqCst);
+    }
+
+    /// Stores the frame that follows the last. After a failure, only that frame may be tried.
+    pub(crate) async fn append(&self, frame: &Frame) -> Result<()> {
+        self.confirm_lock().await?;
+        self.log.append(frame).await
+    }
+
+    /// Returns whether the letter is new.
+    pub(crate) async fn add_dead_letter(&self, letter: &DeadLetter) -> Result<bool> {
+        self.confirm_lock().await?;
+        letter.store(&self.storage).await
+    }
+
+    /// Deletes the segments that hold nothing after `offset`, or after an earlier release.
+    pub(crate) async fn release(self: &Arc<Self>, offset: u64) -> Result<()> {
+        self.released_offset.fetch_max(offset, SeqCst);
+        let spool = Arc::clone(self);
+        to_completion(async move {
+            let mut manifest = spool.manifest.lock().await;
+            spool.confirm_lock().await?;
+            spool.delete_released(&mut manifest, false).await
+        })
+        .await
+    }
+
+    /// Marks the stop as clean, and unlocks the spool even if that fails.
+    pub(crate) async fn close(self: &Arc<Self>) -> Result<()> {
+        let spool = Arc::clone(self);
+        to_completion(async move {
+            let mut manifest = spool.manifest.lock().await;
+            if spool.is_closed.load(SeqCst) {
+                return Ok(());
+            }
+            let stop = |manifest: &mut Manifest| {
+                manifest.running = false;
+                manifest.lost_reply = spool.has_lost_reply.load(SeqCst);
+                manifest.released_offset = spool.released_offset.load(SeqCst);
+            };
+            let stopped = spool.update(&mut manifest, stop).await;
+            if stopped.is_ok()
+                && let Err(error) = spool.delete_released(&mut manifest, true).await
+            {
+                tracing::warn!(%error, "committed changes stay in the spool until the next run");
+            }
+            spool.is_closed.store(true, SeqCst);
+            spool.lock.release().await;
+            stopped
+        })
+        .await
+    }
+
+    async fn update(
+        &self,
+        stored: &mut Manifest,
+        change: impl FnOnce(&mut Manifest),
+    ) -> Result<()> {
+        let mut changed = stored.clone();
+        change(&mut changed);
+        if changed != *stored {
+            self.confirm_lock().await?;
+            changed.save(&self.storage).await?;
+            *stored = changed;
+        }
+        Ok(())
+    }
+
+    async fn delete_released(&self, manifest: &mut Manifest, is_closing: bool) -> Result<()> {
+        let offset = self.released_offset.load(SeqCst);
+        let (count, is_all) = self.log.count_spent(offset, is_closing);
+        if count == 0 {
+            return Ok(());
+        }
+        match self.update(manifest, |manifest| manifest.released_offset = offset).await {
+            Ok(()) => self.log.delete_first(count).await,
+            // A full disk has no room for the manifest. Deleting oldest first and sparing the last
+            // segment leaves the names to tell how far the spool was released.
+            Err(error) if error.is_retryable() => {
+                self.confirm_lock().await?;
+                for _ in usize::from(is_all)..count {
+                    self.log.delete_first(1).await?;
+                }
+                Err(error)
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// Reads a locked spool, or starts one. Also returns whether its last run was interrupted.
+async fn recover(
+    storage: &Storage,
+    database: &str,
+    table: &str,
+    definition: Option<&TableDefinition>,
+    options: &SpoolOptions,
+) -> Result<(Manifest, Log, bool)> {
+    let stored = Manifest::load(storage).await?;
+    let segments = list_segments(storage).await?;
+    if stored.is_none() && !segments.is_empty() {
+        let reason = "it is missing, though there are segments".to_owned();
+        return Err(Error::SpoolDamaged { file: storage.describe(MANIFEST_FILE), reason });
+    }
+    let mut manifest = stored.clone().unwrap_or_else(|| Manifest {
+        id: Spool::fresh_id(),
+        database: database.to_owned(),
+        table: table.to_owned(),
+        ..Manifest::default()
+    });
+    if let Some(reason) = manifest.misfit(database, table, options.target.as_ref()) {
+        return Err(Error::SpoolMismatch { location: storage.location(), reason });
+    }
+
+    let was_interrupted = manifest.running || manifest.lost_reply;
+    let (released, limit) = (manifest.released_offset, options.size_limit);
+    let (log, was_torn) =
+        Log::recover(storage.clone(), segments, released, was_interrupted, limit).await?;
+    if was_torn {
+        tracing::warn!(spool = storage.location(), "cut off a write that was not finished");
+    }
+    if let Some(definition) = definition {
+        manifest.add_schema(definition);
+    }
+    if stored.as_ref() != Some(&manifest) {
+        manifest.save(storage).await?;
+    }
+    Ok((manifest, log, was_interrupted || was_torn))
+}
