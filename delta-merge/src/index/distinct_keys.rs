@@ -64,10 +64,6 @@ impl DistinctKeys {
         &self.last_positions
     }
 
-    pub(crate) fn stable_bytes(&self, number: u32) -> Box<[u8]> {
-        self.keys.stable_bytes(self.last_positions[number as usize])
-    }
-
     /// What, beyond an equal tag, another key must have to be key `number`.
     pub(super) fn wide_bytes(&self, number: usize) -> &[u8] {
         self.keys.wide.get(self.last_positions[number])

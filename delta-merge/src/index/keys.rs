@@ -148,15 +148,6 @@ impl Keys {
             .filter(move |(_, key)| with_null.next_if_eq(&key).is_none())
     }
 
-    /// The bytes of one key, in a form that is the same from run to run.
-    pub(crate) fn stable_bytes(&self, key: u32) -> Box<[u8]> {
-        if self.wide.is_empty() {
-            self.tags[key as usize].to_be_bytes().into()
-        } else {
-            self.wide.get(key).into()
-        }
-    }
-
     /// The positions of the keys from least to greatest, ties in their present order. `None` if
     /// they are in that order already.
     pub(crate) fn ascending_order(&self) -> Option<Vec<u32>> {

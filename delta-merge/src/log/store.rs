@@ -52,6 +52,7 @@ pub(crate) struct LogFile {
     pub(crate) version: u64,
     pub(crate) kind: LogFileKind,
     pub(crate) modified_millis: i64,
+    pub(crate) size: u64,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -59,7 +60,9 @@ pub(crate) enum LogFileKind {
     Commit,
     /// A checkpoint that is whole in one file.
     Checkpoint,
-    CheckpointPart,
+    CheckpointPart {
+        part_count: usize,
+    },
     Other,
 }
 
@@ -129,8 +132,14 @@ impl Log {
 
     /// Every file of the log that belongs to a version, oldest version first.
     pub(crate) async fn list(&self) -> Result<Vec<LogFile>> {
-        let listing: Vec<_> =
-            self.location.folder().list(Some(&LOG_FOLDER.into())).try_collect().await?;
+        self.list_from(0).await
+    }
+
+    /// As [`list`](Self::list), leaving out the versions before `first`.
+    pub(super) async fn list_from(&self, first: u64) -> Result<Vec<LogFile>> {
+        let offset = Path::from(format!("{LOG_FOLDER}/{first:020}"));
+        let listing = self.location.folder().list_with_offset(Some(&LOG_FOLDER.into()), &offset);
+        let listing: Vec<_> = listing.try_collect().await?;
         let mut files: Vec<_> = listing
             .into_iter()
             .filter_map(|file| {
@@ -142,14 +151,22 @@ impl Log {
                     ["checkpoint", "parquet"] | ["checkpoint", _, "parquet" | "json"] => {
                         LogFileKind::Checkpoint
                     }
-                    ["checkpoint", _, _, "parquet"] => LogFileKind::CheckpointPart,
+                    ["checkpoint", _, part_count, "parquet"] => {
+                        LogFileKind::CheckpointPart { part_count: part_count.parse().ok()? }
+                    }
                     _ => LogFileKind::Other,
                 };
                 let modified_millis = file.last_modified.timestamp_millis();
-                Some(LogFile { path: file.location, version, kind, modified_millis })
+                Some(LogFile {
+                    path: file.location,
+                    version,
+                    kind,
+                    modified_millis,
+                    size: file.size,
+                })
             })
             .collect();
-        files.sort_by_key(|file| file.version);
+        files.sort_by(|a, b| (a.version, &a.path).cmp(&(b.version, &b.path)));
         Ok(files)
     }
 
@@ -160,7 +177,7 @@ impl Log {
     ) -> Result<std::ops::RangeInclusive<u64>> {
         let is_start = |file: &&LogFile| match file.kind {
             LogFileKind::Commit => file.version == 0,
-            LogFileKind::Checkpoint | LogFileKind::CheckpointPart => true,
+            LogFileKind::Checkpoint | LogFileKind::CheckpointPart { .. } => true,
             LogFileKind::Other => false,
         };
         let last = files.iter().rfind(|file| file.kind != LogFileKind::Other);
