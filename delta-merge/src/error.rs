@@ -51,6 +51,15 @@ pub enum Error {
         problem: String,
     },
 
+    /// A batch has a column that the table lacks, and the policy is to refuse it.
+    #[error("column `{column}` is not in the table, whose columns are {known}")]
+    UnknownColumn {
+        /// The column's name.
+        column: String,
+        /// The names of the table's columns.
+        known: String,
+    },
+
     /// Some rows cannot be applied, so nothing was committed. Set them aside and commit again
     /// with [`Commit::without_rows`](crate::Commit::without_rows).
     #[error("{}", describe_rejections(.0))]

@@ -1,1 +1,7 @@
-//! Command-line tools and examples that compose the library crates
+//! What the example binaries share. It is not a stable API: build on the library crates.
+
+pub mod change_files;
+pub mod interval;
+pub mod local_copy;
+pub mod output;
+pub mod process;

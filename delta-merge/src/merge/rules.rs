@@ -110,9 +110,10 @@ fn check_columns(
             (None, _) if field.data_type().is_null() => {}
             (None, NewColumns::Ignore) => {}
             (None, NewColumns::Refuse) => {
-                let problem =
-                    format!("is not in the table, whose columns are {}", layout.column_names());
-                return Err(Error::column(name, problem));
+                return Err(Error::UnknownColumn {
+                    column: name.clone(),
+                    known: layout.column_names(),
+                });
             }
             (None, NewColumns::Add) => {
                 match added.iter().find(|earlier| same_name(earlier.name(), name)) {

@@ -151,6 +151,11 @@ impl MergeSink {
         self.seen.layout.schema.clone()
     }
 
+    /// The key columns, as they were named or as the table records them.
+    pub fn primary_key(&self) -> &[String] {
+        &self.options.primary_key
+    }
+
     /// The table's id, which differs if the table is dropped and made again.
     pub fn table_id(&self) -> &str {
         &self.seen.layout.metadata.id

@@ -1,0 +1,148 @@
+//! `apply`.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use arrow::datatypes::Schema;
+use delta_merge::{Commit, Error, MergeSink, TableLocation};
+use futures::{StreamExt, TryStreamExt, stream};
+use pixels_examples::change_files::{ChangeFileReader, CsvFlags, FileRows};
+use pixels_examples::local_copy::LocalCopy;
+use pixels_examples::process::stop_on_signal;
+use pixels_examples::{bail_usage, say};
+
+use crate::job::{BucketColumn, SinkSettings, source_columns};
+use crate::settings::known::*;
+use crate::settings::{Settings, flags};
+
+/// One file is read while the one before it is committed.
+const FILES_IN_HAND: usize = 2;
+
+#[derive(Debug, clap::Args)]
+#[command(args = flags(&[&APPLYING, &TABLE_FORM, &MERGING, &MEMORY, &STORAGE]))]
+pub(crate) struct Apply {
+    /// The change files, in order. Each is held in memory for its commit
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<String>,
+    #[command(flatten)]
+    csv: CsvFlags,
+}
+
+impl Apply {
+    pub(super) async fn run(self, settings: &Settings) -> Result<()> {
+        let Some(target) = settings.location_of(&APPLY_TARGET_PATH)? else {
+            bail_usage!("--target-path is required");
+        };
+        let sink_settings = SinkSettings::read(settings)?;
+        let mut reader = ChangeFileReader {
+            known: Arc::new(Schema::empty()),
+            op_column: settings.get(&OP_COLUMN)?,
+            csv: self.csv.options()?,
+        };
+        let mut files = Vec::new();
+        for name in &self.files {
+            let file = settings.location(name)?;
+            ensure!(file.local_path().is_none_or(|path| path.is_file()), "there is no file {name}");
+            files.push(file);
+        }
+
+        let stop = stop_on_signal()?;
+        let mut sink = open(settings, &sink_settings, &target, &reader, &files).await?;
+        reader.known = source_columns(&sink.schema());
+        let bucket_column =
+            BucketColumn::new(&sink.schema(), sink.primary_key(), sink_settings.bucket_count);
+        let read_ahead = |file: &TableLocation| {
+            let (reader, file) = (reader.clone(), file.clone());
+            async { tokio::spawn(async move { read(&reader, &file).await }).await? }
+        };
+        let mut contents = stream::iter(&files).map(read_ahead).buffered(FILES_IN_HAND);
+
+        let (mut changes, mut commits) = (0, 0);
+        for (done, name) in self.files.iter().enumerate() {
+            let applied = async {
+                ensure!(!stop.is_cancelled(), "stopped before {name}");
+                let batches = contents.try_next().await?.into_iter().flat_map(|rows| rows.batches);
+                let batches = batches.map(|rows| bucket_column.add_to(rows));
+                let commit = Commit::new().with_batches(batches.collect::<Result<Vec<_>>>()?);
+                sink.commit(&commit).await.map_err(|error| explain(error).context(name.clone()))
+            };
+            let report = applied
+                .await
+                .with_context(|| format!("applied {done} of {} files", files.len()))?;
+            let (version, millis) = (report.version, report.duration.as_millis());
+            tracing::info!(
+                file = name,
+                version,
+                changes = report.change_count,
+                millis,
+                "committed"
+            );
+            changes += report.change_count;
+            commits += u64::from(version.is_some());
+        }
+        let index = sink.index_size().await;
+        let version = sink.close().await.context("all is committed, but upkeep failed")?;
+        say!("changes={changes}\ncommits={commits}\nversion={version}");
+        say!("index_keys={}\nindex_bytes={}", index.key_count, index.memory_bytes);
+        Ok(())
+    }
+}
+
+/// Opens the table, or creates it with the columns of the first file.
+async fn open(
+    settings: &Settings,
+    sink: &SinkSettings,
+    target: &TableLocation,
+    reader: &ChangeFileReader,
+    files: &[TableLocation],
+) -> Result<MergeSink> {
+    let key = settings.get(&KEY)?;
+    let mut builder = sink
+        .builder(target.clone())
+        .primary_key(key.iter().flatten())
+        .new_columns(settings.require(&NEW_COLUMNS)?)
+        .keep_index(files.len() > 1);
+    if let Some(name) = &reader.op_column {
+        builder = builder.op_column(name);
+    }
+    let opened = match builder.clone().open().await {
+        Err(Error::TableNotFound { .. }) if settings.require(&AUTO_CREATE)? => {
+            if key.is_none() {
+                bail_usage!("--key is required to create the table at {target}");
+            }
+            let schema = read(reader, &files[0]).await?.schema;
+            let partition_columns = sink.partition_columns.as_deref().unwrap_or_default();
+            builder
+                .schema(BucketColumn::widen(all_nullable(&schema), partition_columns))
+                .open()
+                .await
+        }
+        other => other,
+    };
+    let origin = settings.origin(&APPLY_TARGET_PATH);
+    opened.with_context(|| format!("cannot merge into {target} (from {origin})"))
+}
+
+/// That one file has no NULL in a column says nothing about the next.
+fn all_nullable(schema: &Schema) -> Arc<Schema> {
+    let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+async fn read(reader: &ChangeFileReader, file: &TableLocation) -> Result<FileRows> {
+    reader.read(LocalCopy::of_file(file).await?.path()).await
+}
+
+fn explain(error: Error) -> anyhow::Error {
+    match &error {
+        Error::RejectedRows(rejections) if let Some(first) = rejections.first() => {
+            let more = match rejections.len() - 1 {
+                0 => String::new(),
+                count => format!(" (and {count} more)"),
+            };
+            anyhow!("record {}: column `{}` {}{more}", first.row + 1, first.column, first.problem)
+        }
+        Error::UnknownColumn { .. } => anyhow!("{error} (see --op-column and --new-columns)"),
+        _ => error.into(),
+    }
+}

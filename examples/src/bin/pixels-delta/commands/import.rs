@@ -1,0 +1,145 @@
+//! `import`.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Result, anyhow};
+use arrow::datatypes::SchemaRef;
+use delta_merge::{Error, MemoryBudget, ReplaceReport, TableLocation, TableReader};
+use futures::StreamExt;
+use indicatif::{ProgressBar, ProgressStyle};
+use pixels_benchdefs::{BenchmarkTable, CsvOptions, CsvReader};
+use pixels_examples::change_files::{CsvFlags, name_flag};
+use pixels_examples::local_copy::LocalCopy;
+use pixels_examples::process::describe;
+use pixels_examples::{bail_usage, say};
+
+use super::{choose_tables, report_failures};
+use crate::job::{BucketColumn, SinkSettings, load_benchmark};
+use crate::settings::known::*;
+use crate::settings::{Setting, Settings, Tables, flags};
+
+const DEFAULT_MEMORY_LIMIT: usize = 1 << 30;
+
+#[derive(Debug, clap::Args)]
+#[command(args = flags(&[&IMPORTING, &TABLE_FORM, &MEMORY, &STORAGE]))]
+pub(crate) struct Import {
+    /// In place of --csv-root
+    #[arg(value_name = "CSV_ROOT", conflicts_with = "csv-root")]
+    from: Option<String>,
+    /// In place of --target-root
+    #[arg(value_name = "DELTA_ROOT", conflicts_with = "target-root")]
+    to: Option<String>,
+    /// Ignored
+    master: Option<String>,
+    /// In place of --tables
+    #[arg(value_name = "TABLES", conflicts_with = "tables")]
+    table_list: Option<String>,
+    /// In place of --benchmark
+    #[arg(value_name = "BENCHMARK", conflicts_with = "benchmark")]
+    benchmark_name: Option<String>,
+    #[command(flatten)]
+    csv: CsvFlags,
+}
+
+struct Importer {
+    from: TableLocation,
+    to: TableLocation,
+    csv: CsvOptions,
+    sink: SinkSettings,
+}
+
+impl Import {
+    pub(super) async fn run(self, settings: &Settings) -> Result<()> {
+        // Scripts pass an empty argument for one that they leave to its default.
+        let given = |argument: Option<String>| argument.filter(|text| !text.trim().is_empty());
+        let or_setting = |argument, setting: &Setting<String>| {
+            given(argument).map_or_else(|| settings.require(setting), Ok)
+        };
+        let origin = match self.benchmark_name {
+            Some(_) => "BENCHMARK".to_owned(),
+            None => settings.origin(&IMPORT_BENCHMARK),
+        };
+        let benchmark =
+            load_benchmark(&or_setting(self.benchmark_name, &IMPORT_BENCHMARK)?, &origin)?;
+        let tables = match given(self.table_list).map(|list| list.parse::<Tables>()) {
+            Some(Ok(tables)) => tables,
+            Some(Err(expected)) => bail_usage!("invalid value for TABLES; give {expected}"),
+            None => settings.require(&IMPORT_TABLES)?,
+        };
+        let tables = choose_tables(&benchmark, &tables)?;
+        let mut importer = Importer {
+            from: settings.location(&or_setting(self.from, &CSV_ROOT)?)?,
+            to: settings.location(&or_setting(self.to, &IMPORT_ROOT)?)?,
+            csv: self.csv.options()?,
+            sink: SinkSettings::read(settings)?,
+        };
+        let limit = settings.get(&MEMORY_LIMIT)?.unwrap_or(DEFAULT_MEMORY_LIMIT);
+        importer.sink.memory = MemoryBudget::new(limit);
+
+        let mut failed = Vec::new();
+        for table in &tables {
+            let (name, started) = (table.name(), Instant::now());
+            match importer.import(table).await {
+                Ok(report) => say!(
+                    "table={name} row_count={} duplicates={} version={} files={} bytes={} seconds={:.3}",
+                    report.row_count,
+                    report.duplicate_count,
+                    report.version,
+                    report.written_files,
+                    report.written_bytes,
+                    started.elapsed().as_secs_f64()
+                ),
+                Err(error) if tables.len() == 1 => return Err(error),
+                Err(error) => {
+                    tracing::error!(table = name, "{}", describe(&error));
+                    failed.push(name.to_owned());
+                }
+            }
+        }
+        report_failures(&failed, tables.len())
+    }
+}
+
+impl Importer {
+    async fn import(&self, table: &BenchmarkTable) -> Result<ReplaceReport> {
+        let stem = table.file_name().split('.').next().unwrap_or_default();
+        let is_wanted = |entry: &str| {
+            let entry = entry.split('.').next().unwrap_or_default();
+            entry.eq_ignore_ascii_case(stem) || entry.eq_ignore_ascii_case(table.name())
+        };
+        let folder = LocalCopy::of_folder(&self.from, is_wanted).await?;
+        let reader = CsvReader::for_table(table, table.find_files(folder.path())?, &self.csv)?;
+
+        let (location, key) = (self.to.child(table.name())?, table.definition().primary_key());
+        let schema = self.schema_at(&location, reader.schema()).await?;
+        let bucket_column = Arc::new(BucketColumn::new(&schema, key, self.sink.bucket_count));
+        let progress = reader.progress();
+        let bar = ProgressBar::new(progress.total_bytes())
+            .with_prefix(table.name().to_owned())
+            .with_style(ProgressStyle::with_template(
+                "{prefix:16} {wide_bar} {bytes}/{total_bytes} {eta}",
+            )?);
+        let rows = reader.into_stream().map(|rows| {
+            bar.set_position(progress.bytes_read());
+            bucket_column.add_to(rows.map_err(name_flag)?)
+        });
+        let builder = self.sink.builder(location.clone()).schema(schema).primary_key(key);
+        let outcome = builder.auto_create(true).replace(rows).await;
+        bar.finish_and_clear();
+        outcome.map_err(|error| anyhow!(error).context(format!("{location} is left as it was")))
+    }
+
+    /// A table keeps its partitioning, so it may need the bucket column without being told.
+    async fn schema_at(&self, location: &TableLocation, source: SchemaRef) -> Result<SchemaRef> {
+        let partition_columns = match &self.sink.partition_columns {
+            Some(columns) => columns.clone(),
+            None => match TableReader::open(location.clone()).await {
+                Ok(table) => table.partition_columns().to_vec(),
+                Err(Error::TableNotFound { .. }) => Vec::new(),
+                Err(error) => return Err(error.into()),
+            },
+        };
+        Ok(BucketColumn::widen(source, &partition_columns))
+    }
+}

@@ -1,0 +1,91 @@
+//! `status` and `dead-letters`, which only read, and so can run beside the job.
+
+use std::time::SystemTime;
+
+use anyhow::Result;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use delta_merge::{Error, TableReader};
+use pixels_examples::say;
+
+use crate::job::{self, Definitions, Target};
+use crate::settings::known::{DATABASE, SERVICES, STORAGE, TABLE_CHOICE, TABLES};
+use crate::settings::{Settings, flags};
+
+#[derive(Debug, clap::Args)]
+#[command(args = flags(&[&TABLE_CHOICE, &SERVICES, &STORAGE]))]
+pub(crate) struct Status {}
+
+#[derive(Debug, clap::Args)]
+#[command(args = flags(&[&TABLE_CHOICE, &SERVICES, &STORAGE]))]
+pub(crate) struct DeadLetters {}
+
+impl Status {
+    pub(super) async fn run(self, settings: &Settings) -> Result<()> {
+        let separator = if settings.get(&TABLES)?.is_some() { " " } else { "\n" };
+        let database = settings.require(&DATABASE)?;
+        for (name, target) in targets(settings).await? {
+            let mut facts = vec![format!("table={name}")];
+            let table = match TableReader::open(target.location).await {
+                Err(Error::TableNotFound { .. }) => None,
+                other => Some(other?),
+            };
+            match &table {
+                Some(table) => facts.extend([
+                    format!("version={}", table.version()),
+                    format!(
+                        "last_commit={}",
+                        table.commit_time().map_or("unknown".into(), rfc_3339)
+                    ),
+                    format!("row_count={}", table.row_count().await?),
+                    format!("files={}", table.file_count()),
+                    format!("bytes={}", table.file_bytes()),
+                ]),
+                None => facts.push("version=none".into()),
+            }
+            let (mut pending, mut bytes, mut dead_letters) = (0, 0, 0);
+            for spool in target.spool.inspect(&database, &name).await? {
+                let committed = table.as_ref().and_then(|table| table.committed_offset(&spool.id));
+                pending += spool.pending_after(committed);
+                bytes += spool.bytes;
+                dead_letters += spool.dead_letter_count;
+            }
+            facts.push(format!("spooled_changes={pending}"));
+            facts.push(format!("spool_bytes={bytes}"));
+            facts.push(format!("dead_letters={dead_letters}"));
+            say!("{}", facts.join(separator));
+        }
+        Ok(())
+    }
+}
+
+impl DeadLetters {
+    /// Prints a JSON object for each.
+    pub(super) async fn run(self, settings: &Settings) -> Result<()> {
+        let database = settings.require(&DATABASE)?;
+        for (name, target) in targets(settings).await? {
+            for letter in target.spool.dead_letters(&database, &name).await? {
+                let line = serde_json::json!({
+                    "table": name,
+                    "offset": letter.offset,
+                    "arrived_at": rfc_3339(letter.arrived_at),
+                    "column": letter.column,
+                    "cause": letter.cause,
+                    "record": letter.record.to_string(),
+                    "record_base64": BASE64_STANDARD.encode(letter.record.bytes()),
+                });
+                say!("{line}");
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn targets(settings: &Settings) -> Result<Vec<(String, Target)>> {
+    let targets = job::targets(settings, &Definitions::new(settings, None, None)?, true).await?;
+    Ok(targets.into_iter().filter_map(|(name, target)| Some((name, target?))).collect())
+}
+
+fn rfc_3339(time: SystemTime) -> String {
+    chrono::DateTime::<chrono::Utc>::from(time).to_rfc3339_opts(chrono::SecondsFormat::Millis, true)
+}

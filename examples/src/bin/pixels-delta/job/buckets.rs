@@ -1,0 +1,54 @@
+//! The bucket column of tables that pixels-spark partitioned by it.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use anyhow::Result;
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use pixels_examples::change_files::field_named;
+use pixels_metadata::{BUCKET_COLUMN, bucket_ids};
+
+/// Adds `_pixels_bucket_id` to the rows for a table that has it.
+#[derive(Debug, Clone)]
+pub(crate) struct BucketColumn {
+    /// Empty if the table has no such column.
+    key: Vec<String>,
+    bucket_count: NonZeroU32,
+}
+
+impl BucketColumn {
+    pub(crate) fn new(table: &Schema, key: &[String], bucket_count: NonZeroU32) -> Self {
+        let key = field_named(table, BUCKET_COLUMN).map(|_| key.to_vec()).unwrap_or_default();
+        Self { key, bucket_count }
+    }
+
+    /// `schema` with the column, if it is among `partition_columns`.
+    pub(crate) fn widen(schema: SchemaRef, partition_columns: &[String]) -> SchemaRef {
+        let is_wanted = partition_columns.iter().any(|n| n.eq_ignore_ascii_case(BUCKET_COLUMN));
+        if is_wanted && field_named(&schema, BUCKET_COLUMN).is_none() {
+            with_bucket_field(&schema)
+        } else {
+            schema
+        }
+    }
+
+    pub(crate) fn add_to(&self, rows: RecordBatch) -> Result<RecordBatch> {
+        let schema = rows.schema();
+        let column =
+            |name: &String| rows.column_by_name(field_named(&schema, name)?.name()).cloned();
+        // The sink has the better message for a missing key column.
+        let key: Vec<_> = self.key.iter().map(column).collect::<Option<_>>().unwrap_or_default();
+        if key.is_empty() || field_named(&schema, BUCKET_COLUMN).is_some() {
+            return Ok(rows);
+        }
+        let mut columns = rows.columns().to_vec();
+        columns.push(Arc::new(bucket_ids(&key, self.bucket_count)?));
+        Ok(RecordBatch::try_new(with_bucket_field(&schema), columns)?)
+    }
+}
+
+fn with_bucket_field(schema: &Schema) -> SchemaRef {
+    let bucket = Arc::new(Field::new(BUCKET_COLUMN, DataType::Int32, true));
+    Arc::new(Schema::new(schema.fields().iter().cloned().chain([bucket]).collect::<Vec<_>>()))
+}

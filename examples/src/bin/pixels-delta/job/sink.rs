@@ -1,0 +1,86 @@
+//! The sink's settings.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use arrow::datatypes::{Schema, SchemaRef};
+use delta_merge::{DeleteMode, MemoryBudget, MergeSink, MergeSinkBuilder, TableLocation};
+use pixels_cdc_source::{
+    DATA_COLLECTION_ORDER_COLUMN, OP_COLUMN, PREVIOUS_KEY_COLUMN, TOTAL_ORDER_COLUMN,
+    TXN_ID_COLUMN, UNCHANGED_COLUMN,
+};
+use pixels_metadata::BUCKET_COLUMN;
+
+use crate::settings::{Settings, known};
+
+const DELETED_FLAG_COLUMN: &str = "_pixels_is_deleted";
+const DELETED_AT_COLUMN: &str = "_pixels_deleted_at";
+
+#[derive(Debug, Clone)]
+pub(crate) struct SinkSettings {
+    pub(crate) partition_columns: Option<Vec<String>>,
+    pub(crate) bucket_count: NonZeroU32,
+    pub(crate) memory: MemoryBudget,
+    delete_mode: DeleteMode,
+    deletion_vectors: Option<bool>,
+    properties: Vec<(String, String)>,
+    auto_create: bool,
+    sequence_columns: Vec<String>,
+    delete_retention: Duration,
+}
+
+impl SinkSettings {
+    pub(crate) fn read(settings: &Settings) -> Result<Self> {
+        let memory_limit = settings.get(&known::MEMORY_LIMIT)?;
+        Ok(Self {
+            partition_columns: settings.get(&known::PARTITION_BY)?,
+            bucket_count: settings.require(&known::BUCKET_COUNT)?,
+            memory: memory_limit.map(MemoryBudget::new).unwrap_or_default(),
+            delete_mode: settings.require(&known::DELETE_MODE)?,
+            deletion_vectors: settings.explicit(&known::DELETION_VECTORS)?,
+            properties: settings.all(&known::TABLE_PROPERTY)?,
+            auto_create: settings.require(&known::AUTO_CREATE)?,
+            sequence_columns: settings.get(&known::SEQUENCE_COLUMN)?.unwrap_or_default(),
+            delete_retention: settings.require(&known::DELETE_RETENTION)?,
+        })
+    }
+
+    /// A sink that knows the `_pixels_*` columns, and is yet to be given a schema and a key.
+    pub(crate) fn builder(&self, location: TableLocation) -> MergeSinkBuilder {
+        let mut builder = MergeSink::builder(location)
+            .previous_key_column(PREVIOUS_KEY_COLUMN)
+            .unchanged_column(UNCHANGED_COLUMN)
+            .ignore_columns([
+                OP_COLUMN,
+                TXN_ID_COLUMN,
+                TOTAL_ORDER_COLUMN,
+                DATA_COLLECTION_ORDER_COLUMN,
+            ])
+            .insert_only_columns([BUCKET_COLUMN])
+            .soft_delete_columns(DELETED_FLAG_COLUMN, DELETED_AT_COLUMN)
+            .delete_mode(self.delete_mode)
+            .sequence_columns(&self.sequence_columns)
+            .delete_retention(self.delete_retention)
+            .auto_create(self.auto_create)
+            .memory_budget(self.memory.clone());
+        if let Some(enabled) = self.deletion_vectors {
+            builder = builder.deletion_vectors(enabled);
+        }
+        if let Some(columns) = &self.partition_columns {
+            builder = builder.partition_by(columns);
+        }
+        self.properties
+            .iter()
+            .fold(builder, |builder, (name, value)| builder.table_property(name, value))
+    }
+}
+
+/// A table's columns without those that the job itself fills in.
+pub(crate) fn source_columns(table: &Schema) -> SchemaRef {
+    let is_ours =
+        |name: &str| [DELETED_FLAG_COLUMN, DELETED_AT_COLUMN, BUCKET_COLUMN].contains(&name);
+    let fields = table.fields().iter().filter(|field| !is_ours(field.name()));
+    Arc::new(Schema::new(fields.cloned().collect::<Vec<_>>()))
+}

@@ -1,0 +1,183 @@
+//! Settings that come from a flag, a properties file or a default, and know which.
+
+mod files;
+pub(crate) mod known;
+mod values;
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use clap::{Arg, ArgAction, ArgMatches};
+use delta_merge::TableLocation;
+use pixels_examples::process::UsageError;
+use pixels_examples::say;
+
+use files::PropertiesFile;
+pub(crate) use values::{SinkMode, Tables, TriggerMode, names, parse_buckets, parse_port};
+
+/// How a setting is spelt. One with no flag is a property only.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Spelling {
+    flag: Option<(&'static str, &'static str)>,
+    /// Tried in order.
+    properties: &'static [&'static str],
+    default: Option<&'static str>,
+    help: &'static str,
+    is_repeatable: bool,
+}
+
+/// A setting whose value is a `T`. On failure, `parse` says what was expected.
+pub(crate) struct Setting<T> {
+    spelling: Spelling,
+    parse: fn(&str) -> Result<T, String>,
+}
+
+/// Settings that `--help` shows under one heading.
+pub(crate) struct Group(&'static str, &'static [Spelling]);
+
+/// The flags of the settings in `groups`.
+pub(crate) fn flags(groups: &[&Group]) -> Vec<Arg> {
+    let of_group = |&&Group(heading, spellings): &&Group| {
+        spellings.iter().filter_map(move |spelling| {
+            let (flag, value_name) = spelling.flag?;
+            let default = spelling.default.map(|default| format!(" [default: {default}]"));
+            let arg = Arg::new(flag)
+                .long(flag)
+                .value_name(value_name)
+                .help(format!("{}{}", spelling.help, default.unwrap_or_default()))
+                .help_heading(heading)
+                .allow_negative_numbers(true);
+            Some(if spelling.is_repeatable { arg.action(ArgAction::Append) } else { arg })
+        })
+    };
+    groups.iter().flat_map(of_group).collect()
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Settings {
+    flags: ArgMatches,
+    /// The first that has a value wins.
+    files: Vec<PropertiesFile>,
+}
+
+/// A value as it was written, and where.
+struct Found<'a> {
+    text: &'a str,
+    /// `None` for the default.
+    origin: Option<String>,
+}
+
+impl Settings {
+    pub(crate) fn load(flags: ArgMatches) -> Result<Self> {
+        Ok(Self { flags, files: PropertiesFile::load_all()? })
+    }
+
+    pub(crate) fn get<T>(&self, setting: &Setting<T>) -> Result<Option<T>, UsageError> {
+        self.find(&setting.spelling).map(|found| found.parse(setting)).transpose()
+    }
+
+    pub(crate) fn require<T>(&self, setting: &Setting<T>) -> Result<T, UsageError> {
+        let name = setting.spelling.name();
+        self.get(setting)?.ok_or_else(|| UsageError(format!("{name} is required")))
+    }
+
+    /// The value unless it is only the default.
+    pub(crate) fn explicit<T>(&self, setting: &Setting<T>) -> Result<Option<T>, UsageError> {
+        let found = self.find(&setting.spelling).filter(|found| found.origin.is_some());
+        found.map(|found| found.parse(setting)).transpose()
+    }
+
+    /// Every value of a repeatable flag.
+    pub(crate) fn all<T>(&self, setting: &Setting<T>) -> Result<Vec<T>, UsageError> {
+        self.flag_values(&setting.spelling).map(|found| found.parse(setting)).collect()
+    }
+
+    /// Where a setting came from, for an error that it may have caused.
+    pub(crate) fn origin<T>(&self, setting: &Setting<T>) -> String {
+        let origin = self.find(&setting.spelling).and_then(|found| found.origin);
+        origin.unwrap_or_else(|| format!("the default of {}", setting.spelling.name()))
+    }
+
+    /// A path or URL, with the storage options.
+    pub(crate) fn location(&self, text: &str) -> Result<TableLocation, UsageError> {
+        let options: BTreeMap<_, _> = self.all(&known::STORAGE_OPTION)?.into_iter().collect();
+        TableLocation::parse_with_options(text, options).map_err(|e| UsageError(e.to_string()))
+    }
+
+    /// The location that `setting` names.
+    pub(crate) fn location_of(
+        &self,
+        setting: &Setting<String>,
+    ) -> Result<Option<TableLocation>, UsageError> {
+        let name_origin = |error| UsageError(format!("{}: {error}", self.origin(setting)));
+        self.get(setting)?.map(|text| self.location(&text).map_err(name_origin)).transpose()
+    }
+
+    /// Prints each value and its source.
+    pub(crate) fn print(&self, groups: &[&Group]) -> Result<()> {
+        for spelling in groups.iter().flat_map(|group| group.1) {
+            let name = spelling.name();
+            let name = name.trim_start_matches("--");
+            let found: Vec<_> = if spelling.is_repeatable {
+                self.flag_values(spelling).collect()
+            } else {
+                self.find(spelling).into_iter().collect()
+            };
+            if found.is_empty() {
+                say!("{name}= (not set)");
+            }
+            for Found { text, origin } in found {
+                let origin = origin.as_deref().unwrap_or("default");
+                match text.split_once('=') {
+                    Some((key, _)) if spelling.flag == known::STORAGE_OPTION.spelling.flag => {
+                        say!("{name}={key}=*** ({origin})");
+                    }
+                    _ => say!("{name}={text} ({origin})"),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn find(&self, spelling: &Spelling) -> Option<Found<'_>> {
+        let in_files = spelling.properties.iter().flat_map(|&key| {
+            self.files.iter().filter_map(move |file| {
+                let origin = Some(format!("`{key}` in {}", file.path.display()));
+                Some(Found { text: file.values.get(key)?.trim(), origin })
+            })
+        });
+        let default = spelling.default.map(|text| Found { text, origin: None });
+        let mut candidates = self.flag_values(spelling).chain(in_files).chain(default);
+        candidates.find(|found| !found.text.trim().is_empty())
+    }
+
+    fn flag_values(&self, spelling: &Spelling) -> impl Iterator<Item = Found<'_>> + use<'_> {
+        spelling.flag.into_iter().flat_map(|(flag, _)| {
+            // A command that lacks the flag may still have the property.
+            let values = self.flags.try_get_many::<String>(flag).ok().flatten();
+            let origin = Some(format!("--{flag}"));
+            values.into_iter().flatten().map(move |text| Found { text, origin: origin.clone() })
+        })
+    }
+}
+
+impl Spelling {
+    fn name(&self) -> String {
+        self.flag.map_or_else(|| self.properties.concat(), |(flag, _)| format!("--{flag}"))
+    }
+}
+
+impl Found<'_> {
+    fn parse<T>(&self, setting: &Setting<T>) -> Result<T, UsageError> {
+        (setting.parse)(self.text).map_err(|expected| {
+            let origin = self.origin.as_deref().unwrap_or("the default");
+            // A mistyped pair may hold a secret.
+            let value = if setting.spelling.is_repeatable {
+                String::new()
+            } else {
+                format!(" `{}`", self.text)
+            };
+            UsageError(format!("invalid value{value} for {origin}; give {expected}"))
+        })
+    }
+}

@@ -1,0 +1,153 @@
+//! Values from their text. Each failure says what was expected.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::time::Duration;
+
+use delta_merge::{DeleteMode, NewColumns};
+use pixels_cdc_source::{DecimalForm, OnBadRecord, OnReplacedTarget};
+
+type Parsed<T> = Result<T, String>;
+
+/// Far more than any server has, and few enough to list.
+const MAX_BUCKETS: u32 = 1 << 16;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TriggerMode {
+    Once,
+    AvailableNow,
+    ProcessingTime,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum SinkMode {
+    Delta,
+    Noop,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Tables {
+    All,
+    Named(Vec<String>),
+}
+
+/// Letter case, `-` and `_` do not matter, so Spark's `availableNow` is `available-now`.
+fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Parsed<T> {
+    let plain = |text: &str| text.trim().replace(['-', '_'], "").to_lowercase();
+    let found = choices.iter().find(|(name, _)| plain(name) == plain(text));
+    found.map(|&(_, value)| value).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+        format!("one of {}", names.join(", "))
+    })
+}
+
+pub(super) fn text(text: &str) -> Parsed<String> {
+    Ok(text.to_owned())
+}
+
+pub(super) fn boolean(text: &str) -> Parsed<bool> {
+    choice(text, &[("true", true), ("false", false)])
+}
+
+pub(crate) fn parse_port(text: &str) -> Parsed<u16> {
+    text.trim().parse().map_err(|_| "a port from 0 to 65535".into())
+}
+
+pub(super) fn count(text: &str) -> Parsed<usize> {
+    text.trim().parse().map(NonZeroUsize::get).map_err(|_| "a whole number above 0".into())
+}
+
+pub(super) fn bucket_count(text: &str) -> Parsed<NonZeroU32> {
+    let count = text.trim().parse().ok().filter(|count: &NonZeroU32| count.get() <= MAX_BUCKETS);
+    count.ok_or_else(|| format!("a whole number from 1 to {MAX_BUCKETS}"))
+}
+
+pub(super) fn millis(text: &str) -> Parsed<Duration> {
+    text.trim().parse().map(Duration::from_millis).map_err(|_| "a number of milliseconds".into())
+}
+
+pub(super) fn size(text: &str) -> Parsed<u64> {
+    parse_size::parse_size(text.trim()).map_err(|_| "a size such as `512MiB` or `2GiB`".into())
+}
+
+pub(super) fn memory_limit(text: &str) -> Parsed<usize> {
+    match usize::try_from(size(text)?) {
+        Ok(bytes) if bytes >= 128 << 20 => Ok(bytes),
+        _ => Err("a size of at least `128MiB`".into()),
+    }
+}
+
+pub(super) fn pair(text: &str) -> Parsed<(String, String)> {
+    let (key, value) =
+        text.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or("KEY=VALUE")?;
+    Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+pub(crate) fn names(text: &str) -> Parsed<Vec<String>> {
+    let names: Vec<_> = text.split(',').map(|name| name.trim().to_owned()).collect();
+    let is_repeated = |at: usize| names[..at].iter().any(|n| n.eq_ignore_ascii_case(&names[at]));
+    if names.iter().any(String::is_empty) || (0..names.len()).any(is_repeated) {
+        return Err("different names, separated by commas".into());
+    }
+    Ok(names)
+}
+
+impl std::str::FromStr for Tables {
+    type Err = String;
+
+    fn from_str(text: &str) -> Parsed<Self> {
+        if text.trim().eq_ignore_ascii_case("all") {
+            return Ok(Self::All);
+        }
+        names(text).map(Self::Named)
+    }
+}
+
+pub(crate) fn parse_buckets(text: &str) -> Parsed<Vec<i32>> {
+    let range = |part: &str| {
+        // The one negative bucket has a sign, not a dash.
+        let (first, last) =
+            part.split_once('-').filter(|p| !p.0.is_empty()).unwrap_or((part, part));
+        let (first, last): (i32, i32) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
+        (first <= last && last.abs_diff(first) < MAX_BUCKETS).then_some(first..=last)
+    };
+    let ranges: Option<Vec<_>> = text.split(',').map(|part| range(part.trim())).collect();
+    Ok(ranges.ok_or("buckets and ranges such as `0,4-7`")?.into_iter().flatten().collect())
+}
+
+pub(super) fn trigger_mode(text: &str) -> Parsed<TriggerMode> {
+    use TriggerMode::*;
+    let modes =
+        [("once", Once), ("available-now", AvailableNow), ("processing-time", ProcessingTime)];
+    choice(text, &modes)
+}
+
+pub(super) fn sink_mode(text: &str) -> Parsed<SinkMode> {
+    if text.trim().eq_ignore_ascii_case("hudi") {
+        return Err("delta or noop, as Hudi is not supported".into());
+    }
+    choice(text, &[("delta", SinkMode::Delta), ("noop", SinkMode::Noop)])
+}
+
+pub(super) fn delete_mode(text: &str) -> Parsed<DeleteMode> {
+    use DeleteMode::*;
+    choice(text, &[("hard", Hard), ("soft", Soft), ("ignore", Ignore)])
+}
+
+pub(super) fn new_columns(text: &str) -> Parsed<NewColumns> {
+    use NewColumns::*;
+    choice(text, &[("refuse", Refuse), ("ignore", Ignore), ("add", Add)])
+}
+
+pub(super) fn on_bad_record(text: &str) -> Parsed<OnBadRecord> {
+    choice(text, &[("fail", OnBadRecord::Fail), ("dead-letter", OnBadRecord::DeadLetter)])
+}
+
+pub(super) fn on_replaced_target(text: &str) -> Parsed<OnReplacedTarget> {
+    use OnReplacedTarget::*;
+    choice(text, &[("refuse", Refuse), ("replay", Replay), ("discard", Discard)])
+}
+
+pub(super) fn decimal_form(text: &str) -> Parsed<DecimalForm> {
+    use DecimalForm::*;
+    choice(text, &[("auto", Auto), ("unscaled", Unscaled), ("text", Text), ("float", Float)])
+}

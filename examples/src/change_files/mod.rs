@@ -1,0 +1,139 @@
+//! Files of rows or changes: Parquet, JSON Lines and CSV.
+
+mod json_lines;
+mod parquet;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use futures::TryStreamExt;
+use pixels_benchdefs::{CsvOption, CsvOptions, CsvReader};
+use tokio::task::spawn_blocking;
+
+use crate::process::UsageError;
+
+/// What only the user can know about a CSV file.
+#[derive(Debug, Clone, Default, clap::Args)]
+#[command(next_help_heading = "CSV")]
+pub struct CsvFlags {
+    /// The character between fields, or `tab` [default: whichever fits]
+    #[arg(long, value_name = "CHAR")]
+    delimiter: Option<String>,
+    /// A strftime pattern such as `%d/%m/%Y %H:%M`, or `epoch-millis`; repeatable
+    #[arg(long, value_name = "FORMAT")]
+    timestamp_format: Vec<String>,
+    /// The zone of timestamps that name none, such as `Asia/Shanghai` [default: UTC]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+    time_zone: Option<String>,
+    /// `.` or `,`, for numbers such as `1,234` that could be read either way
+    #[arg(long, value_name = "MARK")]
+    decimal_mark: Option<String>,
+    /// The encoding of files without a byte-order mark [default: utf-8]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
+}
+
+impl CsvFlags {
+    /// The reader's options.
+    pub fn options(&self) -> Result<CsvOptions, UsageError> {
+        let build = || {
+            let options = CsvOptions::new();
+            let options = self.delimiter.iter().try_fold(options, |o, v| o.with_delimiter(v))?;
+            let options = self.time_zone.iter().try_fold(options, |o, v| o.with_time_zone(v))?;
+            let options = self.encoding.iter().try_fold(options, |o, v| o.with_encoding(v))?;
+            let options =
+                self.decimal_mark.iter().try_fold(options, |o, v| o.with_decimal_mark(v))?;
+            self.timestamp_format.iter().try_fold(options, |o, v| o.with_timestamp_format(v))
+        };
+        build().map_err(|error| UsageError(name_flag(error).to_string()))
+    }
+}
+
+/// Adds to a CSV error the flag that may resolve it.
+pub fn name_flag(error: pixels_benchdefs::Error) -> anyhow::Error {
+    let flag = match error.hint() {
+        Some(CsvOption::Delimiter) => "--delimiter",
+        Some(CsvOption::TimestampFormat) => "--timestamp-format",
+        Some(CsvOption::TimeZone) => "--time-zone",
+        Some(CsvOption::DecimalMark) => "--decimal-mark",
+        Some(CsvOption::Encoding) => "--encoding",
+        None => return error.into(),
+    };
+    anyhow!("{error} (see {flag})")
+}
+
+/// The content of one file.
+#[derive(Debug)]
+pub struct FileRows {
+    /// The columns, which an empty file has too.
+    pub schema: SchemaRef,
+    /// The rows, in order.
+    pub batches: Vec<RecordBatch>,
+}
+
+/// Reads files for one table.
+#[derive(Debug, Clone)]
+pub struct ChangeFileReader {
+    /// The table's columns, whose types the file's values are read as. None for a new table.
+    pub known: SchemaRef,
+    /// The column that holds the operation.
+    pub op_column: Option<String>,
+    /// How to read CSV.
+    pub csv: CsvOptions,
+}
+
+impl ChangeFileReader {
+    /// Reads a whole file, in the format that its extension names. Any other is taken for CSV.
+    pub async fn read(&self, path: &Path) -> Result<FileRows> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let read = match name.trim_end_matches(".gz").rsplit('.').next() {
+            Some("parquet" | "parq" | "pq") => parquet::read,
+            Some("jsonl" | "ndjson" | "json") => json_lines::read,
+            _ => return self.read_csv(path).await.map_err(name_flag),
+        };
+        let (file, known) = (path.to_owned(), self.known.clone());
+        let rows = async { spawn_blocking(move || read(&file, &known)).await? };
+        rows.await.with_context(|| path.display().to_string())
+    }
+
+    async fn read_csv(&self, path: &Path) -> pixels_benchdefs::Result<FileRows> {
+        let reader =
+            CsvReader::for_changes(path, &self.known, self.op_column.as_deref(), &self.csv).await?;
+        Ok(FileRows { schema: reader.schema(), batches: reader.into_stream().try_collect().await? })
+    }
+}
+
+impl FileRows {
+    /// The same rows with the columns of `schema`, each made by `convert` from the one in its place.
+    fn converted(
+        self,
+        schema: SchemaRef,
+        convert: impl Fn(&ArrayRef, &Field) -> Result<ArrayRef>,
+    ) -> Result<Self> {
+        let convert_batch = |batch: RecordBatch| {
+            let columns = schema.fields().iter().zip(batch.columns()).map(|(field, column)| {
+                if column.data_type() == field.data_type() {
+                    return Ok(Arc::clone(column));
+                }
+                convert(column, field).with_context(|| format!("column `{}`", field.name()))
+            });
+            Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
+        };
+        let batches = self.batches.into_iter().map(convert_batch).collect::<Result<_>>()?;
+        Ok(Self { schema, batches })
+    }
+}
+
+/// The column called `name`, in any letter case.
+pub fn field_named<'a>(schema: &'a Schema, name: &str) -> Option<&'a Field> {
+    let name = name.to_lowercase();
+    schema.fields().iter().map(AsRef::as_ref).find(|field| field.name().to_lowercase() == name)
+}
+
+fn cast_exactly(column: &ArrayRef, field: &Field) -> Result<ArrayRef> {
+    let options = arrow::compute::CastOptions { safe: false, ..Default::default() };
+    Ok(arrow::compute::cast_with_options(column, field.data_type(), &options)?)
+}

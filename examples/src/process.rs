@@ -1,0 +1,103 @@
+//! How a command starts, is stopped and ends.
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::EnvFilter;
+
+/// The Delta kernel reports at length on what goes right.
+const DEFAULT_LOG_FILTER: &str =
+    "warn,pixels=info,delta_merge=info,iceberg_sink=info,buoyant_kernel=off";
+
+/// A mistake in the flags or settings, which ends the process with status 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct UsageError(pub String);
+
+/// Returns a [`UsageError`].
+#[macro_export]
+macro_rules! bail_usage {
+    ($($message:tt)*) => {
+        return Err($crate::process::UsageError(format!($($message)*)).into())
+    };
+}
+
+/// Runs a command with logs on standard error, filtered by `RUST_LOG`, and reports its failure.
+pub fn run(command: impl Future<Output = anyhow::Result<()>>) -> ExitCode {
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or(DEFAULT_LOG_FILTER.into()))
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(command);
+        runtime.shutdown_background();
+        outcome
+    });
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    // A reader such as `head` has seen enough.
+    if error.downcast_ref().is_some_and(|e: &io::Error| e.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    eprintln!("error: {}", describe(&error));
+    ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
+}
+
+/// An error and its causes on one line, less those that an outer message quotes already.
+pub fn describe(error: &anyhow::Error) -> String {
+    error.chain().map(ToString::to_string).fold(String::new(), |text, cause| match () {
+        () if text.is_empty() => cause,
+        () if text.contains(&cause) => text,
+        () => format!("{text}: {cause}"),
+    })
+}
+
+/// A token that Ctrl-C or SIGTERM cancels. A second signal ends the process at once.
+pub fn stop_on_signal() -> io::Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    let (mut signals, on_signal) = (Signals::listen()?, stop.clone());
+    tokio::spawn(async move {
+        signals.next().await;
+        tracing::info!("stopping; a second signal ends the process at once");
+        on_signal.cancel();
+        signals.next().await;
+        std::process::exit(1);
+    });
+    Ok(stop)
+}
+
+#[cfg(unix)]
+struct Signals([tokio::signal::unix::Signal; 2]);
+
+#[cfg(unix)]
+impl Signals {
+    fn listen() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+    }
+
+    async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}
+
+#[cfg(windows)]
+struct Signals(tokio::signal::windows::CtrlC);
+
+#[cfg(windows)]
+impl Signals {
+    fn listen() -> io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    async fn next(&mut self) {
+        self.0.recv().await;
+    }
+}
