@@ -2,17 +2,19 @@
 //! rather than the table.
 //!
 //! ```
-//! use delta_merge::arrow::array::record_batch;
+//! use std::sync::Arc;
+//!
+//! use delta_merge::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 //! use delta_merge::{MergeSink, TableLocation, TableReader};
 //!
 //! # #[tokio::main]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let folder = tempfile::tempdir()?;
-//! let changes = record_batch!(
-//!     ("id", Int64, [1, 2, 1, 2]),
-//!     ("name", Utf8, [Some("Ada"), Some("Bo"), Some("Ada L."), None]),
-//!     ("op", Utf8, ["INSERT", "INSERT", "UPDATE", "DELETE"])
-//! )?;
+//! let changes = RecordBatch::try_from_iter([
+//!     ("id", Arc::new(Int64Array::from(vec![1, 2, 1, 2])) as ArrayRef),
+//!     ("name", Arc::new(StringArray::from(vec![Some("Ada"), Some("Bo"), Some("Ada L."), None]))),
+//!     ("op", Arc::new(StringArray::from(vec!["INSERT", "INSERT", "UPDATE", "DELETE"]))),
+//! ])?;
 //! let location = TableLocation::local(folder.path())?;
 //! let mut sink = MergeSink::builder(location.clone())
 //!     .schema(changes.schema())
@@ -106,6 +108,9 @@ pub use feed::{
 };
 pub use log::CatalogCommits;
 pub use memory::MemoryBudget;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub use merge::internals;
 pub use merge::{
     Commit, DeleteMode, IndexSize, MergeReport, MergeSink, MergeSinkBuilder, NewColumns,
     ReplaceReport,

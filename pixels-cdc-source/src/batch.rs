@@ -23,6 +23,10 @@ pub const TOTAL_ORDER_COLUMN: &str = "_pixels_total_order";
 /// The change's position among its transaction's changes to this table, as `Int64`.
 pub const DATA_COLLECTION_ORDER_COLUMN: &str = "_pixels_data_collection_order";
 
+/// The three columns that place a change in its transaction, for a sink to leave out.
+pub const TRANSACTION_COLUMNS: [&str; 3] =
+    [TXN_ID_COLUMN, TOTAL_ORDER_COLUMN, DATA_COLLECTION_ORDER_COLUMN];
+
 /// A struct of the key columns: the key that the row had before an update that changed it. NULL
 /// otherwise.
 pub const PREVIOUS_KEY_COLUMN: &str = "_pixels_previous_key";

@@ -101,7 +101,7 @@ pub use tokio_util::sync::CancellationToken;
 
 pub use batch::{
     ChangeBatch, DATA_COLLECTION_ORDER_COLUMN, OP_COLUMN, PREVIOUS_KEY_COLUMN, TOTAL_ORDER_COLUMN,
-    TXN_ID_COLUMN, UNCHANGED_COLUMN, change_schema,
+    TRANSACTION_COLUMNS, TXN_ID_COLUMN, UNCHANGED_COLUMN, change_schema,
 };
 pub use builder::CdcSourceBuilder;
 pub use changes::Changes;

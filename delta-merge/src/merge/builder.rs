@@ -15,7 +15,7 @@ use crate::{BoxError, Error, MemoryBudget, Result, TableLocation};
 /// Sets up a [`MergeSink`]. Column names are matched regardless of letter case throughout.
 #[derive(Debug, Clone)]
 #[must_use]
-pub struct MergeSinkBuilder(Options);
+pub struct MergeSinkBuilder(pub(super) Options);
 
 fn names(columns: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
     columns.into_iter().map(|name| name.as_ref().to_owned()).collect()

@@ -6,6 +6,8 @@ mod changes;
 mod commit;
 mod deletes;
 mod fold;
+#[cfg(feature = "internals")]
+pub mod internals;
 mod open;
 mod operation;
 mod options;

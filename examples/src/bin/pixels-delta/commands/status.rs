@@ -44,7 +44,7 @@ impl Status {
                 None => facts.push("version=none".into()),
             }
             let (mut pending, mut bytes, mut dead_letters) = (0, 0, 0);
-            for spool in target.spool.inspect(&database, &name).await? {
+            for spool in target.spool.inspect(&database, &name).await?.iter() {
                 let committed = table.as_ref().and_then(|table| table.committed_offset(&spool.id));
                 pending += spool.pending_after(committed);
                 bytes += spool.bytes;

@@ -7,10 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use arrow::datatypes::{Schema, SchemaRef};
 use delta_merge::{DeleteMode, MemoryBudget, MergeSink, MergeSinkBuilder, TableLocation};
-use pixels_cdc_source::{
-    DATA_COLLECTION_ORDER_COLUMN, OP_COLUMN, PREVIOUS_KEY_COLUMN, TOTAL_ORDER_COLUMN,
-    TXN_ID_COLUMN, UNCHANGED_COLUMN,
-};
+use pixels_cdc_source::{OP_COLUMN, PREVIOUS_KEY_COLUMN, TRANSACTION_COLUMNS, UNCHANGED_COLUMN};
 use pixels_metadata::BUCKET_COLUMN;
 
 use crate::settings::{Settings, known};
@@ -52,12 +49,7 @@ impl SinkSettings {
         let mut builder = MergeSink::builder(location)
             .previous_key_column(PREVIOUS_KEY_COLUMN)
             .unchanged_column(UNCHANGED_COLUMN)
-            .ignore_columns([
-                OP_COLUMN,
-                TXN_ID_COLUMN,
-                TOTAL_ORDER_COLUMN,
-                DATA_COLLECTION_ORDER_COLUMN,
-            ])
+            .ignore_columns(TRANSACTION_COLUMNS.into_iter().chain([OP_COLUMN]))
             .insert_only_columns([BUCKET_COLUMN])
             .soft_delete_columns(DELETED_FLAG_COLUMN, DELETED_AT_COLUMN)
             .delete_mode(self.delete_mode)

@@ -1,0 +1,52 @@
+//! Single steps of a merge, for benchmarks. Not a stable API.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+
+use super::MergeSinkBuilder;
+use super::changes::Changes;
+use super::fold::{Facts, fold};
+use super::open::table_fields;
+use super::rules::Rules;
+use super::stored::StoredRows;
+use crate::index::{DistinctKeys, FileIndex, Keys};
+use crate::log::Definition;
+use crate::{MemoryBudget, Result};
+
+/// Folds changes as for an empty table.
+#[derive(Debug)]
+pub struct Folder(Arc<Rules>);
+
+impl Folder {
+    /// For the table that `builder` would create.
+    pub fn new(builder: MergeSinkBuilder) -> Result<Self> {
+        let options = Arc::new(builder.0);
+        let definition = Definition::new(&table_fields(&options)?, &[], BTreeMap::new(), 0)?;
+        Rules::new(&options, &definition, None).map(Self)
+    }
+
+    /// How many rows are left of `changes`.
+    pub fn fold(&self, changes: &RecordBatch) -> Result<usize> {
+        let changes = Changes::new(&self.0, &[], std::slice::from_ref(changes), &BTreeSet::new())?;
+        let folded = fold(&self.0, &changes, &StoredRows::default(), &Facts::default());
+        Ok(folded.outcomes.iter().filter(|outcome| outcome.after.is_some()).count())
+    }
+}
+
+/// The index of one file.
+#[derive(Debug)]
+pub struct Index(FileIndex);
+
+impl Index {
+    /// Indexes key columns that have a table's types.
+    pub fn build(keys: &[ArrayRef], memory: &MemoryBudget) -> Result<Self> {
+        FileIndex::of(Keys::of_columns(keys)?, memory).map(Self)
+    }
+
+    /// How many rows hold one of `keys`.
+    pub fn count(&self, keys: &[ArrayRef]) -> Result<usize> {
+        Ok(self.0.find(&DistinctKeys::new(Keys::of_columns(keys)?))?.len())
+    }
+}
