@@ -15,3 +15,43 @@ pub(crate) use distinct_keys::DistinctKeys;
 pub(crate) use file_index::FileIndex;
 pub(crate) use keys::Keys;
 pub(crate) use locate::{Hit, Located, Locator};
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, StringViewArray};
+
+    use super::*;
+    use crate::MemoryBudget;
+
+    fn keys(pairs: impl Iterator<Item = (String, String)>) -> Keys {
+        let (a, b): (Vec<_>, Vec<_>) = pairs.unzip();
+        let column = |texts| Arc::new(StringViewArray::from(texts)) as ArrayRef;
+        Keys::of_columns(&[column(a), column(b)]).unwrap()
+    }
+
+    /// Unit tests run with a hash of one bit.
+    #[test]
+    fn colliding_keys_stay_apart_in_memory_and_on_disk() {
+        let odd = [("a", "bc"), ("ab", "c"), ("null", "x")].map(|(a, b)| (a.into(), b.into()));
+        let stored =
+            || odd.clone().into_iter().chain((0..5000).map(|n| (n.to_string(), "x".into())));
+        let wanted =
+            odd.clone().into_iter().rev().chain([("abc".into(), String::new()), odd[0].clone()]);
+        let wanted = DistinctKeys::new(keys(wanted));
+        assert_eq!(wanted.len(), 4);
+
+        for (memory, is_on_disk) in
+            [(MemoryBudget::unlimited(), false), (MemoryBudget::new(0), true)]
+        {
+            let index = FileIndex::of(keys(stored()), &memory).unwrap();
+            assert_eq!(index.memory_bytes() < 5000, is_on_disk);
+            let mut hits = index.find(&wanted).unwrap();
+            hits.sort_by_key(|hit| hit.row);
+            let expected =
+                [0, 1, 2].map(|row| Hit { row, key: wanted.number_at(2 - row as usize).unwrap() });
+            assert_eq!(hits, expected);
+        }
+    }
+}

@@ -56,7 +56,7 @@ impl Demo {
             "a simulated Pixels sends {ROW_COUNT} rows of `{TABLE}`, then {CHANGE_COUNT} changes"
         );
 
-        let catalog = Arc::new(MetadataClient::new(&server.metadata_endpoint())?);
+        let catalog = Arc::new(MetadataClient::new(server.metadata_endpoint())?);
         let mut job = Job {
             database: DATABASE.into(),
             definitions: Definitions::of(catalog, "the simulator".into()),

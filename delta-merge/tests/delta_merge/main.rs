@@ -1,0 +1,14 @@
+//! Tests through the public API.
+
+mod faults;
+mod feed;
+mod keys_and_types;
+mod late_and_partial;
+mod merging;
+mod offsets;
+mod other_writers;
+mod partitions;
+mod random_streams;
+mod support;
+mod table_definition;
+mod upkeep;
