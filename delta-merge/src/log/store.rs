@@ -89,7 +89,7 @@ impl Log {
 
     /// Commit `version`, in one storage call, or `None` if there is none.
     pub(crate) async fn read(&self, version: u64) -> Result<Option<Entry>> {
-        let path = Path::from(format!("{LOG_FOLDER}/{version:020}.json"));
+        let path = entry_path(version);
         let unpublished = match &self.catalog {
             Some(catalog) => catalog.commit(version).await.map_err(Error::Input)?,
             None => None,
@@ -117,6 +117,14 @@ impl Log {
                 Error::damaged(&path, "a catalog's commit needs an in-commit timestamp")
             })?;
         Ok(Some(Entry { version, actions, time_millis, fingerprint: crc32fast::hash(&lines) }))
+    }
+
+    /// The [`Entry::fingerprint`] of commit `version`, if there is one.
+    pub(super) async fn fingerprint(&self, version: u64) -> Result<Option<u32>> {
+        match self.location.folder().get(&entry_path(version)).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            found => Ok(Some(crc32fast::hash(&found?.bytes().await?))),
+        }
     }
 
     /// Writes commit `version` with one conditional put. False if the store says that it exists.
@@ -204,6 +212,10 @@ impl Log {
     pub(crate) fn not_found(&self) -> Error {
         Error::TableNotFound { location: self.location.to_string() }
     }
+}
+
+fn entry_path(version: u64) -> Path {
+    Path::from(format!("{LOG_FOLDER}/{version:020}.json"))
 }
 
 impl fmt::Debug for Log {

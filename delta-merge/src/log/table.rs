@@ -18,8 +18,7 @@ use crate::clock::Clock;
 use crate::files::DataFile;
 use crate::{Error, Result};
 
-/// After a pause this long, the log may have been cleaned up or the table dropped. A commit does
-/// not list the log, so it would not notice by itself.
+/// After a pause this long, a look for other writers' commits is likely to save an attempt.
 const TRUSTED_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
@@ -92,26 +91,24 @@ impl Table {
 
     /// Catches up if a commit is in doubt or the table has not been seen for a while.
     pub(crate) async fn catch_up_if_stale(&mut self) -> Result<bool> {
-        if self.is_stale() { self.catch_up().await } else { Ok(false) }
+        let is_stale = self.confirmed_at.is_none_or(|at| at.elapsed() >= TRUSTED_PAUSE);
+        if self.exists && is_stale { self.catch_up().await } else { Ok(false) }
     }
 
-    fn is_stale(&self) -> bool {
-        let log_retention = self.snapshot.layout().properties.log_retention_duration;
-        let trusted = log_retention.map_or(TRUSTED_PAUSE, |retention| retention.min(TRUSTED_PAUSE));
-        self.exists && self.confirmed_at.is_none_or(|at| at.elapsed() >= trusted)
+    /// Whether the log still has the snapshot's last entry. If the table was dropped or its log
+    /// cleaned up, the next version's name is free, so a commit would not notice by itself.
+    pub(crate) async fn is_anchored(&self) -> Result<bool> {
+        Ok(!self.exists
+            || self.log.fingerprint(self.snapshot.version).await? == self.snapshot.fingerprint)
     }
 
     /// Reads the commits of other writers. True if there were any.
     pub(crate) async fn catch_up(&mut self) -> Result<bool> {
         let before = self.snapshot.version;
         let started = Instant::now();
-        let was_stale = self.is_stale();
         self.confirmed_at = None;
-        if was_stale {
-            let last = self.log.read(before).await?;
-            if last.is_none_or(|entry| Some(entry.fingerprint) != self.snapshot.fingerprint) {
-                self.reload().await?;
-            }
+        if !self.is_anchored().await? {
+            self.reload().await?;
         }
         while let Some(entry) = self.log.read(self.snapshot.version + 1).await? {
             self.follow(entry)?;
@@ -151,7 +148,19 @@ impl Table {
     /// Tries to make `transaction` the next version. False if another writer got there first, in
     /// which case the snapshot has caught up and the caller must plan again.
     pub(crate) async fn try_commit(&mut self, transaction: &Transaction) -> Result<bool> {
-        if self.catch_up_if_stale().await? {
+        let is_anchored = self.is_anchored().await?;
+        self.try_commit_if(is_anchored, transaction).await
+    }
+
+    /// As [`try_commit`](Self::try_commit), for a caller that asked [`is_anchored`](Self::is_anchored)
+    /// while it wrote its files.
+    pub(crate) async fn try_commit_if(
+        &mut self,
+        is_anchored: bool,
+        transaction: &Transaction,
+    ) -> Result<bool> {
+        if !is_anchored {
+            self.catch_up().await?;
             return Ok(false);
         }
         let version = if self.exists { self.snapshot.version + 1 } else { 0 };
@@ -160,7 +169,7 @@ impl Table {
         let lines = self.entry_lines(transaction, definition.as_ref(), &txn_id, time_millis);
         let lines = Bytes::from(lines.map_err(|cause| Error::Data(cause.into()))?);
 
-        let confirmed_at = self.confirmed_at.take();
+        self.confirmed_at = None;
         let mut backoff = Backoff::default();
         loop {
             let outcome = self.log.write(version, lines.clone()).await;
@@ -171,10 +180,8 @@ impl Table {
             // client, with "exists". S3 also says "exists" when two puts merely overlap.
             match (self.log.read(version).await, outcome) {
                 (Ok(Some(entry)), _) if entry.txn_id() == Some(&txn_id) => break,
-                (Ok(Some(entry)), _) => {
+                (Ok(Some(_)), _) => {
                     if self.exists {
-                        self.follow(entry)?;
-                        self.confirmed_at = confirmed_at.map(|_| Instant::now());
                         self.catch_up().await?;
                     } else {
                         self.reload().await?;

@@ -62,8 +62,15 @@ impl<'a> Attempts<'a> {
         let mut backoff = Backoff::default();
         table.catch_up_if_stale().await?;
         loop {
-            if let Some(report) = self.attempt(table).await? {
-                return Ok(MergeReport { retries: backoff.failures(), ..report });
+            match self.attempt(table).await {
+                Ok(Some(report)) => {
+                    return Ok(MergeReport { retries: backoff.failures(), ..report });
+                }
+                Ok(None) => {}
+                // Another writer may have replaced a file and vacuumed it since we last looked.
+                Err(Error::Storage(object_store::Error::NotFound { .. }))
+                    if table.catch_up().await? => {}
+                Err(error) => return Err(error),
             }
             backoff.pause().await?;
         }
@@ -115,10 +122,11 @@ impl<'a> Attempts<'a> {
                 None => Ok(None),
             }
         };
-        let ((mut added, change_files), removal, deletes) = futures::try_join!(
+        let ((mut added, change_files), removal, deletes, is_anchored) = futures::try_join!(
             write_rows(&plan, with_feed, &mut self.new_files),
             remove_rows(&rules, removed_rows, &mut self.removal),
             remember,
+            table.is_anchored(),
         )?;
 
         let rewritten = removal.replacements.iter().filter(|_| removal.vector_bytes.is_none());
@@ -145,7 +153,7 @@ impl<'a> Attempts<'a> {
             // With no commit to collide, only a look at the log shows that the plan still holds.
             return Ok((!table.catch_up().await?).then_some(report));
         }
-        if !table.try_commit(&transaction).await? {
+        if !table.try_commit_if(is_anchored, &transaction).await? {
             return Ok(None);
         }
         if let Some(deletes) = deletes {

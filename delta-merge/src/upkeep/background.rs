@@ -11,7 +11,6 @@ use crate::Result;
 use crate::log::{Snapshot, Table};
 use crate::task::joined;
 
-const DEFAULT_CHECKPOINT_INTERVAL: u64 = 100;
 /// Both clean-ups list a folder that may be large.
 const CLEAN_UP_PAUSE: Duration = Duration::from_hours(1);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
@@ -78,9 +77,7 @@ fn checkpoint_if_due(
     state: LogState,
 ) -> Option<impl Future<Output = Result<LogState>> + use<>> {
     let (version, layout) = (table.snapshot.version, table.snapshot.layout());
-    let interval =
-        layout.properties.checkpoint_interval.map_or(DEFAULT_CHECKPOINT_INTERVAL, u64::from);
-    if version.saturating_sub(state.checkpoint_version) < interval {
+    if !policy::is_checkpoint_due(&table.snapshot, state.checkpoint_version) {
         return None;
     }
     let (log, clock, layout) = (table.log.clone(), table.clock.clone(), layout.clone());

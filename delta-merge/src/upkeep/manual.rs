@@ -55,14 +55,20 @@ impl TableUpkeep {
         };
         // Later files are left alone, or a busy writer would keep this going for ever.
         let original: HashSet<_> = table.snapshot.files.keys().cloned().collect();
+        let checkpoint_version = table.snapshot.checkpoint_version.unwrap_or(0);
         let compactor = Compactor::new(Arc::new(Mutex::new(table)), writer);
-        compactor
+        let report = compactor
             .run(|snapshot| {
                 policy::thorough(
                     snapshot.files.values().filter(|file| original.contains(&file.add.path)),
                 )
             })
-            .await
+            .await?;
+        let table = compactor.table.lock().await;
+        if policy::is_checkpoint_due(&table.snapshot, checkpoint_version) {
+            table.log.write_checkpoint(table.snapshot.version).await?;
+        }
+        Ok(report)
     }
 
     /// Writes a checkpoint of the latest version, and returns that version.

@@ -1,9 +1,12 @@
-//! Chooses the files that are worth compacting.
+//! Chooses the files that are worth compacting, and the time for a checkpoint.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::files::DataFile;
+use crate::log::Snapshot;
+
+const DEFAULT_CHECKPOINT_INTERVAL: u64 = 100;
 
 const MIB: u64 = 1 << 20;
 
@@ -25,6 +28,12 @@ const COMMIT_BYTES: u64 = 32 * MIB;
 
 /// Files of one partition that are rewritten together.
 pub(super) type Group = Vec<Arc<DataFile>>;
+
+pub(super) fn is_checkpoint_due(snapshot: &Snapshot, last_checkpoint: u64) -> bool {
+    let interval = snapshot.layout().properties.checkpoint_interval;
+    snapshot.version.saturating_sub(last_checkpoint)
+        >= interval.map_or(DEFAULT_CHECKPOINT_INTERVAL, u64::from)
+}
 
 /// The groups that the next compaction in the background should take, the most rewarding first.
 pub(super) fn due<'a>(files: impl Iterator<Item = &'a Arc<DataFile>>) -> Vec<Group> {

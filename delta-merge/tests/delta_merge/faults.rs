@@ -133,14 +133,18 @@ async fn a_commit_that_is_dropped_at_any_put_leaves_the_sink_right() {
 }
 
 #[tokio::test]
-async fn a_table_that_is_made_again_under_a_sink_is_refused() {
+async fn a_table_that_is_dropped_under_a_sink_gets_no_commit_from_it() {
     let table = Table::new();
     let mut sink = Table::play(table.sink(), "I(1,a)").await;
     for name in table.files().await {
         table.delete(&name).await;
     }
-    Table::play(table.sink(), "I(2,b) / I(3,c)").await;
-    let outcome = Table::commit(&mut sink, changes("U(1,x)")).await;
-    assert!(matches!(outcome, Err(Error::TableReplaced { .. })), "{outcome:?}");
+    for successor in [None, Some("I(2,b)"), Some("I(3,c)")] {
+        if let Some(commit) = successor {
+            Table::play(table.sink(), commit).await;
+        }
+        let outcome = Table::commit(&mut sink, changes("U(1,x)")).await;
+        assert!(matches!(outcome, Err(Error::TableReplaced { .. })), "{outcome:?}");
+    }
     assert_eq!(table.values().await, "2,b 3,c");
 }

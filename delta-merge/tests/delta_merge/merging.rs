@@ -131,12 +131,12 @@ async fn exactly_the_named_rows_go_from_any_page_of_any_row_group() {
 }
 
 #[tokio::test]
-async fn with_vectors_a_commit_reads_nothing_and_writes_three_files() {
+async fn with_vectors_a_commit_reads_only_the_log_and_writes_three_files() {
     let table = Table::new();
     let mut sink = Table::play(table.sink(), "I(1,a) I(2,b) / I(3,c) I(4,d) / I(5,e) I(6,f)").await;
     table.store.take_calls();
     Table::commit(&mut sink, changes("U(1,x) D(3) U(5,y)")).await.unwrap();
-    // After a pause, which a busy machine can cause, the log is looked at first.
+
     let mut calls = table.store.take_calls();
     calls.retain(|call| !call.starts_with("get table/_delta_log"));
     assert!(calls.len() == 3 && calls.iter().all(|call| call.starts_with("put")), "{calls:?}");

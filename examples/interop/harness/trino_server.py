@@ -25,9 +25,21 @@ class Trino:
     def sql(self, statement: str) -> list[Row]:
         with trino.dbapi.connect("127.0.0.1", self.port, "test", timezone="UTC") as connection:
             cursor = connection.cursor()
-            rows = cursor.execute(statement).fetchall()
+            rows = _once_a_node_is_ready(cursor, statement)
             columns = cursor.description or ()
             return [dict(map(_field, columns, row)) for row in rows]
+
+
+def _once_a_node_is_ready(cursor: Any, statement: str) -> Any:
+    """Trino takes queries some seconds before its one node has announced that it can run them."""
+    deadline = time.monotonic() + START_SECONDS
+    while True:
+        try:
+            return cursor.execute(statement).fetchall()
+        except trino.exceptions.TrinoQueryError as error:
+            if error.error_name != "NO_NODES_AVAILABLE" or time.monotonic() > deadline:
+                raise
+            time.sleep(1)
 
 
 def _field(column: Any, value: Any) -> tuple[str, Any]:

@@ -1,1 +1,10 @@
-//! Tests of the public API.
+//! Tests through the public API, most of them over gRPC against the simulator.
+
+mod arbitrary_bytes;
+mod bad_records;
+mod decoding;
+mod polling;
+mod spool;
+mod spool_in_store;
+mod support;
+mod triggers;
