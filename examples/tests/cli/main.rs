@@ -1,0 +1,11 @@
+//! The `pixels-delta` binary, run as a user runs it.
+
+#![cfg(unix)]
+
+mod apply;
+mod import;
+mod inspection;
+mod kills;
+mod merge;
+mod settings;
+mod support;
