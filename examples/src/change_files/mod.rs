@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use futures::TryStreamExt;
 use pixels_benchdefs::{CsvOption, CsvOptions, CsvReader};
 use tokio::task::spawn_blocking;
@@ -79,6 +79,8 @@ pub struct FileRows {
 pub struct ChangeFileReader {
     /// The table's columns, whose types the file's values are read as. None for a new table.
     pub known: SchemaRef,
+    /// Further columns of the table, which a file has only if it names them.
+    pub optional: SchemaRef,
     /// The column that holds the operation.
     pub op_column: Option<String>,
     /// How to read CSV.
@@ -88,6 +90,16 @@ pub struct ChangeFileReader {
 impl ChangeFileReader {
     /// Reads a whole file, in the format that its extension names. Any other is taken for CSV.
     pub async fn read(&self, path: &Path) -> Result<FileRows> {
+        let rows = self.read_known(path).await?;
+        let typed = |field: &FieldRef| match field_named(&self.optional, field.name()) {
+            Some(column) => column.clone().with_nullable(true),
+            None => field.as_ref().clone(),
+        };
+        let schema = Schema::new(rows.schema.fields().iter().map(typed).collect::<Vec<_>>());
+        rows.converted(Arc::new(schema), cast_exactly).with_context(|| path.display().to_string())
+    }
+
+    async fn read_known(&self, path: &Path) -> Result<FileRows> {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let read = match name.trim_end_matches(".gz").rsplit('.').next() {
             Some("parquet" | "parq" | "pq") => parquet::read,

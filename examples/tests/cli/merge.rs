@@ -105,7 +105,7 @@ async fn bad_records_stop_the_job_until_they_are_set_aside() {
     finished.printed(&["changes=2", "dead_letters=2", "possible_gaps=0"]);
     assert_eq!(work.rows("lake/item").await, ["1,a", "4,d"]);
     work.succeed(&format!("status {job}")).await.printed(&[
-        "files=1",
+        "row_count=2",
         "spooled_changes=0",
         "dead_letters=2",
     ]);

@@ -6,7 +6,7 @@ use std::{
 };
 
 use arrow::{
-    array::{RecordBatch, new_null_array},
+    array::{Array, RecordBatch, new_null_array},
     compute::{CastOptions, cast_with_options},
     datatypes::{Field, SchemaRef},
 };
@@ -23,16 +23,20 @@ use crate::{Error, Result};
 /// How many characters of a bad value an error shows.
 const SHOWN_LENGTH: usize = 60;
 
+const NULL_KEY: Refusal = Refusal::invalid("is NULL, but the column is in the key", None);
+
 pub(super) struct Decoder {
     path: PathBuf,
     layout: Layout,
     schema: SchemaRef,
+    /// The columns that may not be NULL.
+    key: Vec<usize>,
 }
 
 impl Decoder {
     /// `schema` has a type for each of the layout's columns.
-    pub(super) fn new(path: &Path, layout: Layout, schema: SchemaRef) -> Self {
-        Self { path: path.to_owned(), layout, schema }
+    pub(super) fn new(path: &Path, layout: Layout, schema: SchemaRef, key: Vec<usize>) -> Self {
+        Self { path: path.to_owned(), layout, schema, key }
     }
 
     pub(super) fn decode(&self, chunk: &Chunk) -> Result<RecordBatch> {
@@ -68,6 +72,16 @@ impl Decoder {
                 Some(array) => cast_with_options(&array, field.data_type(), &strict)?,
                 None => new_null_array(field.data_type(), row_count),
             });
+        }
+        if let Some(&column) = self.key.iter().find(|&&column| arrays[column].null_count() > 0) {
+            let mut records = Records::new(&self.path, text, chunk.first_line, layout.dialect);
+            let mut rows = 0..row_count;
+            while records.advance()? && rows.next().is_some_and(|row| arrays[column].is_valid(row))
+            {
+            }
+            let value =
+                layout.columns.list[column].position.map_or("", |at| records.field(at).text);
+            return Err(self.bad_value(records.line(), &fields[column], value, &NULL_KEY));
         }
         Ok(RecordBatch::try_new(Arc::clone(&self.schema), arrays)?)
     }

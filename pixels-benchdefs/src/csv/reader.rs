@@ -134,7 +134,8 @@ impl CsvReader {
             let Some(layout) = layout else { continue };
             has_content = true;
             let dialect = layout.dialect;
-            let decoder = Arc::new(Decoder::new(file, layout, reader.schema()));
+            let decoder =
+                Arc::new(Decoder::new(file, layout, reader.schema(), reader.target.key.clone()));
             loop {
                 let Ok(permit) = sender.reserve().await else {
                     return Ok(());

@@ -15,6 +15,8 @@ pub(super) struct Target {
     /// The table's last column, if a file may leave it out.
     pub(super) optional: Option<usize>,
     pub(super) operation: Option<usize>,
+    /// The columns that every row must have a value in.
+    pub(super) key: Vec<usize>,
     /// Whether a header decides which columns the batches have.
     pub(super) is_open: bool,
     pub(super) delimiter: u8,
@@ -25,7 +27,8 @@ impl Target {
         let definition = table.definition();
         let target = Self::changes(&definition.schema(), None);
         let optional = target.optional.filter(|at| !definition.key_positions().contains(at));
-        Self { is_open: false, delimiter: table.delimiter(), optional, ..target }
+        let key = definition.key_positions().to_vec();
+        Self { is_open: false, key, delimiter: table.delimiter(), optional, ..target }
     }
 
     pub(super) fn changes(known: &Schema, op_column: Option<&str>) -> Self {
@@ -40,6 +43,7 @@ impl Target {
             fields,
             optional,
             operation: None,
+            key: Vec::new(),
             is_open: true,
             delimiter: b',',
         };

@@ -12,18 +12,18 @@ const ACCOUNT: &str = "id:int,name:string,balance:double,ts:timestamp,freshness_
 const ROWS: [&str; 2] = ["1|007|2000.5|2016-03-29T08:15:42Z|_", "2|Bo|_|_|_"];
 
 async fn read_as(
-    table: &BenchmarkTable,
+    table: BenchmarkTable,
     content: impl AsRef<[u8]>,
     options: CsvOptions,
 ) -> Result<Vec<String>> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("t.csv"), content).unwrap();
-    read_all(CsvReader::for_table(table, [folder.path().join("t.csv")], &options)?).await
+    read_all(CsvReader::for_table(&table, [folder.path().join("t.csv")], &options)?).await
 }
 
 async fn read_value(declared: &str, field: &str, options: CsvOptions) -> Result<String> {
     let rows = read_as(
-        &table(&format!("id:int,value:{declared}")),
+        table(&format!("id:int,value:{declared}")),
         format!("id;value\n1;{field}\n"),
         options,
     );
@@ -71,8 +71,11 @@ async fn the_forms_of_the_real_generators_are_read() {
         ),
     ] {
         let benchmark = Benchmark::load(benchmark).unwrap();
-        let rows =
-            read_as(benchmark.find_table(name).unwrap(), format!("{line}\n"), CsvOptions::new());
+        let rows = read_as(
+            benchmark.find_table(name).unwrap().clone(),
+            format!("{line}\n"),
+            CsvOptions::new(),
+        );
         assert_eq!(rows.await.unwrap(), [expected]);
     }
 }
@@ -98,7 +101,7 @@ async fn a_file_as_people_save_it_gives_the_same_rows() {
     ];
     for content in texts.map(String::into_bytes).into_iter().chain([utf_16]) {
         let shown = String::from_utf8_lossy(&content).into_owned();
-        let rows = read_as(&table(ACCOUNT), content, CsvOptions::new()).await;
+        let rows = read_as(table(ACCOUNT), content, CsvOptions::new()).await;
         assert_eq!(
             rows.map_err(|error| error.to_string()),
             Ok(ROWS.map(String::from).to_vec()),
@@ -113,7 +116,7 @@ async fn quotes_hold_separators_and_line_breaks_wherever_a_chunk_ends() {
         "1,\"a,b\"\n2,\"line\r\n\n3,break\"\n4,\"\"\n5,\n6,\"say \"\"hi\"\"\"\n7,5\" nail\n";
     for chunk_size in 1..=content.len() {
         let rows = read_as(
-            &table("id:int,text:string"),
+            table("id:int,text:string"),
             content,
             CsvOptions::new().with_chunk_size(chunk_size),
         );
@@ -157,11 +160,13 @@ async fn what_could_mean_two_things_names_the_option_that_settles_it() {
 
     let (names, latin) = (table("id:int,name:string"), b"1,caf\xe9\n");
     assert_eq!(
-        read_as(&names, latin, plain()).await.unwrap_err().hint(),
+        read_as(names.clone(), latin, plain()).await.unwrap_err().hint(),
         Some(CsvOption::Encoding)
     );
     assert_eq!(
-        read_as(&names, latin, plain().with_encoding("windows-1252").unwrap()).await.unwrap(),
+        read_as(names.clone(), latin, plain().with_encoding("windows-1252").unwrap())
+            .await
+            .unwrap(),
         ["1|café"]
     );
 }
@@ -192,18 +197,15 @@ async fn a_fault_is_reported_with_its_line_in_any_chunk() {
         ("2,b\n", ["2 fields", "t.csv"]),
         ("2,\"open,1,\n", ["quote", "t.csv"]),
     ] {
-        let rows = read_as(
-            &table(ACCOUNT),
-            format!("{good}{bad}"),
-            CsvOptions::new().with_chunk_size(700),
-        );
+        let rows =
+            read_as(table(ACCOUNT), format!("{good}{bad}"), CsvOptions::new().with_chunk_size(700));
         assert_fails(rows.await, &[&["line 1001"], &words[..]].concat());
     }
     assert_fails(
-        read_as(&table(ACCOUNT), "id,name,ts\n1,a,\n", CsvOptions::new()).await,
+        read_as(table(ACCOUNT), "id,name,ts\n1,a,\n", CsvOptions::new()).await,
         &["balance"],
     );
-    assert_fails(read_as(&table(ACCOUNT), "", CsvOptions::new()).await, &["empty"]);
+    assert_fails(read_as(table(ACCOUNT), "", CsvOptions::new()).await, &["empty"]);
 }
 
 #[tokio::test]

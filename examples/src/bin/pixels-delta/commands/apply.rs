@@ -11,7 +11,7 @@ use pixels_examples::local_copy::LocalCopy;
 use pixels_examples::process::stop_on_signal;
 use pixels_examples::{bail_usage, say};
 
-use crate::job::{BucketColumn, SinkSettings, source_columns};
+use crate::job::{BucketColumn, SinkSettings, split_columns};
 use crate::settings::known::*;
 use crate::settings::{Settings, flags};
 
@@ -36,6 +36,7 @@ impl Apply {
         let sink_settings = SinkSettings::read(settings)?;
         let mut reader = ChangeFileReader {
             known: Arc::new(Schema::empty()),
+            optional: Arc::new(Schema::empty()),
             op_column: settings.get(&OP_COLUMN)?,
             csv: self.csv.options()?,
         };
@@ -48,7 +49,7 @@ impl Apply {
 
         let stop = stop_on_signal()?;
         let mut sink = open(settings, &sink_settings, &target, &reader, &files).await?;
-        reader.known = source_columns(&sink.schema());
+        (reader.known, reader.optional) = split_columns(&sink.schema());
         let bucket_column =
             BucketColumn::new(&sink.schema(), sink.primary_key(), sink_settings.bucket_count);
         let read_ahead = |file: &TableLocation| {

@@ -11,7 +11,7 @@ mod targets;
 pub(crate) use buckets::BucketColumn;
 pub(crate) use catalog::{Definitions, endpoint, load_benchmark};
 pub(crate) use metrics::serve_metrics;
-pub(crate) use sink::{SinkSettings, source_columns};
+pub(crate) use sink::{SinkSettings, split_columns};
 pub(crate) use source::SourceSettings;
 pub(crate) use table_job::{Job, Totals};
 pub(crate) use targets::{Target, spool_location, targets};

@@ -69,10 +69,11 @@ impl SinkSettings {
     }
 }
 
-/// A table's columns without those that the job itself fills in.
-pub(crate) fn source_columns(table: &Schema) -> SchemaRef {
+/// A table's columns: those that come from its source, and those that the job fills in.
+pub(crate) fn split_columns(table: &Schema) -> (SchemaRef, SchemaRef) {
     let is_ours =
         |name: &str| [DELETED_FLAG_COLUMN, DELETED_AT_COLUMN, BUCKET_COLUMN].contains(&name);
-    let fields = table.fields().iter().filter(|field| !is_ours(field.name()));
-    Arc::new(Schema::new(fields.cloned().collect::<Vec<_>>()))
+    let (ours, others): (Vec<_>, Vec<_>) =
+        table.fields().iter().cloned().partition(|field| is_ours(field.name()));
+    (Arc::new(Schema::new(others)), Arc::new(Schema::new(ours)))
 }
