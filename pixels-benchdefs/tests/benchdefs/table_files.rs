@@ -194,7 +194,7 @@ async fn a_fault_is_reported_with_its_line_in_any_chunk() {
     for (bad, words) in [
         ("2,b,lots,\n", ["`balance`", "lots"]),
         (",b,1,\n", ["`id`", "key"]),
-        ("2,b\n", ["2 fields", "t.csv"]),
+        ("2,b\n", ["found 2", "t.csv"]),
         ("2,\"open,1,\n", ["quote", "t.csv"]),
     ] {
         let rows =
