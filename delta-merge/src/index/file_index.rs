@@ -1,5 +1,6 @@
 //! The index of one data file.
 
+use super::dense_keys::DenseKeys;
 use super::keys::WideKeys;
 use super::sorted_tags::SortedTags;
 use super::spilled::SpilledPart;
@@ -29,7 +30,8 @@ struct Part {
 
 #[derive(Debug)]
 enum Entries {
-    InMemory(SortedKeys, Reservation),
+    Dense(DenseKeys, Reservation),
+    Sorted(SortedKeys, Reservation),
     OnDisk(SpilledPart),
 }
 
@@ -79,6 +81,26 @@ impl SortedKeys {
     }
 }
 
+impl Entries {
+    fn of(keys: Keys, memory: &MemoryBudget) -> Result<Self> {
+        let reserve = |bytes| match bytes {
+            ..=TINY_PART_BYTES => Some(memory.reserve(bytes)),
+            ..=HOT_PART_BYTES => memory.try_reserve(bytes, Priority::Hot),
+            _ => memory.try_reserve(bytes, Priority::Bulk),
+        };
+        if let Some(dense) = DenseKeys::of(&keys)
+            && let Some(reservation) = reserve(dense.heap_bytes())
+        {
+            return Ok(Self::Dense(dense, reservation));
+        }
+        let sorted = SortedKeys::new(keys);
+        Ok(match reserve(sorted.heap_bytes()) {
+            Some(reservation) => Self::Sorted(sorted, reservation),
+            None => Self::OnDisk(SpilledPart::write(&sorted, memory).map_err(Error::Spill)?),
+        })
+    }
+}
+
 impl FileIndex {
     /// The index of a file whose rows hold `keys`.
     pub(crate) fn of(keys: Keys, memory: &MemoryBudget) -> Result<Self> {
@@ -91,17 +113,7 @@ impl FileIndex {
     pub(super) fn append(&mut self, keys: Keys, memory: &MemoryBudget) -> Result<()> {
         let (first_row, wide_range) = (self.row_count, keys.wide.range());
         self.row_count += keys.len() as u32;
-        let sorted = SortedKeys::new(keys);
-        let reservation = match sorted.heap_bytes() {
-            bytes @ ..=TINY_PART_BYTES => Some(memory.reserve(bytes)),
-            bytes @ ..=HOT_PART_BYTES => memory.try_reserve(bytes, Priority::Hot),
-            bytes => memory.try_reserve(bytes, Priority::Bulk),
-        };
-        let entries = match reservation {
-            Some(reservation) => Entries::InMemory(sorted, reservation),
-            None => Entries::OnDisk(SpilledPart::write(&sorted, memory).map_err(Error::Spill)?),
-        };
-        self.parts.push(Part { first_row, wide_range, entries });
+        self.parts.push(Part { first_row, wide_range, entries: Entries::of(keys, memory)? });
         Ok(())
     }
 
@@ -114,7 +126,8 @@ impl FileIndex {
                 continue;
             }
             match &part.entries {
-                Entries::InMemory(sorted, _) => sorted.find(wanted, part.first_row, &mut hits),
+                Entries::Dense(dense, _) => dense.find(wanted, part.first_row, &mut hits),
+Entries::Sorted(sorted, _) => sorted.find(wanted, part.first_row, &mut hits),
                 Entries::OnDisk(spilled) => {
                     spilled.find(wanted, part.first_row, &mut hits).map_err(Error::Spill)?
                 }
@@ -129,7 +142,7 @@ impl FileIndex {
 
     pub(crate) fn memory_bytes(&self) -> usize {
         let bytes = |part: &Part| match &part.entries {
-            Entries::InMemory(_, reservation) => reservation.bytes(),
+            Entries::Dense(_, reservation) | Entries::Sorted(_, reservation) => reservation.bytes(),
             Entries::OnDisk(spilled) => spilled.memory_bytes(),
         };
         self.parts.iter().map(bytes).sum()

@@ -4,6 +4,7 @@
 //! counts is left to the file's deletion vector. So no commit, ours or another writer's, can put
 //! an index out of date: it only brings files whose indexes are yet to be built.
 
+mod dense_keys;
 mod distinct_keys;
 mod file_index;
 mod keys;
@@ -20,7 +21,7 @@ pub(crate) use locate::{Hit, Located, Locator};
 mod tests {
     use std::sync::Arc;
 
-    use arrow::array::{ArrayRef, StringViewArray};
+    use arrow::array::{ArrayRef, Int64Array, StringViewArray};
 
     use super::*;
     use crate::MemoryBudget;
@@ -29,6 +30,22 @@ mod tests {
         let (a, b): (Vec<_>, Vec<_>) = pairs.unzip();
         let column = |texts| Arc::new(StringViewArray::from(texts)) as ArrayRef;
         Keys::of_columns(&[column(a), column(b)]).unwrap()
+    }
+
+    #[test]
+    fn close_ascending_keys_take_under_a_byte_each_and_are_all_found() {
+        let keys = |ids: &[i64]| Keys::of_columns(&[Arc::new(Int64Array::from(ids.to_vec()))]);
+        for first in [i64::MIN, -700, i64::MAX - 2000] {
+            let all: Vec<_> = (first..=first + 2000).collect();
+            let is_stored = |id: &i64| id % 3 != 0 && !(100..200).contains(&(id - first));
+            let stored: Vec<_> = all[5..1990].iter().copied().filter(is_stored).collect();
+            let index = FileIndex::of(keys(&stored).unwrap(), &MemoryBudget::unlimited()).unwrap();
+            assert!(index.memory_bytes() < stored.len());
+
+            let hits = index.find(&DistinctKeys::new(keys(&all).unwrap())).unwrap();
+            let expected = (0..).zip(&stored).map(|(row, id)| Hit { row, key: (id - first) as u32 });
+            assert_eq!(hits, expected.collect::<Vec<_>>());
+        }
     }
 
     /// Unit tests run with a hash of one bit.
