@@ -93,6 +93,7 @@ mod simulator;
 mod source;
 mod spool;
 mod trigger;
+mod url;
 
 pub use arrow;
 pub use object_store;
@@ -121,3 +122,4 @@ pub use source::CdcSource;
 pub use spool::scan_segment;
 pub use spool::{DeadLetter, SpoolInfo, SpoolLocation};
 pub use trigger::{Groups, Trigger};
+pub use url::TableUrl;

@@ -137,15 +137,16 @@ pub(crate) async fn write_vectors(
     let earlier = load_vectors(location, &files).await?;
     let id = Uuid::new_v4();
     let (files, content) = blocking(move || {
-        let mut content = vec![FILE_FORMAT_VERSION];
-        let mut files = Vec::with_capacity(deletions.len());
-        for ((file, rows), earlier) in deletions.into_iter().zip(earlier) {
-            let deleted = earlier.as_ref() | &rows.into_iter().collect::<RoaringBitmap>();
-            if Some(deleted.len()) != file.row_count() {
-                let descriptor = append(&mut content, id, &deleted)
-                    .map_err(|cause| Error::Data(cause.into()))?;
-                files.push(Arc::new(file.with_vector(descriptor, deleted)));
-            }
+        let unions = deletions.into_iter().zip(earlier).map(|((file, rows), earlier)| {
+            (file, earlier.as_ref() | &rows.into_iter().collect::<RoaringBitmap>())
+        });
+        let vectors: Vec<_> = unions.filter(|(file, deleted)| Some(deleted.len()) != file.row_count()).collect();
+        let size: usize = vectors.iter().map(|(_, deleted)| record_size(deleted) + 8).sum();
+        let (mut content, mut files) = (Vec::with_capacity(1 + size), Vec::new());
+        content.push(FILE_FORMAT_VERSION);
+        for (file, deleted) in vectors {
+            let descriptor = append(&mut content, id, &deleted).map_err(|cause| Error::Data(cause.into()))?;
+            files.push(Arc::new(file.with_vector(descriptor, deleted)));
         }
         Ok((files, content))
     })
@@ -158,6 +159,11 @@ pub(crate) async fn write_vectors(
     Ok(WrittenVectors { files, bytes })
 }
 
+/// The magic number and the bitmap, without the size before them and the checksum after.
+fn record_size(deleted: &RoaringBitmap) -> usize {
+    4 + 8 + 4 + deleted.serialized_size()
+}
+
 fn append(
     content: &mut Vec<u8>,
     id: Uuid,
@@ -166,7 +172,7 @@ fn append(
     let to_u32 =
         |len: usize| i32::try_from(len).map(i32::cast_unsigned).map_err(std::io::Error::other);
     let offset = content.len();
-    let size = 4 + 8 + 4 + deleted.serialized_size();
+    let size = record_size(deleted);
     content.extend(to_u32(size)?.to_be_bytes());
     content.extend(PORTABLE_MAGIC.to_le_bytes());
     // A 64-bit bitmap that is one 32-bit bitmap, under the high bits zero.

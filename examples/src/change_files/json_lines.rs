@@ -1,7 +1,5 @@
 //! Files with a JSON object on each line.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,11 +8,10 @@ use arrow::datatypes::{DataType, Field, Schema};
 use arrow::error::ArrowError;
 use arrow::json::ReaderBuilder;
 use arrow::json::reader::infer_json_schema_from_iterator;
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
 use serde_json::{Map, Value};
 
 use super::{FileRows, cast_exactly, field_named};
+use crate::text::read_text;
 
 /// Writers of JSON leave NULLs out, so a known column that no line has is NULL too.
 pub(super) fn read(path: &Path, known: &Schema) -> Result<FileRows> {
@@ -44,15 +41,6 @@ pub(super) fn read(path: &Path, known: &Schema) -> Result<FileRows> {
         ReaderBuilder::new(schema.clone()).with_coerce_primitive(true).build(text.as_bytes())?;
     FileRows { schema, batches: reader.collect::<Result<_, _>>()? }
         .converted(Arc::new(Schema::new(fields)), cast_exactly)
-}
-
-fn read_text(path: &Path) -> Result<String> {
-    let mut bytes: Box<dyn Read> = Box::new(File::open(path)?);
-    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
-        bytes = Box::new(MultiGzDecoder::new(bytes));
-    }
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-    Ok(std::io::read_to_string(text)?)
 }
 
 fn infer_schema(text: &str) -> Result<Schema> {

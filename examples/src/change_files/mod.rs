@@ -139,6 +139,12 @@ impl FileRows {
     }
 }
 
+/// That one file has no NULL in a column says nothing about the next.
+pub fn all_nullable(schema: &Schema) -> Arc<Schema> {
+    let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
 /// The column called `name`, in any letter case.
 pub fn field_named<'a>(schema: &'a Schema, name: &str) -> Option<&'a Field> {
     let name = name.to_lowercase();

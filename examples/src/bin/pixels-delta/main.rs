@@ -2,14 +2,14 @@
 
 mod commands;
 mod job;
-mod settings;
+
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
 
 use commands::Command;
-use settings::Settings;
+use pixels_examples::settings::Settings;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -6,14 +6,14 @@ use anyhow::{Context, Result, anyhow, ensure};
 use arrow::datatypes::Schema;
 use delta_merge::{Commit, Error, MergeSink, TableLocation};
 use futures::{StreamExt, TryStreamExt, stream};
-use pixels_examples::change_files::{ChangeFileReader, CsvFlags, FileRows};
+use pixels_examples::change_files::{ChangeFileReader, CsvFlags, FileRows, all_nullable};
 use pixels_examples::local_copy::LocalCopy;
 use pixels_examples::process::stop_on_signal;
 use pixels_examples::{bail_usage, say};
 
 use crate::job::{BucketColumn, SinkSettings, split_columns};
-use crate::settings::known::*;
-use crate::settings::{Settings, flags};
+use pixels_examples::settings::known::*;
+use pixels_examples::settings::{Settings, flags};
 
 /// One file is read while the one before it is committed.
 const FILES_IN_HAND: usize = 2;
@@ -122,12 +122,6 @@ async fn open(
     };
     let origin = settings.origin(&APPLY_TARGET_PATH);
     opened.with_context(|| format!("cannot merge into {target} (from {origin})"))
-}
-
-/// That one file has no NULL in a column says nothing about the next.
-fn all_nullable(schema: &Schema) -> Arc<Schema> {
-    let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
-    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
 async fn read(reader: &ChangeFileReader, file: &TableLocation) -> Result<FileRows> {

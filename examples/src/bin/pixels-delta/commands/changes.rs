@@ -10,7 +10,7 @@ use futures::TryStreamExt;
 use pixels_examples::output::{Format, RowPrinter};
 use pixels_examples::process::stop_on_signal;
 
-use crate::settings::{Settings, flags, known};
+use pixels_examples::settings::{Settings, flags, known};
 
 const FOLLOW_PAUSE: Duration = Duration::from_millis(200);
 

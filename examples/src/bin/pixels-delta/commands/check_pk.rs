@@ -8,14 +8,14 @@ use pixels_examples::{bail_usage, say};
 
 use super::preview::open_table;
 use super::report_failures;
-use crate::job::Definitions;
-use crate::settings::known::{BENCHMARK, SERVICES, STORAGE};
-use crate::settings::{Settings, Tables, flags, names, parse_port};
+use pixels_examples::pixels::{Definitions};
+use pixels_examples::settings::known::{BENCHMARK, CATALOG, POLLING_SERVICE, STORAGE};
+use pixels_examples::settings::{Settings, Tables, flags, names, parse_port};
 
 const SHOWN_DUPLICATES: usize = 20;
 
 #[derive(Debug, clap::Args)]
-#[command(args = flags(&[&SERVICES, &STORAGE]), override_usage = "\
+#[command(args = flags(&[&POLLING_SERVICE, &CATALOG, &STORAGE]), override_usage = "\
 pixels-delta check-pk [--key A,B] PATH
        pixels-delta check-pk META_HOST META_PORT DATABASE TABLE PATH [MASTER]
        pixels-delta check-pk --benchmark NAME --target-root PATH [--tables A,B]")]

@@ -13,8 +13,9 @@ use pixels_metadata::MetadataClient;
 
 use super::serve::Workload;
 use super::{check_pk, merge, preview};
-use crate::job::{Definitions, Job, SinkSettings, SourceSettings, Target};
-use crate::settings::Settings;
+use pixels_examples::pixels::{Definitions, SourceSettings};
+use crate::job::{Job, SinkSettings, Target};
+use pixels_examples::settings::Settings;
 
 const DATABASE: &str = "pixels_bench";
 const TABLE: &str = "savingaccount";

@@ -5,8 +5,8 @@ use pixels_benchdefs::RowGenerator;
 use pixels_examples::{bail_usage, say};
 
 use super::{choose_tables, parse_positive};
-use crate::job::load_benchmark;
-use crate::settings::{Settings, Tables};
+use pixels_examples::pixels::{load_benchmark};
+use pixels_examples::settings::{Settings, Tables};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Generate {

@@ -15,9 +15,10 @@ use pixels_examples::process::describe;
 use pixels_examples::{bail_usage, say};
 
 use super::{choose_tables, report_failures};
-use crate::job::{BucketColumn, SinkSettings, load_benchmark};
-use crate::settings::known::*;
-use crate::settings::{Setting, Settings, Tables, flags};
+use pixels_examples::pixels::{load_benchmark};
+use crate::job::{BucketColumn, SinkSettings};
+use pixels_examples::settings::known::*;
+use pixels_examples::settings::{Setting, Settings, Tables, flags};
 
 const DEFAULT_MEMORY_LIMIT: usize = 1 << 30;
 

@@ -9,13 +9,14 @@ use pixels_examples::process::{describe, stop_on_signal};
 use pixels_examples::say;
 
 use super::report_failures;
-use crate::job::{self, Definitions, Job, SinkSettings, SourceSettings, Target, Totals};
-use crate::settings::known::*;
-use crate::settings::{Group, Settings, SinkMode, flags};
+use pixels_examples::pixels::{Definitions, SourceSettings};
+use crate::job::{self, Job, SinkSettings, Target, Totals};
+use pixels_examples::settings::known::*;
+use pixels_examples::settings::{Group, Settings, SinkMode, flags};
 
 const SETTINGS: &[&Group] = &[
     &TABLE_CHOICE,
-    &SERVICES,
+    &POLLING_SERVICE, &CATALOG,
     &POLLING,
     &DECODING,
     &TABLE_FORM,

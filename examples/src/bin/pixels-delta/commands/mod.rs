@@ -17,7 +17,7 @@ use anyhow::Result;
 use pixels_benchdefs::{Benchmark, BenchmarkTable};
 use pixels_examples::process::UsageError;
 
-use crate::settings::{Settings, Tables};
+use pixels_examples::settings::{Settings, Tables};
 
 /// Keeps Delta tables current from the Pixels change stream.
 ///

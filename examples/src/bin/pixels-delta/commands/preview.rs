@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use pixels_examples::output::{Format, RowPrinter, print_schema};
 use pixels_examples::say;
 
-use crate::settings::{Settings, flags, known};
+use pixels_examples::settings::{Settings, flags, known};
 
 #[derive(Debug, clap::Args)]
 #[command(args = flags(&[&known::STORAGE]))]

@@ -8,16 +8,17 @@ use base64::prelude::BASE64_STANDARD;
 use delta_merge::{Error, TableReader};
 use pixels_examples::say;
 
-use crate::job::{self, Definitions, Target};
-use crate::settings::known::{DATABASE, SERVICES, STORAGE, TABLE_CHOICE, TABLES};
-use crate::settings::{Settings, flags};
+use pixels_examples::pixels::{Definitions};
+use crate::job::{self, Target};
+use pixels_examples::settings::known::{DATABASE, CATALOG, POLLING_SERVICE, STORAGE, TABLE_CHOICE, TABLES};
+use pixels_examples::settings::{Settings, flags};
 
 #[derive(Debug, clap::Args)]
-#[command(args = flags(&[&TABLE_CHOICE, &SERVICES, &STORAGE]))]
+#[command(args = flags(&[&TABLE_CHOICE, &POLLING_SERVICE, &CATALOG, &STORAGE]))]
 pub(crate) struct Status {}
 
 #[derive(Debug, clap::Args)]
-#[command(args = flags(&[&TABLE_CHOICE, &SERVICES, &STORAGE]))]
+#[command(args = flags(&[&TABLE_CHOICE, &POLLING_SERVICE, &CATALOG, &STORAGE]))]
 pub(crate) struct DeadLetters {}
 
 impl Status {

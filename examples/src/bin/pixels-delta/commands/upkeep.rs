@@ -6,8 +6,8 @@ use anyhow::Result;
 use delta_merge::{MemoryBudget, MergeSink, TableUpkeep, VacuumOptions};
 use pixels_examples::say;
 
-use crate::settings::known::{MEMORY, MEMORY_LIMIT, STORAGE};
-use crate::settings::{Settings, flags, names};
+use pixels_examples::settings::known::{MEMORY, MEMORY_LIMIT, STORAGE};
+use pixels_examples::settings::{Settings, flags, names};
 
 #[derive(Debug, clap::Args)]
 #[command(args = flags(&[&MEMORY, &STORAGE]))]

@@ -10,7 +10,7 @@ use delta_merge::{DeleteMode, MemoryBudget, MergeSink, MergeSinkBuilder, TableLo
 use pixels_cdc_source::{OP_COLUMN, PREVIOUS_KEY_COLUMN, TRANSACTION_COLUMNS, UNCHANGED_COLUMN};
 use pixels_metadata::BUCKET_COLUMN;
 
-use crate::settings::{Settings, known};
+use pixels_examples::settings::{Settings, known};
 
 const DELETED_FLAG_COLUMN: &str = "_pixels_is_deleted";
 const DELETED_AT_COLUMN: &str = "_pixels_deleted_at";

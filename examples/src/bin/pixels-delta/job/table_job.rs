@@ -13,7 +13,8 @@ use pixels_examples::change_files::field_named;
 use pixels_metadata::TableDefinition;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{BucketColumn, Definitions, SinkSettings, SourceSettings, Target, metrics};
+use pixels_examples::pixels::{Definitions, SourceSettings};
+use super::{BucketColumn, SinkSettings, Target, metrics};
 
 const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(10);

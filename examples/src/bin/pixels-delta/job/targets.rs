@@ -5,8 +5,8 @@ use delta_merge::TableLocation;
 use pixels_cdc_source::SpoolLocation;
 use pixels_examples::bail_usage;
 
-use super::Definitions;
-use crate::settings::{Settings, known};
+use pixels_examples::pixels::{Definitions, spool_location};
+use pixels_examples::settings::{Settings, known};
 
 const DEFAULT_CHECKPOINT_FOLDER: &str = "_pixels_checkpoint";
 
@@ -27,13 +27,6 @@ impl Target {
         let spool =
             spool_location(checkpoint.unwrap_or(&location.child(DEFAULT_CHECKPOINT_FOLDER)?));
         Ok(Self { location, spool, origin })
-    }
-}
-
-pub(crate) fn spool_location(checkpoint: &TableLocation) -> SpoolLocation {
-    match checkpoint.local_path() {
-        Some(folder) => SpoolLocation::local(folder),
-        None => SpoolLocation::in_store(checkpoint.store().clone(), checkpoint.prefix().clone()),
     }
 }
 

@@ -7,7 +7,7 @@ use std::{env, fs};
 use anyhow::Result;
 use encoding_rs::UTF_8;
 use java_properties::PropertiesIter;
-use pixels_examples::process::UsageError;
+use crate::process::UsageError;
 
 #[derive(Debug)]
 pub(super) struct PropertiesFile {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use delta_merge::{DeleteMode, NewColumns};
 use pixels_cdc_source::{DecimalForm, OnBadRecord, OnReplacedTarget};
-use pixels_examples::interval::parse_interval;
+use crate::interval::parse_interval;
 
 use super::values::*;
 use super::{Group, Setting, Spelling};
@@ -48,12 +48,12 @@ impl<T> Setting<T> {
 /// Declares settings, and a group that lists them.
 macro_rules! group {
     ($group:ident, $heading:literal: $($name:ident: $value:ty = $setting:expr;)*) => {
-        $(pub(crate) const $name: Setting<$value> = $setting;)*
-        pub(crate) const $group: Group = Group($heading, &[$($name.spelling),*]);
+        $(pub const $name: Setting<$value> = $setting;)*
+        pub const $group: Group = Group($heading, &[$($name.spelling),*]);
     };
 }
 
-group! { SERVICES, "Pixels":
+group! { POLLING_SERVICE, "Pixels":
     RPC_HOST: String = flag("rpc-host", "HOST", text)
         .or_property(&["pixels.spark.rpc.host"])
         .or("localhost")
@@ -62,6 +62,9 @@ group! { SERVICES, "Pixels":
         .or_property(&["pixels.spark.rpc.port"])
         .or("9091")
         .help("Its port");
+}
+
+group! { CATALOG, "Pixels":
     METADATA_HOST: String = flag("metadata-host", "HOST", text)
         .or_property(&["pixels.spark.metadata.host", "metadata.server.host"])
         .or("localhost")

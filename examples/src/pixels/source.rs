@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use pixels_cdc_source::{
-    CdcSource, CdcSourceBuilder, DecodeOptions, Error, OnBadRecord, OnReplacedTarget, Trigger,
+    CdcSource, CdcSourceBuilder, DecodeOptions, Error, OnBadRecord, OnReplacedTarget, SpoolLocation, Trigger,
 };
+use delta_merge::TableLocation;
 use pixels_metadata::{TableDefinition, all_buckets};
 
 use super::endpoint;
@@ -16,16 +17,16 @@ use crate::settings::{Settings, TriggerMode, known};
 const MEMORY_PER_WIRE_BYTE: usize = 4;
 
 #[derive(Debug, Clone)]
-pub(crate) struct SourceSettings {
-    pub(crate) endpoint: String,
+pub struct SourceSettings {
+    pub endpoint: String,
     /// Which settings made the endpoint.
     origin: String,
-    pub(crate) buckets: Vec<i32>,
+    pub buckets: Vec<i32>,
     /// Whether the buckets rest on a guess at the server's count.
-    pub(crate) assumes_bucket_count: bool,
-    pub(crate) trigger: Trigger,
-    pub(crate) on_bad_record: OnBadRecord,
-    pub(crate) give_up_after: Duration,
+    pub assumes_bucket_count: bool,
+    pub trigger: Trigger,
+    pub on_bad_record: OnBadRecord,
+    pub give_up_after: Duration,
     noop_buckets: Vec<i32>,
     max_rows_per_bucket: usize,
     max_batch_bytes: usize,
@@ -39,7 +40,7 @@ pub(crate) struct SourceSettings {
 
 impl SourceSettings {
     /// `host` and `port` are positional arguments, which come before any setting.
-    pub(crate) fn read(settings: &Settings, host: Option<&str>, port: Option<u16>) -> Result<Self> {
+    pub fn read(settings: &Settings, host: Option<&str>, port: Option<u16>) -> Result<Self> {
         let buckets = settings.get(&known::BUCKETS)?;
         let interval = settings.require(&known::TRIGGER_INTERVAL)?;
         Ok(Self {
@@ -82,12 +83,12 @@ impl SourceSettings {
     }
 
     /// Shrinks the batches until all that wait for one table fit in `bytes`.
-    pub(crate) fn fit_in(&mut self, bytes: usize) {
+    pub fn fit_in(&mut self, bytes: usize) {
         let each = bytes / MEMORY_PER_WIRE_BYTE / self.max_pending_batches.saturating_add(1);
         self.max_batch_bytes = each.clamp(64 << 10, self.max_batch_bytes);
     }
 
-    pub(crate) fn builder(&self, table: Arc<TableDefinition>) -> CdcSourceBuilder {
+    pub fn builder(&self, table: Arc<TableDefinition>) -> CdcSourceBuilder {
         CdcSource::builder(&self.endpoint, table)
             .buckets(self.buckets.iter().copied())
             .discard_buckets(self.noop_buckets.iter().copied())
@@ -104,7 +105,7 @@ impl SourceSettings {
     }
 
     /// Adds to an error the settings that caused it or that resolve it.
-    pub(crate) fn explain(&self, error: Error) -> anyhow::Error {
+    pub fn explain(&self, error: Error) -> anyhow::Error {
         let advice = match error {
             Error::Unreachable { .. } | Error::UnexpectedReply { .. } => &self.origin,
             Error::TargetReplaced { .. } => "--on-replaced-target replay|discard",
@@ -115,7 +116,7 @@ impl SourceSettings {
     }
 
     /// What to say after a run that saw no record.
-    pub(crate) fn describe_silence(&self, database: &str, table: &str) -> String {
+    pub fn describe_silence(&self, database: &str, table: &str) -> String {
         let runs = self.buckets.chunk_by(|a, b| a.checked_add(1) == Some(*b));
         let describe = |run: &[i32]| match run {
             [first, .., last] => format!("{first}-{last}"),
@@ -127,5 +128,12 @@ impl SourceSettings {
             runs.map(describe).collect::<Vec<_>>().join(","),
             self.endpoint
         )
+    }
+}
+
+pub fn spool_location(checkpoint: &TableLocation) -> SpoolLocation {
+    match checkpoint.local_path() {
+        Some(folder) => SpoolLocation::local(folder),
+        None => SpoolLocation::in_store(checkpoint.store().clone(), checkpoint.prefix().clone()),
     }
 }

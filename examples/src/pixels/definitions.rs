@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use pixels_benchdefs::Benchmark;
-use pixels_examples::process::{UsageError, describe};
+use crate::process::{UsageError, describe};
 use pixels_metadata::{CachedCatalog, Catalog, MetadataClient, TableDefinition};
 
 use crate::settings::known::{BENCHMARK, METADATA_HOST, METADATA_PORT};
@@ -15,14 +15,14 @@ const CACHE_TIME: Duration = Duration::from_secs(60);
 
 /// A catalog whose errors say which settings chose it.
 #[derive(Debug, Clone)]
-pub(crate) struct Definitions {
-    pub(crate) catalog: Arc<dyn Catalog>,
+pub struct Definitions {
+    pub catalog: Arc<dyn Catalog>,
     origin: String,
 }
 
 impl Definitions {
     /// `host` and `port` are positional arguments, which come before any setting.
-    pub(crate) fn new(settings: &Settings, host: Option<&str>, port: Option<u16>) -> Result<Self> {
+    pub fn new(settings: &Settings, host: Option<&str>, port: Option<u16>) -> Result<Self> {
         let benchmark = settings.require(&BENCHMARK)?;
         if !benchmark.trim().eq_ignore_ascii_case("none") {
             let origin = settings.origin(&BENCHMARK);
@@ -46,15 +46,15 @@ impl Definitions {
         Ok(Self::of(Arc::new(CachedCatalog::new(Arc::new(client), CACHE_TIME)), origin))
     }
 
-    pub(crate) fn of(catalog: Arc<dyn Catalog>, origin: String) -> Self {
+    pub fn of(catalog: Arc<dyn Catalog>, origin: String) -> Self {
         Self { catalog, origin }
     }
 
-    pub(crate) async fn table(&self, database: &str, table: &str) -> Result<Arc<TableDefinition>> {
+    pub async fn table(&self, database: &str, table: &str) -> Result<Arc<TableDefinition>> {
         self.catalog.table(database, table).await.map_err(|error| self.explain(&error))
     }
 
-    pub(crate) async fn names(&self, database: &str, tables: Tables) -> Result<Vec<String>> {
+    pub async fn names(&self, database: &str, tables: Tables) -> Result<Vec<String>> {
         let names = match tables {
             Tables::Named(names) => names,
             Tables::All => {
@@ -70,12 +70,12 @@ impl Definitions {
     }
 }
 
-pub(crate) fn load_benchmark(name: &str, origin: &str) -> Result<Benchmark, UsageError> {
+pub fn load_benchmark(name: &str, origin: &str) -> Result<Benchmark, UsageError> {
     Benchmark::load(name)
         .map_err(|error| UsageError(format!("{origin}: {}", describe(&error.into()))))
 }
 
-pub(crate) fn endpoint(host: &str, port: u16) -> String {
+pub fn endpoint(host: &str, port: u16) -> String {
     match host.trim().parse::<std::net::Ipv6Addr>() {
         Ok(address) => format!("http://[{address}]:{port}"),
         Err(_) => format!("http://{}:{port}", host.trim()),

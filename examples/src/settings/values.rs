@@ -12,26 +12,26 @@ type Parsed<T> = Result<T, String>;
 const MAX_BUCKETS: u32 = 1 << 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum TriggerMode {
+pub enum TriggerMode {
     Once,
     AvailableNow,
     ProcessingTime,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum SinkMode {
+pub enum SinkMode {
     Delta,
     Noop,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Tables {
+pub enum Tables {
     All,
     Named(Vec<String>),
 }
 
 /// Letter case, `-` and `_` do not matter, so Spark's `availableNow` is `available-now`.
-fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Parsed<T> {
+pub fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Parsed<T> {
     let plain = |text: &str| text.trim().replace(['-', '_'], "").to_lowercase();
     let found = choices.iter().find(|(name, _)| plain(name) == plain(text));
     found.map(|&(_, value)| value).ok_or_else(|| {
@@ -48,7 +48,7 @@ pub(super) fn boolean(text: &str) -> Parsed<bool> {
     choice(text, &[("true", true), ("false", false)])
 }
 
-pub(crate) fn parse_port(text: &str) -> Parsed<u16> {
+pub fn parse_port(text: &str) -> Parsed<u16> {
     text.trim().parse().map_err(|_| "a port from 0 to 65535".into())
 }
 
@@ -76,13 +76,13 @@ pub(super) fn memory_limit(text: &str) -> Parsed<usize> {
     }
 }
 
-pub(super) fn pair(text: &str) -> Parsed<(String, String)> {
+pub fn pair(text: &str) -> Parsed<(String, String)> {
     let (key, value) =
         text.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or("KEY=VALUE")?;
     Ok((key.trim().to_owned(), value.to_owned()))
 }
 
-pub(crate) fn names(text: &str) -> Parsed<Vec<String>> {
+pub fn names(text: &str) -> Parsed<Vec<String>> {
     let names: Vec<_> = text.split(',').map(|name| name.trim().to_owned()).collect();
     let is_repeated = |at: usize| names[..at].iter().any(|n| n.eq_ignore_ascii_case(&names[at]));
     if names.iter().any(String::is_empty) || (0..names.len()).any(is_repeated) {
@@ -102,7 +102,7 @@ impl std::str::FromStr for Tables {
     }
 }
 
-pub(crate) fn parse_buckets(text: &str) -> Parsed<Vec<i32>> {
+pub fn parse_buckets(text: &str) -> Parsed<Vec<i32>> {
     let range = |part: &str| {
         // The one negative bucket has a sign, not a dash.
         let (first, last) =

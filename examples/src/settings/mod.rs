@@ -1,7 +1,7 @@
 //! Settings that come from a flag, a properties file or a default, and know which.
 
 mod files;
-pub(crate) mod known;
+pub mod known;
 mod values;
 
 use std::collections::BTreeMap;
@@ -9,15 +9,15 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use clap::{Arg, ArgAction, ArgMatches};
 use delta_merge::TableLocation;
-use pixels_examples::process::UsageError;
-use pixels_examples::say;
+use crate::process::UsageError;
+use crate::say;
 
 use files::PropertiesFile;
-pub(crate) use values::{SinkMode, Tables, TriggerMode, names, parse_buckets, parse_port};
+pub use values::{SinkMode, Tables, TriggerMode, choice, names, pair, parse_buckets, parse_port};
 
 /// How a setting is spelt. One with no flag is a property only.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Spelling {
+pub struct Spelling {
     flag: Option<(&'static str, &'static str)>,
     /// Tried in order.
     properties: &'static [&'static str],
@@ -27,16 +27,18 @@ pub(crate) struct Spelling {
 }
 
 /// A setting whose value is a `T`. On failure, `parse` says what was expected.
-pub(crate) struct Setting<T> {
+#[derive(Debug)]
+pub struct Setting<T> {
     spelling: Spelling,
     parse: fn(&str) -> Result<T, String>,
 }
 
 /// Settings that `--help` shows under one heading.
-pub(crate) struct Group(&'static str, &'static [Spelling]);
+#[derive(Debug)]
+pub struct Group(&'static str, &'static [Spelling]);
 
 /// The flags of the settings in `groups`.
-pub(crate) fn flags(groups: &[&Group]) -> Vec<Arg> {
+pub fn flags(groups: &[&Group]) -> Vec<Arg> {
     let of_group = |&&Group(heading, spellings): &&Group| {
         spellings.iter().filter_map(move |spelling| {
             let (flag, value_name) = spelling.flag?;
@@ -54,7 +56,7 @@ pub(crate) fn flags(groups: &[&Group]) -> Vec<Arg> {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Settings {
+pub struct Settings {
     flags: ArgMatches,
     /// The first that has a value wins.
     files: Vec<PropertiesFile>,
@@ -68,44 +70,44 @@ struct Found<'a> {
 }
 
 impl Settings {
-    pub(crate) fn load(flags: ArgMatches) -> Result<Self> {
+    pub fn load(flags: ArgMatches) -> Result<Self> {
         Ok(Self { flags, files: PropertiesFile::load_all()? })
     }
 
-    pub(crate) fn get<T>(&self, setting: &Setting<T>) -> Result<Option<T>, UsageError> {
+    pub fn get<T>(&self, setting: &Setting<T>) -> Result<Option<T>, UsageError> {
         self.find(&setting.spelling).map(|found| found.parse(setting)).transpose()
     }
 
-    pub(crate) fn require<T>(&self, setting: &Setting<T>) -> Result<T, UsageError> {
+    pub fn require<T>(&self, setting: &Setting<T>) -> Result<T, UsageError> {
         let name = setting.spelling.name();
         self.get(setting)?.ok_or_else(|| UsageError(format!("{name} is required")))
     }
 
     /// The value unless it is only the default.
-    pub(crate) fn explicit<T>(&self, setting: &Setting<T>) -> Result<Option<T>, UsageError> {
+    pub fn explicit<T>(&self, setting: &Setting<T>) -> Result<Option<T>, UsageError> {
         let found = self.find(&setting.spelling).filter(|found| found.origin.is_some());
         found.map(|found| found.parse(setting)).transpose()
     }
 
     /// Every value of a repeatable flag.
-    pub(crate) fn all<T>(&self, setting: &Setting<T>) -> Result<Vec<T>, UsageError> {
+    pub fn all<T>(&self, setting: &Setting<T>) -> Result<Vec<T>, UsageError> {
         self.flag_values(&setting.spelling).map(|found| found.parse(setting)).collect()
     }
 
     /// Where a setting came from, for an error that it may have caused.
-    pub(crate) fn origin<T>(&self, setting: &Setting<T>) -> String {
+    pub fn origin<T>(&self, setting: &Setting<T>) -> String {
         let origin = self.find(&setting.spelling).and_then(|found| found.origin);
         origin.unwrap_or_else(|| format!("the default of {}", setting.spelling.name()))
     }
 
     /// A path or URL, with the storage options.
-    pub(crate) fn location(&self, text: &str) -> Result<TableLocation, UsageError> {
+    pub fn location(&self, text: &str) -> Result<TableLocation, UsageError> {
         let options: BTreeMap<_, _> = self.all(&known::STORAGE_OPTION)?.into_iter().collect();
         TableLocation::parse_with_options(text, options).map_err(|e| UsageError(e.to_string()))
     }
 
     /// The location that `setting` names.
-    pub(crate) fn location_of(
+    pub fn location_of(
         &self,
         setting: &Setting<String>,
     ) -> Result<Option<TableLocation>, UsageError> {
@@ -114,7 +116,7 @@ impl Settings {
     }
 
     /// Prints each value and its source.
-    pub(crate) fn print(&self, groups: &[&Group]) -> Result<()> {
+    pub fn print(&self, groups: &[&Group]) -> Result<()> {
         for spelling in groups.iter().flat_map(|group| group.1) {
             let name = spelling.name();
             let name = name.trim_start_matches("--");

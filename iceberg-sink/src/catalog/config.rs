@@ -1,0 +1,118 @@
+//! How to reach a catalog.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use super::{Catalog, Rest, Sqlite};
+use crate::{Error, Result};
+
+const DEFAULT_DATABASE_FILE: &str = "catalog.db";
+
+/// How to reach a catalog and its storage. Its `Debug` form holds no credentials.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct CatalogConfig {
+    uri: Option<String>,
+    warehouse: Option<String>,
+    properties: HashMap<String, String>,
+}
+
+impl CatalogConfig {
+    /// A SQLite catalog in the file `catalog.db` of a local warehouse, which is yet to be named.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A REST catalog's `http://` or `https://` address, or a SQLite file as PyIceberg spells it:
+    /// `sqlite:///relative/path.db` or `sqlite:////absolute/path.db`. A missing file is created.
+    pub fn with_uri(self, uri: impl Into<String>) -> Self {
+        Self { uri: Some(uri.into()), ..self }
+    }
+
+    /// For SQLite, the folder of new tables: a path, `file://`, `s3://` or `s3a://`. A REST catalog
+    /// is passed it as it is, and may do without.
+    pub fn with_warehouse(self, warehouse: impl Into<String>) -> Self {
+        Self { warehouse: Some(warehouse.into()), ..self }
+    }
+
+    /// Sets a catalog property. REST takes `token`, `credential`, `scope`, `oauth2-server-uri` and
+    /// `header.<name>`. S3 takes `s3.endpoint`, `s3.region`, `s3.access-key-id`,
+    /// `s3.secret-access-key` and `s3.session-token`, which override the usual `AWS_*` variables.
+    pub fn with_property(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.properties.insert(name.into(), value.into());
+        self
+    }
+
+    pub(crate) async fn open(self, name: &str) -> Result<Catalog> {
+        let Self { uri, warehouse, mut properties } = self;
+        let has_password = |uri: &String| {
+            uri.split_once("://").is_some_and(|(_, rest)| rest.split('/').next().unwrap_or(rest).contains('@'))
+        };
+        if uri.iter().chain(&warehouse).any(has_password) {
+            return Err(invalid("give credentials as catalog properties, not in a URI"));
+        }
+        if let Some(uri) = uri.as_ref().filter(|uri| uri.starts_with("http://") || uri.starts_with("https://")) {
+            properties.extend(warehouse.map(|warehouse| ("warehouse".to_owned(), warehouse)));
+            return Ok(Catalog::Rest(Rest::open(name, uri, properties).await?));
+        }
+
+        let warehouse = warehouse.ok_or_else(|| invalid("a SQLite catalog needs a warehouse"))?;
+        let folder = local_folder(&warehouse)?;
+        let file = match (&uri, &folder) {
+            (Some(uri), _) => uri.strip_prefix("sqlite:///").map(PathBuf::from).ok_or_else(|| {
+                invalid(format!("the catalog URI `{uri}` is neither `sqlite:///file.db` nor `http(s)://`"))
+            })?,
+            (None, Some(folder)) => folder.join(DEFAULT_DATABASE_FILE),
+            (None, None) => return Err(invalid("a warehouse on S3 needs a catalog URI")),
+        };
+        if let Some(folder) = &folder {
+            let created = tokio::fs::create_dir_all(folder).await;
+            created.map_err(|cause| invalid(format!("cannot create the warehouse {warehouse}: {cause}")))?;
+        }
+        let file = absolute(&file)?;
+        if !tokio::fs::try_exists(file.parent().unwrap_or(&file)).await.unwrap_or(false) {
+            return Err(invalid(format!(
+                "there is no folder for the catalog {}; an absolute path takes four slashes, as in \
+                 `sqlite:////data/catalog.db`",
+                file.display()
+            )));
+        }
+        let warehouse = folder.map_or(warehouse, |folder| format!("file://{}", folder.display()));
+        properties.insert("warehouse".to_owned(), warehouse.trim_end_matches('/').to_owned());
+        Ok(Catalog::Sqlite(Sqlite::open(name, &file, properties).await?))
+    }
+}
+
+/// `None` if the warehouse is on S3.
+fn local_folder(warehouse: &str) -> Result<Option<PathBuf>> {
+    match warehouse.split_once("://").unwrap_or(("file", warehouse)) {
+        ("s3" | "s3a", _) => Ok(None),
+        ("file", path) => absolute(Path::new(path)).map(Some),
+        (scheme, _) => Err(invalid(format!("`{scheme}://` is not supported; use a path or `s3://`"))),
+    }
+}
+
+/// With no `..`, which an object store's paths cannot hold.
+fn absolute(path: &Path) -> Result<PathBuf> {
+    let whole = std::path::absolute(path);
+    let whole = whole.map_err(|cause| invalid(format!("`{}` is not a path: {cause}", path.display())))?;
+    let mut plain = PathBuf::new();
+    for part in &whole {
+        plain.push(part);
+        if part == ".." {
+            plain = plain.canonicalize().map_err(|cause| invalid(format!("{}: {cause}", plain.display())))?;
+        }
+    }
+    Ok(plain)
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::InvalidOption(message.into())
+}
+
+impl fmt::Debug for CatalogConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CatalogConfig").field("warehouse", &self.warehouse).finish_non_exhaustive()
+    }
+}

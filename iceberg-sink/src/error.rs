@@ -1,0 +1,91 @@
+//! The crate's one error type.
+
+use iceberg::ErrorKind;
+
+/// A result whose error is [`Error`] unless another is named.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Any error, as a cause.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why an operation failed. [`Error::is_retryable`] says whether trying again can help.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A name, URI, option or table property cannot be used.
+    #[error("{0}")]
+    InvalidOption(String),
+
+    /// There is no such table, and no schema was given to create it with.
+    #[error("there is no Iceberg table `{table}`")]
+    TableNotFound {
+        /// The table's name.
+        table: String,
+    },
+
+    /// The table was dropped, or dropped and made again, while it was open.
+    #[error("the table `{table}` was dropped or made again while it was open; open it again")]
+    TableReplaced {
+        /// The table's name.
+        table: String,
+    },
+
+    /// A column does not fit the table. Nothing was committed.
+    #[error("column `{column}` {problem}")]
+    Column {
+        /// The column's name.
+        column: String,
+        /// What is wrong with it.
+        problem: String,
+    },
+
+    /// Another writer has advanced one of the commit's streams. Nothing was committed.
+    #[error("another writer has taken stream `{stream}` to offset {committed}; only one may write it")]
+    Fenced {
+        /// The stream's id.
+        stream: String,
+        /// The offset that the table has for it.
+        committed: u64,
+    },
+
+    /// The caller's stream of batches failed. Nothing was committed.
+    #[error(transparent)]
+    Input(BoxError),
+
+    /// The catalog or the storage failed, or other writers kept getting in first.
+    #[error("{0}")]
+    Unavailable(BoxError),
+
+    /// The table's metadata or the rows could not be processed.
+    #[error("{0}")]
+    Data(BoxError),
+}
+
+impl Error {
+    /// Whether the same call may succeed later.
+    pub fn is_retryable(&self) -> bool {
+        matches!(self, Self::Unavailable(_))
+    }
+
+    pub(crate) fn column(column: &str, problem: impl Into<String>) -> Self {
+        Self::Column { column: column.to_owned(), problem: problem.into() }
+    }
+
+    pub(crate) fn data(cause: impl Into<BoxError>) -> Self {
+        Self::Data(cause.into())
+    }
+
+    pub(crate) fn unavailable(cause: impl Into<BoxError>) -> Self {
+        Self::Unavailable(cause.into())
+    }
+}
+
+#[doc(hidden)]
+impl From<iceberg::Error> for Error {
+    fn from(error: iceberg::Error) -> Self {
+        match error.kind() {
+            ErrorKind::Unexpected | ErrorKind::CatalogCommitConflicts => Self::unavailable(error),
+            _ => Self::data(error),
+        }
+    }
+}

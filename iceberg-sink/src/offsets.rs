@@ -1,0 +1,94 @@
+//! How far each stream has been written, kept in table properties.
+
+use std::collections::{BTreeMap, HashMap};
+
+use iceberg::spec::TableMetadata;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+const PROPERTY_PREFIX: &str = "iceberg-sink.offset.";
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+struct Stored {
+    version: u32,
+    offset: u64,
+    /// Tells a commit of ours whose reply was lost from another writer's.
+    writer: String,
+}
+
+/// The offsets as one writer knows them.
+#[derive(Debug, Clone)]
+pub(crate) struct Offsets {
+    writer: String,
+    known: HashMap<String, Stored>,
+}
+
+impl Offsets {
+    pub(crate) fn of(table: &TableMetadata) -> Result<Self> {
+        Ok(Self { writer: uuid::Uuid::new_v4().to_string(), known: stored(table)? })
+    }
+
+    pub(crate) fn get(&self, stream: &str) -> Option<u64> {
+        self.known.get(stream).map(|stored| stored.offset)
+    }
+
+    pub(crate) fn take_over(&mut self, table: &TableMetadata) -> Result<()> {
+        stored(table).map(|stored| self.known = stored)
+    }
+
+    /// Takes note of this writer's commits.
+    pub(crate) fn follow(&mut self, table: &TableMetadata) -> Result<()> {
+        self.known.extend(stored(table)?.into_iter().filter(|(_, it)| it.writer == self.writer));
+        Ok(())
+    }
+
+    /// The properties that take `table` to the `wanted` offsets. `None` if it has them all.
+    pub(crate) fn properties(
+        &self,
+        table: &TableMetadata,
+        wanted: &BTreeMap<String, u64>,
+    ) -> Result<Option<HashMap<String, String>>> {
+        let (current, mut properties, mut behind) = (stored(table)?, HashMap::new(), None);
+        for (stream, &offset) in wanted {
+            match current.get(stream) {
+                Some(it) if it.writer != self.writer && self.known.get(stream) != Some(it) => {
+                    return Err(Error::Fenced { stream: stream.clone(), committed: it.offset });
+                }
+                Some(it) if it.offset > offset => behind = Some((stream, it.offset)),
+                Some(it) if it.offset == offset => {}
+                _ => {
+                    let value = Stored { version: FORMAT_VERSION, offset, writer: self.writer.clone() };
+                    let value = serde_json::to_string(&value).map_err(Error::data)?;
+                    properties.insert(format!("{PROPERTY_PREFIX}{stream}"), value);
+                }
+            }
+        }
+        match behind {
+            _ if properties.is_empty() => Ok(wanted.is_empty().then_some(properties)),
+            Some((stream, committed)) => Err(Error::InvalidOption(format!(
+                "the commit mixes new rows with a replay of stream `{stream}`; resume it after offset {committed}"
+            ))),
+            None => Ok(Some(properties)),
+        }
+    }
+}
+
+fn stored(table: &TableMetadata) -> Result<HashMap<String, Stored>> {
+    let read = |(name, value): (&String, &String)| {
+        let stream = name.strip_prefix(PROPERTY_PREFIX)?.to_owned();
+        let parsed = parse(value).map_err(|cause| Error::data(format!("the table property `{name}` {cause}")));
+        Some(parsed.map(|stored| (stream, stored)))
+    };
+    table.properties().iter().filter_map(read).collect()
+}
+
+fn parse(value: &str) -> Result<Stored, String> {
+    let damaged = |cause| format!("is damaged: {cause}");
+    let value: serde_json::Value = serde_json::from_str(value).map_err(damaged)?;
+    match &value["version"] {
+        version if *version == FORMAT_VERSION => serde_json::from_value(value).map_err(damaged),
+        version => Err(format!("has format version {version}, and this release reads {FORMAT_VERSION}; upgrade")),
+    }
+}
