@@ -94,6 +94,7 @@ mod memory;
 mod merge;
 mod reader;
 mod schema;
+mod shard;
 mod storage;
 mod task;
 mod upkeep;
@@ -116,5 +117,6 @@ pub use merge::{
     ReplaceReport,
 };
 pub use reader::{KeyCheck, TableReader};
+pub use shard::Shard;
 pub use storage::TableLocation;
 pub use upkeep::{OptimizeReport, TableUpkeep, VacuumOptions, VacuumReport};

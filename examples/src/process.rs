@@ -56,8 +56,18 @@ pub fn describe(error: &anyhow::Error) -> String {
 }
 
 /// A token that Ctrl-C or SIGTERM cancels. A second signal ends the process at once.
+///
+/// If `PIXELS_STOP_ON_EOF` is set, so does the end of standard input, by which a process learns
+/// that its launcher has gone.
 pub fn stop_on_signal() -> io::Result<CancellationToken> {
     let stop = CancellationToken::new();
+    if std::env::var_os("PIXELS_STOP_ON_EOF").is_some() {
+        let stop = stop.clone();
+        std::thread::spawn(move || {
+            io::copy(&mut io::stdin(), &mut io::sink()).ok();
+            stop.cancel();
+        });
+    }
     let (mut signals, on_signal) = (Signals::listen()?, stop.clone());
     tokio::spawn(async move {
         signals.next().await;

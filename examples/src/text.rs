@@ -13,5 +13,7 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
         bytes = Box::new(MultiGzDecoder::new(bytes));
     }
-    io::read_to_string(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
+    io::read_to_string(
+        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes),
+    )
 }

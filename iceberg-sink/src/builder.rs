@@ -89,7 +89,9 @@ impl IcebergSinkBuilder {
         let catalog = self.catalog.open(catalog_name).await?;
         let table = match (catalog.load(&name).await?, &self.schema) {
             (Some(table), _) => table,
-            (None, Some(schema)) => catalog.create(&name, table_schema(schema)?, self.properties).await?,
+            (None, Some(schema)) => {
+                catalog.create(&name, table_schema(schema)?, self.properties).await?
+            }
             (None, None) => return Err(Error::TableNotFound { table: self.table }),
         };
         IcebergSink::new(catalog, table, self.mode, self.options, self.schema)

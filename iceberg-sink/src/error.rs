@@ -40,7 +40,9 @@ pub enum Error {
     },
 
     /// Another writer has advanced one of the commit's streams. Nothing was committed.
-    #[error("another writer has taken stream `{stream}` to offset {committed}; only one may write it")]
+    #[error(
+        "another writer has taken stream `{stream}` to offset {committed}; only one may write it"
+    )]
     Fenced {
         /// The stream's id.
         stream: String,

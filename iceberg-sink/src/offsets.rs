@@ -59,7 +59,8 @@ impl Offsets {
                 Some(it) if it.offset > offset => behind = Some((stream, it.offset)),
                 Some(it) if it.offset == offset => {}
                 _ => {
-                    let value = Stored { version: FORMAT_VERSION, offset, writer: self.writer.clone() };
+                    let value =
+                        Stored { version: FORMAT_VERSION, offset, writer: self.writer.clone() };
                     let value = serde_json::to_string(&value).map_err(Error::data)?;
                     properties.insert(format!("{PROPERTY_PREFIX}{stream}"), value);
                 }
@@ -78,7 +79,8 @@ impl Offsets {
 fn stored(table: &TableMetadata) -> Result<HashMap<String, Stored>> {
     let read = |(name, value): (&String, &String)| {
         let stream = name.strip_prefix(PROPERTY_PREFIX)?.to_owned();
-        let parsed = parse(value).map_err(|cause| Error::data(format!("the table property `{name}` {cause}")));
+        let parsed = parse(value)
+            .map_err(|cause| Error::data(format!("the table property `{name}` {cause}")));
         Some(parsed.map(|stored| (stream, stored)))
     };
     table.properties().iter().filter_map(read).collect()
@@ -89,6 +91,8 @@ fn parse(value: &str) -> Result<Stored, String> {
     let value: serde_json::Value = serde_json::from_str(value).map_err(damaged)?;
     match &value["version"] {
         version if *version == FORMAT_VERSION => serde_json::from_value(value).map_err(damaged),
-        version => Err(format!("has format version {version}, and this release reads {FORMAT_VERSION}; upgrade")),
+        version => Err(format!(
+            "has format version {version}, and this release reads {FORMAT_VERSION}; upgrade"
+        )),
     }
 }

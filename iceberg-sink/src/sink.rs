@@ -70,7 +70,15 @@ impl IcebergSink {
             layout.conform(&RecordBatch::new_empty(source))?;
         }
         let offsets = Offsets::of(table.metadata())?;
-        Ok(Self { catalog: Arc::new(catalog), table, layout, mode, options, offsets, last_result: None })
+        Ok(Self {
+            catalog: Arc::new(catalog),
+            table,
+            layout,
+            mode,
+            options,
+            offsets,
+            last_result: None,
+        })
     }
 
     /// Commits one batch, and the offset that it brings each stream to.
@@ -131,7 +139,8 @@ impl IcebergSink {
         }
         let (mut writers, mut batches) = (FileWriters::new(self.layout.clone()), pin!(batches));
         while let Some(rows) = batches.try_next().await? {
-            writers = off_runtime(async move { writers.write(&rows).await.map(|()| writers) }).await?;
+            writers =
+                off_runtime(async move { writers.write(&rows).await.map(|()| writers) }).await?;
         }
         let files = off_runtime(writers.finish()).await?;
         if files.is_empty() && offsets.is_empty() && self.mode == OutputMode::Append {
@@ -144,11 +153,21 @@ impl IcebergSink {
             written_bytes: files.iter().map(|file| file.file_size_in_bytes()).sum(),
             ..WriteReport::default()
         };
-        let commit = Commit::new(self.layout.clone(), self.mode, files, self.offsets.clone(), offsets);
+        let commit =
+            Commit::new(self.layout.clone(), self.mode, files, self.offsets.clone(), offsets);
         let landed = off_runtime(commit.land(self.catalog.clone(), self.table.clone())).await?;
         self.follow(landed.table)?;
-        let report = if landed.snapshot_id.is_some() { report } else { WriteReport { is_replay: true, ..WriteReport::default() } };
-        Ok(WriteReport { snapshot_id: landed.snapshot_id, retries: landed.retries, duration: started.elapsed(), ..report })
+        let report = if landed.snapshot_id.is_some() {
+            report
+        } else {
+            WriteReport { is_replay: true, ..WriteReport::default() }
+        };
+        Ok(WriteReport {
+            snapshot_id: landed.snapshot_id,
+            retries: landed.retries,
+            duration: started.elapsed(),
+            ..report
+        })
     }
 
     async fn catch_up(&mut self) -> Result<()> {
@@ -195,7 +214,9 @@ fn collect<S: Into<String>>(offsets: impl IntoIterator<Item = (S, u64)>) -> BTre
 }
 
 /// The `iceberg` crate encodes Parquet and Avro inside its futures, which would stall the runtime.
-async fn off_runtime<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+async fn off_runtime<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
     let runtime = Handle::current();
     tokio::task::spawn_blocking(move || runtime.block_on(work)).await.map_err(Error::data)?
 }

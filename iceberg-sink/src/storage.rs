@@ -79,11 +79,13 @@ impl Stores {
 
     fn client(&self, bucket: &str) -> Result<Arc<dyn ObjectStore>> {
         let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, client)) = clients.get(bucket).filter(|(config, _)| *config == self.config) {
+        if let Some((_, client)) = clients.get(bucket).filter(|(config, _)| *config == self.config)
+        {
             return Ok(client.clone());
         }
         // Plain HTTP is only ever used with an endpoint that names it.
-        let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_allow_http(true);
+        let mut builder =
+            AmazonS3Builder::from_env().with_bucket_name(bucket).with_allow_http(true);
         for (property, key) in S3_PROPERTIES {
             if let Some(value) = self.config.get(property) {
                 builder = builder.with_config(key, value);

@@ -6,6 +6,7 @@
 //! - [`RowGenerator`] and [`ChangeGenerator`] make seeded rows and changes for any table. They are
 //!   benchmark-shaped, not the official generators: types, sizes and keys fit, but values are
 //!   random and references between tables need not resolve.
+//! - With the `datafusion` feature, `GeneratedTableFactory` makes SQL tables of generated rows.
 //!
 //! ```
 //! use futures::TryStreamExt;
@@ -38,8 +39,12 @@ mod error;
 mod files;
 mod generate;
 mod properties;
+#[cfg(feature = "datafusion")]
+mod sql;
 
 pub use arrow;
+#[cfg(feature = "datafusion")]
+pub use datafusion;
 pub use pixels_metadata;
 
 pub use benchmark::{Benchmark, BenchmarkTable};
@@ -48,3 +53,5 @@ pub use error::{Error, Result};
 pub use generate::{
     ChangeGenerator, ChangeGeneratorBuilder, KeyDistribution, OP_COLUMN, RowGenerator,
 };
+#[cfg(feature = "datafusion")]
+pub use sql::GeneratedTableFactory;

@@ -1,16 +1,16 @@
 //! Configuring and opening a source.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{num::NonZeroU32, path::PathBuf, sync::Arc, time::Duration};
 
 use object_store::{ObjectStore, path::Path};
 use pixels_metadata::{Catalog, DEFAULT_BUCKET_COUNT, TableDefinition, all_buckets};
 
 use crate::{
-    CdcSource, DecodeOptions, Decoder, Error, OnBadRecord, OnReplacedTarget, Result, SourceHandle,
-    SpoolLocation,
+    CdcSource, DecodeOptions, Decoder, Error, OnBadRecord, OnReplacedTarget, Result, Shard,
+    SourceHandle, SpoolLocation,
     client::Client,
     settings::Settings,
-    spool::{Spool, SpoolOptions, Target},
+    spool::{Claim, Handover, SpoolOptions, Target},
 };
 
 /// Keeps the strings of a batch within Arrow's 32-bit offsets.
@@ -28,6 +28,8 @@ pub struct CdcSourceBuilder {
     spool: Option<SpoolLocation>,
     spool_options: SpoolOptions,
     on_replaced_target: OnReplacedTarget,
+    shard: Option<(Shard, NonZeroU32)>,
+    columns: Option<Vec<String>>,
 }
 
 impl CdcSourceBuilder {
@@ -53,6 +55,8 @@ impl CdcSourceBuilder {
             spool: None,
             spool_options: SpoolOptions::default(),
             on_replaced_target: OnReplacedTarget::default(),
+            shard: None,
+            columns: None,
         }
     }
 
@@ -66,6 +70,21 @@ impl CdcSourceBuilder {
     /// [`buckets`](Self::buckets).
     pub fn discard_buckets(mut self, buckets: impl IntoIterator<Item = i32>) -> Self {
         self.settings.discard_buckets = buckets.into_iter().collect();
+        self
+    }
+
+    /// Takes only this shard's part of the buckets, of which the server has `bucket_count`, and a
+    /// spool of its own. The other shards must be given the same checkpoint location.
+    ///
+    /// After the number of shards has changed, see [`CdcSource::earlier_sources`].
+    pub fn shard(mut self, shard: Shard, bucket_count: NonZeroU32) -> Self {
+        self.shard = Some((shard, bucket_count));
+        self
+    }
+
+    /// Decodes only these of the table's columns, and its key. The batches lack the others.
+    pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.columns = Some(names.into_iter().map(Into::into).collect());
         self
     }
 
@@ -195,28 +214,40 @@ impl CdcSourceBuilder {
     /// damaged or belongs to another table.
     pub async fn open(mut self) -> Result<CdcSource> {
         self.validate()?;
-        let table = self.table;
+        let (table, shard) = (self.table, self.shard.map_or(Shard::WHOLE, |(shard, _)| shard));
         let mut decoder = Decoder::new(Arc::clone(&table), self.settings.decode)?;
+        if let Some(names) = &self.columns {
+            decoder = decoder.with_columns(names)?;
+        }
         let client = Client::connect(&self.endpoint, table.database(), table.name()).await?;
 
-        let mut spool = None;
+        let (mut spool, mut handover) = (None, Handover::default());
         if let Some(location) = &self.spool {
-            let (database, name) = (table.database(), table.name());
-            let opened =
-                Spool::open(location, database, name, Some(&table), self.spool_options).await?;
-            self.earlier_column_counts.extend(opened.earlier_column_counts(&table).await);
-            spool = Some(opened);
+            let (database, definition, options) =
+                (table.database(), Some(table.as_ref()), self.spool_options);
+            let own;
+            (own, handover) =
+                Claim { location, database, table: table.name(), definition, shard, options }
+                    .acquire()
+                    .await?;
+            for spool in handover.spools().chain([&own]) {
+                self.earlier_column_counts.extend(spool.earlier_column_counts(&table).await);
+            }
+            spool = Some(own);
         }
         for count in self.earlier_column_counts {
             decoder = decoder.with_earlier_column_count(count);
         }
 
+        let handle = SourceHandle::new(decoder.table_name(), self.settings, spool);
+        handle.shared.stats().possible_gaps += handover.interrupted_count();
         Ok(CdcSource {
-            handle: SourceHandle::new(decoder.table_name(), self.settings, spool),
+            handle,
             client,
             decoder,
             catalog: self.catalog,
             on_replaced_target: self.on_replaced_target,
+            handover,
         })
     }
 
@@ -226,10 +257,16 @@ impl CdcSourceBuilder {
         for buckets in [&mut settings.buckets, &mut settings.discard_buckets] {
             buckets.sort_unstable();
             buckets.dedup();
+            buckets.retain(|&bucket| {
+                self.shard.is_none_or(|(shard, count)| shard.has_bucket(bucket, count))
+            });
         }
         settings.buckets.retain(|bucket| settings.discard_buckets.binary_search(bucket).is_err());
         if settings.buckets.is_empty() && settings.discard_buckets.is_empty() {
-            return Err(Error::invalid("bucket list", "it is empty; name at least one bucket"));
+            return Err(Error::invalid(
+                "bucket list",
+                "it is empty; give each shard at least one bucket",
+            ));
         }
         if settings.max_batch_bytes > BATCH_BYTES_CEILING {
             return Err(Error::invalid("batch size in bytes", "it must be at most 1 GiB"));

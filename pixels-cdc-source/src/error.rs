@@ -2,6 +2,8 @@
 
 use arrow::error::ArrowError;
 
+use crate::Shard;
+
 /// A result whose error defaults to [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -84,6 +86,30 @@ pub enum Error {
          one a checkpoint location of its own"
     )]
     SpoolLocked {
+        /// The spool's folder or prefix.
+        location: String,
+    },
+
+    /// A process with another number of shards is polling the same table.
+    #[error(
+        "shard {other} is running with the spool at {location}, and overlaps shard {own}; stop \
+         every worker before changing the number of shards"
+    )]
+    ShardsOverlap {
+        /// The shard that was to start.
+        own: Shard,
+        /// The shard that is running.
+        other: Shard,
+        /// The folder or prefix of the other's spool.
+        location: String,
+    },
+
+    /// Changes that were polled under another number of shards must be committed first.
+    #[error(
+        "the spool at {location} holds changes that were polled under another number of shards, \
+         and those come first; merge them before polling"
+    )]
+    EarlierSpool {
         /// The spool's folder or prefix.
         location: String,
     },
@@ -180,7 +206,9 @@ impl Error {
     /// Whether opening the source again may succeed with nothing changed on the caller's side.
     pub fn is_retryable(&self) -> bool {
         match self {
-            Self::Unreachable { .. } | Self::SpoolLocked { .. } => true,
+            Self::Unreachable { .. } | Self::SpoolLocked { .. } | Self::ShardsOverlap { .. } => {
+                true
+            }
             Self::Storage { is_transient, .. } => *is_transient,
             Self::Metadata(error) => error.is_retryable(),
             _ => false,

@@ -70,7 +70,10 @@
 //! nothing. Dropping the stream stops polling, and the replies in flight still reach the spool;
 //! [`SourceHandle::close`] waits for them.
 //!
-//! The `simulator` feature adds `Simulator`, which serves both Pixels services on loopback.
+//! # Features
+//!
+//! `simulator` adds `Simulator`, which serves both Pixels services on loopback. `datafusion` adds
+//! `PixelsTableFactory`, the stream as a SQL table.
 
 mod backoff;
 mod batch;
@@ -88,14 +91,19 @@ mod proto;
 mod pull;
 mod record;
 mod settings;
+mod shard;
 #[cfg(feature = "simulator")]
 mod simulator;
 mod source;
 mod spool;
+#[cfg(feature = "datafusion")]
+mod sql;
 mod trigger;
 mod url;
 
 pub use arrow;
+#[cfg(feature = "datafusion")]
+pub use datafusion;
 pub use object_store;
 pub use pixels_metadata;
 pub use tokio_util::sync::CancellationToken;
@@ -115,11 +123,14 @@ pub use handle::{SourceHandle, Stats};
 pub use pull::pull;
 pub use record::{Operation, RawRecord, Record, Transaction};
 pub use settings::{OnBadRecord, OnReplacedTarget};
+pub use shard::Shard;
 #[cfg(feature = "simulator")]
 pub use simulator::{EncodedChanges, LedgerEntry, Simulator, SimulatorBuilder};
 pub use source::CdcSource;
 #[doc(hidden)]
 pub use spool::scan_segment;
 pub use spool::{DeadLetter, SpoolInfo, SpoolLocation};
+#[cfg(feature = "datafusion")]
+pub use sql::PixelsTableFactory;
 pub use trigger::{Groups, Trigger};
 pub use url::TableUrl;

@@ -1,9 +1,9 @@
 //! One poll, undecoded.
 
 use crate::{
-    Error, RawRecord, Result, SpoolLocation,
+    Error, RawRecord, Result, Shard, SpoolLocation,
     client::Client,
-    spool::{Frame, Spool, SpoolOptions},
+    spool::{Claim, Frame, Spool, SpoolOptions},
 };
 
 /// Polls `buckets` once and returns the records as they came. No table definition is needed.
@@ -28,9 +28,14 @@ pub async fn pull(
     let frame = match spool {
         None => Frame::of(1, &[client.poll(buckets).await.map_err(|failure| failure.error)?]),
         Some(location) => {
-            let spool =
-                Spool::open(location, database, table, None, SpoolOptions::default()).await?;
-            let polled = poll_into(&spool, &client, buckets).await;
+            let options = SpoolOptions::default();
+            let claim =
+                Claim { location, database, table, definition: None, shard: Shard::WHOLE, options };
+            let (spool, handover) = claim.acquire().await?;
+            let polled = match handover.finish().await {
+                Ok(()) => poll_into(&spool, &client, buckets).await,
+                Err(error) => Err(error),
+            };
             let closed = spool.close().await;
             let frame = polled?;
             closed?;

@@ -6,7 +6,9 @@ use arrow::datatypes::SchemaRef;
 use pixels_metadata::{Catalog, TableDefinition};
 
 use crate::{
-    CdcSourceBuilder, Changes, Decoder, OnReplacedTarget, Result, SourceHandle, client::Client,
+    CdcSourceBuilder, Changes, Decoder, OnReplacedTarget, Result, SourceHandle,
+    client::Client,
+    spool::{Handover, Spool},
 };
 
 /// The changes of one Pixels table: connected, with its spool locked, and not yet polling.
@@ -17,6 +19,7 @@ pub struct CdcSource {
     pub(crate) decoder: Decoder,
     pub(crate) catalog: Option<Arc<dyn Catalog>>,
     pub(crate) on_replaced_target: OnReplacedTarget,
+    pub(crate) handover: Handover,
 }
 
 impl CdcSource {
@@ -41,6 +44,32 @@ impl CdcSource {
         self.handle.clone()
     }
 
+    /// A source for each spool in which another number of shards left uncommitted changes.
+    ///
+    /// They do not poll, and may hold any shard's keys. Commit and release all that they yield,
+    /// under their own ids, before [`resume_after`](Self::resume_after). Until that call the other
+    /// shards wait in [`open`](CdcSourceBuilder::open).
+    pub fn earlier_sources(&self) -> Vec<Self> {
+        let shared = &self.handle.shared;
+        let source = |spool: &Arc<Spool>| {
+            let handle = SourceHandle::new(
+                shared.table_name.clone(),
+                shared.settings.clone(),
+                Some(Arc::clone(spool)),
+            );
+            handle.stop();
+            Self {
+                handle,
+                client: self.client.clone(),
+                decoder: self.decoder.clone(),
+                catalog: self.catalog.clone(),
+                on_replaced_target: self.on_replaced_target,
+                handover: Handover::default(),
+            }
+        };
+        self.handover.spools().filter(|spool| spool.has_unreleased()).map(source).collect()
+    }
+
     /// The changes after `committed`, the last offset that the sink has under [`id`](Self::id):
     /// first those in the spool, then new ones. Polling begins when the stream is first polled.
     ///
@@ -49,13 +78,18 @@ impl CdcSource {
     ///
     /// # Errors
     ///
-    /// If the offset is outside the spool's range, or the target was replaced while records were
-    /// uncommitted and the policy is to refuse. The source is closed then.
-    pub async fn resume_after(self, committed: Option<u64>) -> Result<Changes> {
-        let resumed = match &self.handle.shared.spool {
-            Some(spool) => spool.resume_after(committed, self.on_replaced_target).await,
-            None => Ok(committed.unwrap_or(0)),
-        };
+    /// If the offset is outside the spool's range, an earlier source still has changes, or the target
+    /// was replaced while records were uncommitted and the policy is to refuse. The source is closed
+    /// then.
+    pub async fn resume_after(mut self, committed: Option<u64>) -> Result<Changes> {
+        let resumed =
+            match (std::mem::take(&mut self.handover).finish().await, &self.handle.shared.spool) {
+                (Err(error), _) => Err(error),
+                (Ok(()), Some(spool)) => {
+                    spool.resume_after(committed, self.on_replaced_target).await
+                }
+                (Ok(()), None) => Ok(committed.unwrap_or(0)),
+            };
         match resumed {
             Ok(offset) => Ok(Changes::new(self, offset)),
             Err(error) => {

@@ -47,12 +47,18 @@ impl FromStr for TableUrl {
         let parse = || {
             let url = Url::parse(text).ok().filter(|url| url.scheme() == "pixels")?;
             let decode = |name| Some(percent_decode_str(name).decode_utf8().ok()?.into_owned());
-            let names: Vec<_> = url.path_segments()?.filter(|name| !name.is_empty()).map(decode).collect::<Option<_>>()?;
+            let names: Vec<_> = url
+                .path_segments()?
+                .filter(|name| !name.is_empty())
+                .map(decode)
+                .collect::<Option<_>>()?;
             let [database, table] = names.try_into().ok()?;
             let is_plain = url.username().is_empty() && url.query().or(url.fragment()).is_none();
             let (host, port) = (url.host_str()?.to_owned(), url.port().unwrap_or(DEFAULT_PORT));
             is_plain.then_some(Self { host, port, database, table })
         };
-        parse().ok_or_else(|| Error::invalid("Pixels URL", "write `pixels://host:port/database/table`"))
+        parse().ok_or_else(|| {
+            Error::invalid("Pixels URL", "write `pixels://host:port/database/table`")
+        })
     }
 }

@@ -27,6 +27,8 @@ pub(super) struct Content {
     pub(super) footer: OnceLock<ArrowReaderMetadata>,
     pub(super) row_count: OnceLock<u64>,
     pub(super) index: OnceLock<FileIndex>,
+    /// Of one shard's keys alone.
+    pub(super) partial_index: OnceLock<FileIndex>,
 }
 
 impl DataFile {
@@ -73,12 +75,18 @@ impl DataFile {
         self.add.tags.as_ref().is_some_and(|tags| tags.contains_key(FULL_TAG))
     }
 
-    pub(crate) fn index(&self) -> Option<&FileIndex> {
-        self.content.index.get()
+    pub(crate) fn index(&self, may_be_partial: bool) -> Option<&FileIndex> {
+        self.content.index.get().or(self.content.partial_index.get().filter(|_| may_be_partial))
+    }
+
+    pub(crate) fn indexes(&self) -> impl Iterator<Item = &FileIndex> {
+        self.content.index.get().into_iter().chain(self.content.partial_index.get())
     }
 
     pub(crate) fn set_index(&self, index: FileIndex) {
+        let slot =
+            if index.is_partial() { &self.content.partial_index } else { &self.content.index };
         // Two builds of one file's index are the same, so the loser can go.
-        let _ = self.content.index.set(index);
+        let _ = slot.set(index);
     }
 }

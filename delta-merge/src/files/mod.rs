@@ -13,4 +13,4 @@ pub(crate) use partition::unstorable_partition_value;
 pub(crate) use read::{FileReader, Rows};
 pub(crate) use rewrite::{Rewrite, Source, rewrite, rewrite_with};
 pub(crate) use vectors::{WrittenVectors, load_vectors, vector_path, write_vectors};
-pub(crate) use write::{CHANGE_FOLDER, FileWriter, batch_bytes};
+pub(crate) use write::{CHANGE_FOLDER, FileWriter, Label, batch_bytes};

@@ -7,7 +7,7 @@ use arrow::compute::{concat_batches, take_record_batch};
 use futures::TryStreamExt;
 use roaring::RoaringBitmap;
 
-use super::{DataFile, FileReader, FileWriter, Rows, batch_bytes};
+use super::{DataFile, FileReader, FileWriter, Label, Rows, batch_bytes};
 use crate::Result;
 use crate::index::Keys;
 use crate::task::blocking;
@@ -23,14 +23,16 @@ pub(crate) struct Source {
 #[derive(Debug)]
 pub(crate) struct Rewrite {
     pub(crate) sources: Vec<Source>,
-    pub(crate) outputs: Vec<Output>,
+    outputs: Vec<Output>,
     /// For each source, how many rows were copied before its first.
     copied_before: Vec<u64>,
 }
 
+/// What one piece was written to.
 #[derive(Debug)]
-pub(crate) struct Output {
-    pub(crate) file: Arc<DataFile>,
+struct Output {
+    /// Each file, with the position in the piece at which it starts.
+    files: Vec<(u32, Arc<DataFile>)>,
     copied_before: u64,
     /// The position of each row, in the order in which they were copied. Empty if that is it.
     positions: Vec<u32>,
@@ -38,10 +40,10 @@ pub(crate) struct Output {
 
 impl Rewrite {
     pub(crate) fn files(&self) -> impl Iterator<Item = Arc<DataFile>> {
-        self.outputs.iter().map(|output| output.file.clone())
+        self.outputs.iter().flat_map(|output| &output.files).map(|(_, file)| file.clone())
     }
 
-    /// The output and position of each of the ascending `rows` that were copied from `source`.
+    /// The number of the file, and the position in it, of each of the ascending `rows` that were copied from `source`.
     pub(crate) fn moved(
         &self,
         source: usize,
@@ -49,6 +51,10 @@ impl Rewrite {
     ) -> impl Iterator<Item = (usize, u32)> {
         let mut left_behind = self.sources[source].deleted.iter().peekable();
         let mut skipped = 0;
+        let count_files = |count: &mut usize, output: &Output| {
+            Some(std::mem::replace(count, *count + output.files.len()))
+        };
+        let files_before: Vec<_> = self.outputs.iter().scan(0, count_files).collect();
         rows.map(move |row| {
             while left_behind.next_if(|&deleted| deleted < row).is_some() {
                 skipped += 1;
@@ -56,7 +62,10 @@ impl Rewrite {
             let copied = self.copied_before[source] + u64::from(row - skipped);
             let at = self.outputs.partition_point(|output| output.copied_before <= copied) - 1;
             let offset = (copied - self.outputs[at].copied_before) as u32;
-            (at, self.outputs[at].positions.get(offset as usize).copied().unwrap_or(offset))
+            let Output { files, positions, .. } = &self.outputs[at];
+            let position = positions.get(offset as usize).copied().unwrap_or(offset);
+            let file = files.partition_point(|&(start, _)| start <= position) - 1;
+            (files_before[at] + file, position - files[file].0)
         })
     }
 }
@@ -82,7 +91,7 @@ pub(crate) async fn rewrite_with(
         let mut batches = reader.read(source.file, Rows::Except(source.deleted));
         while let Some(batch) = batches.try_next().await? {
             if piece_bytes >= writer.memory.piece_bytes() {
-                rewrite.outputs.extend(
+                rewrite.outputs.push(
                     write_piece(writer, std::mem::take(&mut piece), piece_start, true).await?,
                 );
                 (piece_bytes, piece_start) = (0, copied);
@@ -92,30 +101,65 @@ pub(crate) async fn rewrite_with(
             piece.push(amend(batch)?);
         }
     }
-    rewrite.outputs.extend(write_piece(writer, piece, piece_start, false).await?);
+    rewrite.outputs.push(write_piece(writer, piece, piece_start, false).await?);
     Ok(rewrite)
 }
 
+/// Writes a file, or for a sharded sink one for each shard that has rows in the piece.
 async fn write_piece(
     writer: &FileWriter,
     piece: Vec<RecordBatch>,
     copied_before: u64,
     is_full: bool,
-) -> Result<Option<Output>> {
-    let (schema, key) = (writer.layout.rows_schema.clone(), writer.key.clone());
-    let (rows, positions) = blocking(move || {
-        let rows = concat_batches(&schema, &piece)?;
+) -> Result<Output> {
+    let arranger = writer.clone();
+    let (runs, positions) = blocking(move || {
+        let rows = concat_batches(&arranger.layout.rows_schema, &piece)?;
         drop(piece);
-        let order = if key.is_empty() { None } else { Keys::of(&rows, &key)?.ascending_order() };
-        let Some(order) = order else { return Ok((rows, Vec::new())) };
-        let mut positions = vec![0; order.len()];
-        for (position, &row) in (0..).zip(&order) {
-            positions[row as usize] = position;
-        }
-        Ok((take_record_batch(&rows, &UInt32Array::from(order))?, positions))
+        arrange(&arranger, rows)
     })
     .await?;
-    // The rows are of one partition, so there is at most one file.
-    let file = writer.write(rows, is_full).await?.pop();
-    Ok(file.map(|file| Output { file, copied_before, positions }))
+    let (is_full, mut files, mut start) = (is_full && runs.len() == 1, Vec::new(), 0);
+    for (shard, rows) in runs {
+        let len = rows.num_rows() as u32;
+        // The rows are of one partition, so there is at most one file.
+        files.extend(
+            writer.write(rows, Label { is_full, shard }).await?.pop().map(|file| (start, file)),
+        );
+        start += len;
+    }
+    Ok(Output { files, copied_before, positions })
+}
+
+/// The rows of each shard, if that is known.
+type Runs = Vec<(Option<u32>, RecordBatch)>;
+
+/// Sorts `rows` by shard and then by key, and tells where each went.
+fn arrange(writer: &FileWriter, rows: RecordBatch) -> Result<(Runs, Vec<u32>)> {
+    let key_columns = rows.project(&writer.key)?;
+    let shards =
+        writer.strict_share().map(|share| share.assign(key_columns.columns())).transpose()?;
+    let mut order =
+        if writer.key.is_empty() { None } else { Keys::of(&rows, &writer.key)?.ascending_order() };
+    if let Some(shards) =
+        shards.as_ref().filter(|shards| shards.iter().any(|shard| *shard != shards[0]))
+    {
+        order
+            .get_or_insert_with(|| (0..shards.len() as u32).collect())
+            .sort_by_key(|&row| shards[row as usize]);
+    }
+    let (mut positions, mut rows) = (Vec::new(), rows);
+    if let Some(order) = order {
+        positions.resize(order.len(), 0);
+        (0..).zip(&order).for_each(|(position, &row)| positions[row as usize] = position);
+        rows = take_record_batch(&rows, &UInt32Array::from(order))?;
+    }
+    let Some(mut shards) = shards else { return Ok((vec![(None, rows)], positions)) };
+    shards.sort_unstable();
+    let mut start = 0;
+    let runs = shards.chunk_by(|a, b| a == b).map(|run| {
+        start += run.len();
+        (Some(run[0]), rows.slice(start - run.len(), run.len()))
+    });
+    Ok((runs.collect(), positions))
 }

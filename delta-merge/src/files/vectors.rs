@@ -140,12 +140,14 @@ pub(crate) async fn write_vectors(
         let unions = deletions.into_iter().zip(earlier).map(|((file, rows), earlier)| {
             (file, earlier.as_ref() | &rows.into_iter().collect::<RoaringBitmap>())
         });
-        let vectors: Vec<_> = unions.filter(|(file, deleted)| Some(deleted.len()) != file.row_count()).collect();
+        let vectors: Vec<_> =
+            unions.filter(|(file, deleted)| Some(deleted.len()) != file.row_count()).collect();
         let size: usize = vectors.iter().map(|(_, deleted)| record_size(deleted) + 8).sum();
         let (mut content, mut files) = (Vec::with_capacity(1 + size), Vec::new());
         content.push(FILE_FORMAT_VERSION);
         for (file, deleted) in vectors {
-            let descriptor = append(&mut content, id, &deleted).map_err(|cause| Error::Data(cause.into()))?;
+            let descriptor =
+                append(&mut content, id, &deleted).map_err(|cause| Error::Data(cause.into()))?;
             files.push(Arc::new(file.with_vector(descriptor, deleted)));
         }
         Ok((files, content))

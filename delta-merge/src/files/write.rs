@@ -21,6 +21,7 @@ use crate::clock::Clock;
 use crate::index::{FileIndex, Keys};
 use crate::log::{Add, Cdc, PartitionValues};
 use crate::schema::{Layout, used_bytes};
+use crate::shard::{SHARD_TAG, Share};
 use crate::task::{STORAGE_CONCURRENCY, blocking, in_order};
 use crate::{Error, MemoryBudget, Result, TableLocation};
 
@@ -43,22 +44,35 @@ pub(crate) struct FileWriter {
     /// Whether new files are indexed while their keys are at hand.
     pub(crate) keeps_index: bool,
     pub(crate) memory: MemoryBudget,
+    pub(crate) share: Option<Arc<Share>>,
     pub(crate) clock: Clock,
 }
 
+/// What is known of the rows that go into a file.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Label {
+    /// Whether they were cut from a longer run for their size.
+    pub(crate) is_full: bool,
+    /// The shard that all their keys belong to.
+    pub(crate) shard: Option<u32>,
+}
+
 impl FileWriter {
-    /// Writes a data file for each partition that `rows` fall in. `is_full` says that the rows
-    /// were cut from a longer run for their size.
+    /// The sink's share, as long as it keeps to it.
+    pub(crate) fn strict_share(&self) -> Option<&Share> {
+        self.share.as_deref().filter(|share| share.is_strict())
+    }
+
+    /// Writes a data file for each partition that `rows` fall in.
     pub(crate) async fn write(
         &self,
         rows: RecordBatch,
-        is_full: bool,
+        label: Label,
     ) -> Result<Vec<Arc<DataFile>>> {
         let partitions = self.split(rows).await?;
-        let is_full = is_full && partitions.len() == 1;
-        let writes = partitions
-            .into_iter()
-            .map(|(values, rows)| self.write_data_file(values, rows, is_full));
+        let label = Label { is_full: label.is_full && partitions.len() == 1, ..label };
+        let writes =
+            partitions.into_iter().map(|(values, rows)| self.write_data_file(values, rows, label));
         in_order(STORAGE_CONCURRENCY, writes).await
     }
 
@@ -104,21 +118,29 @@ impl FileWriter {
         &self,
         partition_values: PartitionValues,
         rows: RecordBatch,
-        is_full: bool,
+        label: Label,
     ) -> Result<Arc<DataFile>> {
         let writer = self.clone();
+        let is_foreign = self
+            .strict_share()
+            .zip(label.shard)
+            .is_some_and(|(share, shard)| shard != share.index());
         let (content, stats, index) = blocking(move || {
             let stored = without_partition_columns(&writer.layout, &rows)?;
             let (content, footer) = encode(&stored)?;
             let stats =
                 statistics::collect(&writer.layout, &writer.key, stored.schema_ref(), &footer)?;
-            let index = writer
-                .keeps_index
+            let index = (writer.keeps_index && !is_foreign)
                 .then(|| FileIndex::of(Keys::of(&rows, &writer.key)?, &writer.memory));
             Ok((content, stats, index.transpose()?))
         })
         .await?;
         let size = content.len() as u64;
+        let tags = [
+            label.is_full.then(|| (FULL_TAG.to_owned(), Some("true".to_owned()))),
+            self.share.as_ref().map(|share| (SHARD_TAG.to_owned(), Some(share.tag(label.shard)))),
+        ];
+        let tags: BTreeMap<_, _> = tags.into_iter().flatten().collect();
         let file = DataFile::new(Add {
             path: self
                 .put(&partition::folder(&self.layout, &partition_values), "part", content)
@@ -127,7 +149,7 @@ impl FileWriter {
             size,
             modification_time: self.clock.now_millis(),
             stats: Some(stats),
-            tags: is_full.then(|| BTreeMap::from([(FULL_TAG.to_owned(), Some("true".to_owned()))])),
+            tags: Some(tags).filter(|tags| !tags.is_empty()),
             ..Add::default()
         });
         if let Some(index) = index {

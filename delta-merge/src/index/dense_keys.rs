@@ -46,7 +46,8 @@ impl DenseKeys {
     pub(super) fn find(&self, wanted: &DistinctKeys, first_row: u32, hits: &mut Vec<Hit>) {
         for key in wanted.tags.between(self.first, self.last) {
             let offset = wanted.tags.tags()[key] - self.first;
-            let (span, bit) = (self.spans[(offset / SPAN_TAGS) as usize], 1 << (offset % SPAN_TAGS));
+            let (span, bit) =
+                (self.spans[(offset / SPAN_TAGS) as usize], 1 << (offset % SPAN_TAGS));
             if span.present & bit != 0 {
                 let row = first_row + span.rows_before + (span.present & (bit - 1)).count_ones();
                 hits.push(Hit { row, key: key as u32 });

@@ -19,11 +19,14 @@ const HOT_PART_BYTES: usize = 2 << 20;
 pub(crate) struct FileIndex {
     parts: Vec<Part>,
     row_count: u32,
+    key_count: u32,
 }
 
 #[derive(Debug)]
 struct Part {
     first_row: u32,
+    /// If only some rows are indexed, which: `entries` knows them by their position here.
+    selected: Option<(Vec<u32>, Reservation)>,
     wide_range: Option<(Vec<u8>, Vec<u8>)>,
     entries: Entries,
 }
@@ -105,16 +108,41 @@ impl FileIndex {
     /// The index of a file whose rows hold `keys`.
     pub(crate) fn of(keys: Keys, memory: &MemoryBudget) -> Result<Self> {
         let mut index = Self::default();
-        index.append(keys, memory)?;
+        index.append(keys, None, memory)?;
         Ok(index)
     }
 
-    /// Indexes the file's next rows.
-    pub(super) fn append(&mut self, keys: Keys, memory: &MemoryBudget) -> Result<()> {
-        let (first_row, wide_range) = (self.row_count, keys.wide.range());
+    /// Indexes the file's next rows: all, or at least those that are `wanted`.
+    pub(super) fn append(
+        &mut self,
+        mut keys: Keys,
+        wanted: Option<&[bool]>,
+        memory: &MemoryBudget,
+    ) -> Result<()> {
+        let (first_row, mut selected) = (self.row_count, None);
         self.row_count += keys.len() as u32;
-        self.parts.push(Part { first_row, wide_range, entries: Entries::of(keys, memory)? });
+        // A bit for every key is less than a row number for some.
+        if let Some(wanted) = wanted.filter(|_| DenseKeys::of(&keys).is_none()) {
+            let mut rows: Vec<_> =
+                keys.valid().map(|(_, row)| row).filter(|&row| wanted[row as usize]).collect();
+            rows.shrink_to_fit();
+            keys = keys.select(&rows);
+            let reservation = memory.reserve(size_of_val(&rows[..]));
+            selected = Some((rows, reservation));
+        }
+        self.key_count += keys.len() as u32;
+        let wide_range = keys.wide.range();
+        self.parts.push(Part {
+            first_row,
+            selected,
+            wide_range,
+            entries: Entries::of(keys, memory)?,
+        });
         Ok(())
+    }
+
+    pub(crate) fn is_partial(&self) -> bool {
+        self.key_count < self.row_count
     }
 
     /// Every row, deleted or not, that holds one of the `wanted` keys.
@@ -125,19 +153,25 @@ impl FileIndex {
             if ranges.is_some_and(|(own, wanted)| own.1 < wanted.0 || wanted.1 < own.0) {
                 continue;
             }
+            let start = hits.len();
             match &part.entries {
                 Entries::Dense(dense, _) => dense.find(wanted, part.first_row, &mut hits),
-Entries::Sorted(sorted, _) => sorted.find(wanted, part.first_row, &mut hits),
+                Entries::Sorted(sorted, _) => sorted.find(wanted, part.first_row, &mut hits),
                 Entries::OnDisk(spilled) => {
                     spilled.find(wanted, part.first_row, &mut hits).map_err(Error::Spill)?
                 }
+            }
+            if let Some((rows, _)) = &part.selected {
+                hits[start..].iter_mut().for_each(|hit| {
+                    hit.row = part.first_row + rows[(hit.row - part.first_row) as usize]
+                });
             }
         }
         Ok(hits)
     }
 
     pub(crate) fn key_count(&self) -> u64 {
-        self.row_count.into()
+        self.key_count.into()
     }
 
     pub(crate) fn memory_bytes(&self) -> usize {
@@ -145,6 +179,7 @@ Entries::Sorted(sorted, _) => sorted.find(wanted, part.first_row, &mut hits),
             Entries::Dense(_, reservation) | Entries::Sorted(_, reservation) => reservation.bytes(),
             Entries::OnDisk(spilled) => spilled.memory_bytes(),
         };
-        self.parts.iter().map(bytes).sum()
+        let selected = self.parts.iter().flat_map(|part| &part.selected).map(|(_, it)| it.bytes());
+        self.parts.iter().map(bytes).chain(selected).sum()
     }
 }

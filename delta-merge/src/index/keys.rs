@@ -133,6 +133,17 @@ impl Keys {
         }
     }
 
+    /// The keys at the ascending `positions`, which hold no NULL.
+    pub(super) fn select(&self, positions: &[u32]) -> Self {
+        let mut wide = WideKeys::default();
+        for &position in positions.iter().filter(|_| !self.wide.is_empty()) {
+            wide.bytes.extend_from_slice(self.wide.get(position));
+            wide.ends.push(wide.bytes.len());
+        }
+        let tags = positions.iter().map(|&position| self.tags[position as usize]).collect();
+        Self { tags, wide, with_null: Vec::new() }
+    }
+
     /// The tags of the keys that hold no NULL.
     pub(crate) fn valid_tags(&self) -> impl Iterator<Item = u64> {
         self.valid().map(|(tag, _)| tag)

@@ -7,6 +7,7 @@ use futures::TryStreamExt;
 use super::file_index::SortedKeys;
 use super::{DistinctKeys, FileIndex, Keys};
 use crate::files::{DataFile, FileReader, FileWriter, Rows, load_vectors};
+use crate::shard::Share;
 use crate::task::{CORES, blocking, in_order};
 use crate::{MemoryBudget, Result, TableLocation};
 
@@ -30,6 +31,8 @@ pub(crate) struct Locator {
     key_reader: FileReader,
     keeps_index: bool,
     memory: MemoryBudget,
+    /// The sink's share, if it is asked only for the keys of that.
+    share: Option<Arc<Share>>,
 }
 
 impl Locator {
@@ -40,30 +43,46 @@ impl Locator {
             key_reader: FileReader::new(&writer.location, &writer.layout, &writer.key),
             keeps_index: writer.keeps_index,
             memory: writer.memory.clone(),
+            share: writer.share.clone().filter(|share| share.is_strict()),
         }
     }
 
     /// Builds the indexes that `files` lack, in parallel, from their key columns alone.
     pub(crate) async fn index(&self, files: &[Arc<DataFile>]) -> Result<()> {
-        let missing = files.iter().filter(|file| self.keeps_index && file.index().is_none());
+        let missing = self.needed(files).filter(|file| self.keeps_index && !self.is_indexed(file));
         in_order(self.memory.workers() * 2, missing.map(|file| self.index_file(file))).await?;
         Ok(())
+    }
+
+    fn needed<'a>(&self, files: &'a [Arc<DataFile>]) -> impl Iterator<Item = &'a Arc<DataFile>> {
+        files.iter().filter(|file| self.share.as_ref().is_none_or(|share| share.may_need(file)))
+    }
+
+    fn is_indexed(&self, file: &DataFile) -> bool {
+        file.index(self.share.is_some()).is_some()
     }
 
     async fn index_file(&self, file: &Arc<DataFile>) -> Result<()> {
         let part_bytes = self.memory.piece_bytes() / 4;
         let mut batches = self.key_reader.read(file.clone(), Rows::All);
-        let (mut index, mut keys) = (FileIndex::default(), Keys::default());
+        let share = self.share.as_ref().filter(|share| share.sole_shard(file).is_none());
+        let (mut index, mut keys, mut is_own) = (FileIndex::default(), Keys::default(), Vec::new());
         let mut next = batches.try_next().await?;
         while let Some(batch) = next {
             next = batches.try_next().await?;
-            let (is_last, memory) = (next.is_none(), self.memory.clone());
-            (index, keys) = blocking(move || {
+            let (is_last, memory, share) = (next.is_none(), self.memory.clone(), share.cloned());
+            (index, keys, is_own) = blocking(move || {
                 keys.append(batch.columns())?;
-                if is_last || keys.heap_bytes() >= part_bytes {
-                    index.append(std::mem::take(&mut keys), &memory)?;
+                if let Some(share) = &share {
+                    is_own.extend(
+                        share.assign(batch.columns())?.iter().map(|&it| it == share.index()),
+                    );
                 }
-                Ok((index, keys))
+                if is_last || keys.heap_bytes() >= part_bytes {
+                    index.append(std::mem::take(&mut keys), share.map(|_| &is_own[..]), &memory)?;
+                    is_own.clear();
+                }
+                Ok((index, keys, is_own))
             })
             .await?;
         }
@@ -82,7 +101,7 @@ impl Locator {
         }
         self.index(files).await?;
         let (indexed, unindexed): (Vec<_>, Vec<_>) =
-            files.iter().cloned().partition(|file| file.index().is_some());
+            self.needed(files).cloned().partition(|file| self.is_indexed(file));
         let mut located =
             in_order(*CORES * 2, unindexed.into_iter().map(|file| self.scan(file, wanted))).await?;
 
@@ -153,6 +172,6 @@ impl Found {
 }
 
 fn look_up(file: Arc<DataFile>, wanted: &DistinctKeys) -> Result<Found> {
-    let hits = file.index().map(|index| index.find(wanted)).transpose()?;
+    let hits = file.index(true).map(|index| index.find(wanted)).transpose()?;
     Ok(Found::new(file, hits.unwrap_or_default()))
 }

@@ -43,7 +43,8 @@ mod tests {
             assert!(index.memory_bytes() < stored.len());
 
             let hits = index.find(&DistinctKeys::new(keys(&all).unwrap())).unwrap();
-            let expected = (0..).zip(&stored).map(|(row, id)| Hit { row, key: (id - first) as u32 });
+            let expected =
+                (0..).zip(&stored).map(|(row, id)| Hit { row, key: (id - first) as u32 });
             assert_eq!(hits, expected.collect::<Vec<_>>());
         }
     }

@@ -62,7 +62,7 @@ impl Log {
     }
 
     /// Only saves listing the whole log, so one that is missing or unreadable is no error.
-    async fn last_checkpoint_hint(&self) -> Result<Option<u64>> {
+    pub(crate) async fn last_checkpoint_hint(&self) -> Result<Option<u64>> {
         let path = format!("{LOG_FOLDER}/_last_checkpoint").into();
         let content = match self.location.folder().get(&path).await {
             Err(object_store::Error::NotFound { .. }) => return Ok(None),

@@ -12,11 +12,12 @@ use super::plan::{ColumnSources, Plan};
 use super::rules::Rules;
 use super::{Commit, MergeReport, RememberedDeletes};
 use crate::files::{
-    DataFile, FileWriter, Source, WrittenVectors, load_vectors, rewrite, write_vectors,
+    DataFile, FileWriter, Label, Source, WrittenVectors, load_vectors, rewrite, write_vectors,
 };
 use crate::log::{Backoff, Cdc, Snapshot, Table, Transaction};
 use crate::reader::live_rows;
 use crate::schema::Layout;
+use crate::shard::Share;
 use crate::task::{blocking, in_order};
 use crate::{Error, Result};
 
@@ -198,7 +199,12 @@ impl<'a> Attempts<'a> {
     ) -> Result<Arc<Changes>> {
         let (rules, commit) = (rules.clone(), self.commit.clone());
         blocking(move || {
-            Changes::new(&rules, &touched, &commit.batches, &commit.skipped_rows).map(Arc::new)
+            let changes = Changes::new(&rules, &touched, &commit.batches, &commit.skipped_rows)?;
+            if let Some(share) = &rules.options.share {
+                share.admit(changes.rows.project(&rules.key)?.columns())?;
+                changes.previous_keys.iter().try_for_each(|previous| share.admit(previous))?;
+            }
+            Ok(Arc::new(changes))
         })
         .await
     }
@@ -226,10 +232,12 @@ async fn write_rows(
         match reusable {
             Some(files) => Ok(files),
             None => {
+                let label =
+                    Label { is_full: false, shard: writer.strict_share().map(Share::index) };
                 let writes = writer
                     .pieces(&values.new_rows)
                     .into_iter()
-                    .map(|piece| writer.write(piece, false));
+                    .map(|piece| writer.write(piece, label));
                 Ok(in_order(writer.memory.workers(), writes).await?.concat())
             }
         }

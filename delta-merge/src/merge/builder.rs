@@ -1,5 +1,6 @@
 //! How a sink is set up.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use arrow::array::RecordBatch;
@@ -10,7 +11,8 @@ use super::options::Options;
 use super::{DeleteMode, MergeSink, NewColumns, ReplaceReport, open, replace};
 use crate::clock::Clock;
 use crate::log::properties;
-use crate::{BoxError, Error, MemoryBudget, Result, TableLocation};
+use crate::shard::Share;
+use crate::{BoxError, Error, MemoryBudget, Result, Shard, TableLocation};
 
 /// Sets up a [`MergeSink`]. Column names are matched regardless of letter case throughout.
 #[derive(Debug, Clone)]
@@ -138,6 +140,12 @@ impl MergeSinkBuilder {
         self
     }
 
+    /// Makes this sink one of several that keep the table, each for its own keys.
+    pub fn shard(mut self, shard: Shard) -> Self {
+        self.0.share = Some(Arc::new(Share::new(shard)));
+        self
+    }
+
     /// Whether to build the key index, as by default. Without it each commit scans the table's key
     /// columns, which is cheaper if there is only one commit to make.
     pub fn keep_index(mut self, enabled: bool) -> Self {
@@ -177,6 +185,11 @@ impl MergeSinkBuilder {
         self,
         rows: impl Stream<Item = Result<RecordBatch, E>> + Send,
     ) -> Result<ReplaceReport> {
-        replace::replace(self.0, rows.map_err(|cause| Error::Input(cause.into())).boxed()).await
+        // Its rows are every shard's.
+        replace::replace(
+            Options { share: None, ..self.0 },
+            rows.map_err(|cause| Error::Input(cause.into())).boxed(),
+        )
+        .await
     }
 }

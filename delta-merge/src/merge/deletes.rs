@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rules::Rules;
 use super::stored::StoredRows;
-use crate::files::{DataFile, FileReader, FileWriter, Rows};
+use crate::files::{DataFile, FileReader, FileWriter, Label, Rows};
 use crate::index::DistinctKeys;
 use crate::log::{Add, Definition, Snapshot};
 use crate::{Error, Result, TableLocation};
@@ -127,7 +127,7 @@ impl RememberedDeletes {
         let rows = concat_batches(reader.schema(), &batches)?;
         let times = rows.column(rows.num_columns() - 1).as_primitive::<Int64Type>();
         let rows = filter_record_batch(&rows, &gt_eq(times, &Int64Array::new_scalar(expiry))?)?;
-        files.extend(writer.write(rows, false).await?);
+        files.extend(writer.write(rows, Label::default()).await?);
 
         let next = Self { id: rand::random_range(1..i64::MAX), columns: Columns::of(rules), files };
         let files = next
@@ -195,6 +195,8 @@ fn side_writer(rules: &Rules) -> Result<FileWriter> {
         location: rules.options.location.child(DELETES_FOLDER)?,
         layout: Definition::new(&fields, &[], BTreeMap::new(), 0)?.layout,
         key: (0..rules.key.len()).collect(),
+        // All shards merge the same files.
+        share: None,
         ..rules.writer()
     })
 }

@@ -1,12 +1,14 @@
 //! What a caller can choose about a merge.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::{DataType, Field, SchemaRef, TimeUnit};
 
 use crate::clock::Clock;
 use crate::schema::same_name;
+use crate::shard::Share;
 use crate::{MemoryBudget, TableLocation};
 
 /// What a delete does to the row that it names.
@@ -55,6 +57,7 @@ pub(super) struct Options {
     pub(super) partition_columns: Option<Vec<String>>,
     pub(super) auto_create: bool,
     pub(super) memory: MemoryBudget,
+    pub(super) share: Option<Arc<Share>>,
     pub(super) keeps_index: bool,
     pub(super) has_upkeep: bool,
     pub(super) clock: Clock,
@@ -81,6 +84,7 @@ impl Options {
             partition_columns: None,
             auto_create: true,
             memory: MemoryBudget::default(),
+            share: None,
             keeps_index: true,
             has_upkeep: true,
             clock: Clock::default(),

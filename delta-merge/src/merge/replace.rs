@@ -225,5 +225,5 @@ async fn write_piece(
         Ok((take_record_batch(&rows, &UInt32Array::from(last_rows))?, keys))
     })
     .await?;
-    Ok((writer.write(rows, is_full).await?, keys))
+    Ok((writer.write(rows, crate::files::Label { is_full, shard: None }).await?, keys))
 }

@@ -84,6 +84,7 @@ impl Rules {
             key: self.key.clone(),
             keeps_index: self.options.keeps_index,
             memory: self.options.memory.clone(),
+            share: self.options.share.clone(),
             clock: self.options.clock.clone(),
         }
     }

@@ -169,7 +169,7 @@ impl MergeSink {
     /// The size of the key index.
     pub async fn index_size(&self) -> IndexSize {
         let table = self.table.lock().await;
-        let indexes = || table.snapshot.files.values().filter_map(|file| file.index());
+        let indexes = || table.snapshot.files.values().flat_map(|file| file.indexes());
         IndexSize {
             key_count: indexes().map(|index| index.key_count()).sum(),
             memory_bytes: indexes().map(|index| index.memory_bytes()).sum(),

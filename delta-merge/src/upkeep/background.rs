@@ -42,9 +42,9 @@ impl Background {
 
     pub(crate) fn start_what_is_due(&mut self, table: &Table) {
         self.compaction.reap();
-        if self.compaction.may_start() && !due(&table.snapshot).is_empty() {
+        if self.compaction.may_start() && !due(&self.compactor, &table.snapshot).is_empty() {
             let compactor = self.compactor.clone();
-            self.compaction.start(async move { compactor.run(due).await.map(drop) });
+            self.compaction.start(async move { compact(&compactor).await });
         }
         self.log_state = self.checkpoint.reap().unwrap_or(self.log_state);
         if self.checkpoint.may_start()
@@ -58,18 +58,22 @@ impl Background {
     /// error that persists comes up here.
     pub(crate) async fn finish(mut self) -> Result<()> {
         self.compaction.wait().await;
-        let compacted = self.compactor.run(due).await;
+        let compacted = compact(&self.compactor).await;
         let log_state = self.checkpoint.wait().await.unwrap_or(self.log_state);
         let checkpoint = checkpoint_if_due(&*self.compactor.table.lock().await, log_state);
         if let Some(checkpoint) = checkpoint {
             checkpoint.await?;
         }
-        compacted.map(drop)
+        compacted
     }
 }
 
-fn due(snapshot: &Snapshot) -> Vec<Group> {
-    policy::due(snapshot.files.values())
+async fn compact(compactor: &Compactor) -> Result<()> {
+    compactor.run(|snapshot| due(compactor, snapshot)).await.map(drop)
+}
+
+fn due(compactor: &Compactor, snapshot: &Snapshot) -> Vec<Group> {
+    policy::due(snapshot, compactor.writer.share.as_deref())
 }
 
 fn checkpoint_if_due(
@@ -77,11 +81,17 @@ fn checkpoint_if_due(
     state: LogState,
 ) -> Option<impl Future<Output = Result<LogState>> + use<>> {
     let (version, layout) = (table.snapshot.version, table.snapshot.layout());
-    if !policy::is_checkpoint_due(&table.snapshot, state.checkpoint_version) {
+    if !policy::is_checkpoint_due(layout, version, state.checkpoint_version) {
         return None;
     }
     let (log, clock, layout) = (table.log.clone(), table.clock.clone(), layout.clone());
     Some(async move {
+        // Another writer may have seen to it.
+        if let Some(theirs) = log.last_checkpoint_hint().await?
+            && !policy::is_checkpoint_due(&layout, version, theirs)
+        {
+            return Ok(LogState { checkpoint_version: theirs.min(version), ..state });
+        }
         log.write_checkpoint(version).await?;
         let mut state = LogState { checkpoint_version: version, ..state };
         if state.cleaned_at_millis.is_none_or(|at| at <= clock.millis_before_now(CLEAN_UP_PAUSE)) {

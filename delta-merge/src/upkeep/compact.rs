@@ -30,7 +30,7 @@ pub struct OptimizeReport {
 pub(crate) struct Compactor {
     pub(super) table: Arc<Mutex<Table>>,
     /// The writer as of some version, whose key is found again by name in each later one.
-    writer: FileWriter,
+    pub(super) writer: FileWriter,
 }
 
 impl Compactor {
@@ -171,7 +171,7 @@ async fn reconcile(
 /// if the copy is of no use: all its sources have gone, or a row that it lacks has been restored.
 fn deleted_since(rewrite: &Rewrite, current: &[Option<Arc<DataFile>>]) -> Option<Vec<Vec<u32>>> {
     current.iter().flatten().next()?;
-    let mut deleted = vec![Vec::new(); rewrite.outputs.len()];
+    let mut deleted = vec![Vec::new(); rewrite.files().count()];
     for (at, (source, current)) in rewrite.sources.iter().zip(current).enumerate() {
         let mut gone = match current {
             Some(file) => {

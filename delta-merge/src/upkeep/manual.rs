@@ -50,6 +50,7 @@ impl TableUpkeep {
                 .into(),
             layout,
             keeps_index: false,
+            share: None,
             memory: self.memory.clone(),
             clock: self.clock.clone(),
         };
@@ -65,7 +66,11 @@ impl TableUpkeep {
             })
             .await?;
         let table = compactor.table.lock().await;
-        if policy::is_checkpoint_due(&table.snapshot, checkpoint_version) {
+        if policy::is_checkpoint_due(
+            table.snapshot.layout(),
+            table.snapshot.version,
+            checkpoint_version,
+        ) {
             table.log.write_checkpoint(table.snapshot.version).await?;
         }
         Ok(report)

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use crate::files::DataFile;
 use crate::log::Snapshot;
+use crate::schema::Layout;
+use crate::shard::Share;
 
 const DEFAULT_CHECKPOINT_INTERVAL: u64 = 100;
 
@@ -29,21 +31,25 @@ const COMMIT_BYTES: u64 = 32 * MIB;
 /// Files of one partition that are rewritten together.
 pub(super) type Group = Vec<Arc<DataFile>>;
 
-pub(super) fn is_checkpoint_due(snapshot: &Snapshot, last_checkpoint: u64) -> bool {
-    let interval = snapshot.layout().properties.checkpoint_interval;
-    snapshot.version.saturating_sub(last_checkpoint)
+pub(super) fn is_checkpoint_due(layout: &Layout, version: u64, last_checkpoint: u64) -> bool {
+    let interval = layout.properties.checkpoint_interval;
+    version.saturating_sub(last_checkpoint)
         >= interval.map_or(DEFAULT_CHECKPOINT_INTERVAL, u64::from)
 }
 
 /// The groups that the next compaction in the background should take, the most rewarding first.
-pub(super) fn due<'a>(files: impl Iterator<Item = &'a Arc<DataFile>>) -> Vec<Group> {
+pub(super) fn due(snapshot: &Snapshot, share: Option<&Share>) -> Vec<Group> {
+    let own = snapshot.files.values().filter(|file| share.is_none_or(|share| share.tends(file)));
+    let is_due = |file: &Arc<DataFile>| {
+        needs_purge(file) || share.is_some_and(|share| share.should_split(file))
+    };
     let mut groups = Vec::new();
-    for mut files in by_partition(files) {
+    for mut files in by_partition(own) {
         let mut small: Group = files.extract_if(.., |file| is_small(file)).collect();
         small.sort_by_key(|file| live_bytes(file));
         files.extend(small.split_off(tier_len(&small)));
         groups.extend(Some(small).filter(|tier| !tier.is_empty()));
-        groups.extend(files.into_iter().filter(|file| needs_purge(file)).map(|file| vec![file]));
+        groups.extend(files.into_iter().filter(is_due).map(|file| vec![file]));
     }
     groups.sort_by(|a, b| benefit_per_byte(b).total_cmp(&benefit_per_byte(a)));
     one_commit_of(groups)

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::process::{UsageError, describe};
 use anyhow::{Result, anyhow};
 use pixels_benchdefs::Benchmark;
-use crate::process::{UsageError, describe};
 use pixels_metadata::{CachedCatalog, Catalog, MetadataClient, TableDefinition};
 
 use crate::settings::known::{BENCHMARK, METADATA_HOST, METADATA_PORT};

@@ -1,13 +1,15 @@
 //! The source's settings.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use pixels_cdc_source::{
-    CdcSource, CdcSourceBuilder, DecodeOptions, Error, OnBadRecord, OnReplacedTarget, SpoolLocation, Trigger,
-};
 use delta_merge::TableLocation;
+use pixels_cdc_source::{
+    CdcSource, CdcSourceBuilder, DecodeOptions, Error, OnBadRecord, OnReplacedTarget, Shard,
+    SpoolLocation, Trigger,
+};
 use pixels_metadata::{TableDefinition, all_buckets};
 
 use super::endpoint;
@@ -24,6 +26,8 @@ pub struct SourceSettings {
     pub buckets: Vec<i32>,
     /// Whether the buckets rest on a guess at the server's count.
     pub assumes_bucket_count: bool,
+    pub shard: Shard,
+    bucket_count: NonZeroU32,
     pub trigger: Trigger,
     pub on_bad_record: OnBadRecord,
     pub give_up_after: Duration,
@@ -35,7 +39,7 @@ pub struct SourceSettings {
     max_pending_batches: usize,
     spool_limit: u64,
     on_replaced_target: OnReplacedTarget,
-    decode: DecodeOptions,
+    pub decode: DecodeOptions,
 }
 
 impl SourceSettings {
@@ -59,6 +63,8 @@ impl SourceSettings {
             assumes_bucket_count: buckets.is_none()
                 && settings.explicit(&known::BUCKET_COUNT)?.is_none(),
             buckets: buckets.unwrap_or(all_buckets(settings.require(&known::BUCKET_COUNT)?)),
+            shard: settings.get(&known::SHARD)?.unwrap_or(Shard::WHOLE),
+            bucket_count: settings.require(&known::BUCKET_COUNT)?,
             trigger: match settings.require(&known::TRIGGER_MODE)? {
                 TriggerMode::Once => Trigger::Once,
                 TriggerMode::AvailableNow => Trigger::AvailableNow,
@@ -91,6 +97,7 @@ impl SourceSettings {
     pub fn builder(&self, table: Arc<TableDefinition>) -> CdcSourceBuilder {
         CdcSource::builder(&self.endpoint, table)
             .buckets(self.buckets.iter().copied())
+            .shard(self.shard, self.bucket_count)
             .discard_buckets(self.noop_buckets.iter().copied())
             .max_rows_per_bucket(self.max_rows_per_bucket)
             .max_batch_bytes(self.max_batch_bytes)

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use crate::process::UsageError;
 use anyhow::Result;
 use encoding_rs::UTF_8;
 use java_properties::PropertiesIter;
-use crate::process::UsageError;
 
 #[derive(Debug)]
 pub(super) struct PropertiesFile {

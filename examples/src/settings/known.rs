@@ -3,9 +3,9 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use delta_merge::{DeleteMode, NewColumns};
-use pixels_cdc_source::{DecimalForm, OnBadRecord, OnReplacedTarget};
 use crate::interval::parse_interval;
+use delta_merge::{DeleteMode, NewColumns};
+use pixels_cdc_source::{DecimalForm, OnBadRecord, OnReplacedTarget, Shard};
 
 use super::values::*;
 use super::{Group, Setting, Spelling};
@@ -129,6 +129,11 @@ group! { POLLING, "Polling":
     EMPTY_POLL_PAUSE: Duration = property(&["pixels.spark.source.empty-poll-sleep-ms"], millis).or("100");
     MAX_PENDING_BATCHES: usize = property(&["pixels.spark.delta.max-pending-batches"], count).or("8");
     BUCKET_COUNT: NonZeroU32 = property(&["node.bucket.num"], bucket_count).or("128");
+}
+
+group! { SHARDING, "Scaling out":
+    SHARD: Shard = flag("shard", "I/N", shard)
+        .help("Be worker I of N, which share the buckets of `merge` or the tables of `import`");
 }
 
 group! { DECODING, "Decoding":

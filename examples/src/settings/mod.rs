@@ -6,11 +6,11 @@ mod values;
 
 use std::collections::BTreeMap;
 
+use crate::process::UsageError;
+use crate::say;
 use anyhow::Result;
 use clap::{Arg, ArgAction, ArgMatches};
 use delta_merge::TableLocation;
-use crate::process::UsageError;
-use crate::say;
 
 use files::PropertiesFile;
 pub use values::{SinkMode, Tables, TriggerMode, choice, names, pair, parse_buckets, parse_port};

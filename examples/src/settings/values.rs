@@ -4,7 +4,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
 use delta_merge::{DeleteMode, NewColumns};
-use pixels_cdc_source::{DecimalForm, OnBadRecord, OnReplacedTarget};
+use pixels_cdc_source::{DecimalForm, OnBadRecord, OnReplacedTarget, Shard};
 
 type Parsed<T> = Result<T, String>;
 
@@ -59,6 +59,11 @@ pub(super) fn count(text: &str) -> Parsed<usize> {
 pub(super) fn bucket_count(text: &str) -> Parsed<NonZeroU32> {
     let count = text.trim().parse().ok().filter(|count: &NonZeroU32| count.get() <= MAX_BUCKETS);
     count.ok_or_else(|| format!("a whole number from 1 to {MAX_BUCKETS}"))
+}
+
+pub(super) fn shard(text: &str) -> Parsed<Shard> {
+    text.parse()
+        .map_err(|_| "a worker's number and the count of workers, such as `0/4` to `3/4`".into())
 }
 
 pub(super) fn millis(text: &str) -> Parsed<Duration> {

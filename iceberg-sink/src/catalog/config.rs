@@ -47,12 +47,15 @@ impl CatalogConfig {
     pub(crate) async fn open(self, name: &str) -> Result<Catalog> {
         let Self { uri, warehouse, mut properties } = self;
         let has_password = |uri: &String| {
-            uri.split_once("://").is_some_and(|(_, rest)| rest.split('/').next().unwrap_or(rest).contains('@'))
+            uri.split_once("://")
+                .is_some_and(|(_, rest)| rest.split('/').next().unwrap_or(rest).contains('@'))
         };
         if uri.iter().chain(&warehouse).any(has_password) {
             return Err(invalid("give credentials as catalog properties, not in a URI"));
         }
-        if let Some(uri) = uri.as_ref().filter(|uri| uri.starts_with("http://") || uri.starts_with("https://")) {
+        if let Some(uri) =
+            uri.as_ref().filter(|uri| uri.starts_with("http://") || uri.starts_with("https://"))
+        {
             properties.extend(warehouse.map(|warehouse| ("warehouse".to_owned(), warehouse)));
             return Ok(Catalog::Rest(Rest::open(name, uri, properties).await?));
         }
@@ -60,15 +63,21 @@ impl CatalogConfig {
         let warehouse = warehouse.ok_or_else(|| invalid("a SQLite catalog needs a warehouse"))?;
         let folder = local_folder(&warehouse)?;
         let file = match (&uri, &folder) {
-            (Some(uri), _) => uri.strip_prefix("sqlite:///").map(PathBuf::from).ok_or_else(|| {
-                invalid(format!("the catalog URI `{uri}` is neither `sqlite:///file.db` nor `http(s)://`"))
-            })?,
+            (Some(uri), _) => {
+                uri.strip_prefix("sqlite:///").map(PathBuf::from).ok_or_else(|| {
+                    invalid(format!(
+                        "the catalog URI `{uri}` is neither `sqlite:///file.db` nor `http(s)://`"
+                    ))
+                })?
+            }
             (None, Some(folder)) => folder.join(DEFAULT_DATABASE_FILE),
             (None, None) => return Err(invalid("a warehouse on S3 needs a catalog URI")),
         };
         if let Some(folder) = &folder {
             let created = tokio::fs::create_dir_all(folder).await;
-            created.map_err(|cause| invalid(format!("cannot create the warehouse {warehouse}: {cause}")))?;
+            created.map_err(|cause| {
+                invalid(format!("cannot create the warehouse {warehouse}: {cause}"))
+            })?;
         }
         let file = absolute(&file)?;
         if !tokio::fs::try_exists(file.parent().unwrap_or(&file)).await.unwrap_or(false) {
@@ -89,19 +98,24 @@ fn local_folder(warehouse: &str) -> Result<Option<PathBuf>> {
     match warehouse.split_once("://").unwrap_or(("file", warehouse)) {
         ("s3" | "s3a", _) => Ok(None),
         ("file", path) => absolute(Path::new(path)).map(Some),
-        (scheme, _) => Err(invalid(format!("`{scheme}://` is not supported; use a path or `s3://`"))),
+        (scheme, _) => {
+            Err(invalid(format!("`{scheme}://` is not supported; use a path or `s3://`")))
+        }
     }
 }
 
 /// With no `..`, which an object store's paths cannot hold.
 fn absolute(path: &Path) -> Result<PathBuf> {
     let whole = std::path::absolute(path);
-    let whole = whole.map_err(|cause| invalid(format!("`{}` is not a path: {cause}", path.display())))?;
+    let whole =
+        whole.map_err(|cause| invalid(format!("`{}` is not a path: {cause}", path.display())))?;
     let mut plain = PathBuf::new();
     for part in &whole {
         plain.push(part);
         if part == ".." {
-            plain = plain.canonicalize().map_err(|cause| invalid(format!("{}: {cause}", plain.display())))?;
+            plain = plain
+                .canonicalize()
+                .map_err(|cause| invalid(format!("{}: {cause}", plain.display())))?;
         }
     }
     Ok(plain)

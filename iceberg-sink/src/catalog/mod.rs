@@ -43,7 +43,14 @@ impl Catalog {
 
     pub(crate) async fn load(&self, name: &TableIdent) -> Result<Option<Table>> {
         match self.tables().load_table(name).await {
-            Err(error) if matches!(error.kind(), ErrorKind::TableNotFound | ErrorKind::NamespaceNotFound) => Ok(None),
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::TableNotFound | ErrorKind::NamespaceNotFound
+                ) =>
+            {
+                Ok(None)
+            }
             loaded => Ok(Some(loaded?)),
         }
     }

@@ -40,10 +40,15 @@ struct SessionKeeper {
 }
 
 impl Rest {
-    pub(super) async fn open(name: &str, uri: &str, mut properties: HashMap<String, String>) -> Result<Self> {
+    pub(super) async fn open(
+        name: &str,
+        uri: &str,
+        mut properties: HashMap<String, String>,
+    ) -> Result<Self> {
         let uri = uri.trim_end_matches('/');
         properties.insert("uri".to_owned(), uri.to_owned());
-        let client = Client::builder().timeout(REQUEST_TIMEOUT).build().map_err(Error::unavailable)?;
+        let client =
+            Client::builder().timeout(REQUEST_TIMEOUT).build().map_err(Error::unavailable)?;
         let session = Arc::new(OnceLock::new());
         let oauth = OAuth2Manager::new(format!("{uri}/v1/oauth/tokens"));
         let builder = RestCatalogBuilder::default()
@@ -53,10 +58,19 @@ impl Rest {
         Ok(Self { tables: builder.load(name, properties).await?, client, session })
     }
 
-    pub(super) async fn commit(&self, table: &Table, change: Change) -> Result<Option<(String, TableMetadata)>> {
+    pub(super) async fn commit(
+        &self,
+        table: &Table,
+        change: Change,
+    ) -> Result<Option<(String, TableMetadata)>> {
         let (requirements, updates) = (change.requirements, change.built.changes);
-        let body = CommitTableRequest { identifier: Some(table.identifier().clone()), requirements, updates };
-        let reply = self.request(table).await?.json(&body).send().await.map_err(Error::unavailable)?;
+        let body = CommitTableRequest {
+            identifier: Some(table.identifier().clone()),
+            requirements,
+            updates,
+        };
+        let reply =
+            self.request(table).await?.json(&body).send().await.map_err(Error::unavailable)?;
         match reply.status() {
             StatusCode::OK => {
                 let reply: CommitTableResponse = reply.json().await.map_err(Error::unavailable)?;
@@ -68,14 +82,16 @@ impl Rest {
                 let text: serde_json::Value = reply.json().await.unwrap_or_default();
                 let reason = text["error"]["message"].as_str().unwrap_or("it gave no reason");
                 let message = format!("the catalog answered a commit with {status}: {reason}");
-                let is_passing = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
+                let is_passing =
+                    status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
                 Err(if is_passing { Error::unavailable(message) } else { Error::data(message) })
             }
         }
     }
 
     async fn request(&self, table: &Table) -> Result<reqwest::RequestBuilder> {
-        let Session { auth, properties } = self.session.get().ok_or_else(|| Error::data("the catalog has no session"))?;
+        let Session { auth, properties } =
+            self.session.get().ok_or_else(|| Error::data("the catalog has no session"))?;
         let base = ["uri", "prefix"].map(|name| properties.get(name).map_or("", String::as_str));
         let mut url = Url::parse(&base.join("/v1/")).map_err(Error::data)?;
         let name = table.identifier();
@@ -84,9 +100,12 @@ impl Rest {
             .pop_if_empty()
             .extend(["namespaces", &name.namespace().to_url_string(), "tables", name.name()]);
 
-        let mut signed = HttpRequest::new(reqwest::Request::new(reqwest::Method::POST, url.clone()));
+        let mut signed =
+            HttpRequest::new(reqwest::Request::new(reqwest::Method::POST, url.clone()));
         auth.authenticate(&mut signed).await?;
-        let headers = properties.iter().filter_map(|(name, value)| Some((name.strip_prefix("header.")?, value)));
+        let headers = properties
+            .iter()
+            .filter_map(|(name, value)| Some((name.strip_prefix("header.")?, value)));
         let request = self.client.post(url).headers(signed.headers().clone());
         Ok(headers.fold(request, |request, (name, value)| request.header(name, value)))
     }
@@ -108,7 +127,11 @@ impl AuthManager for SessionKeeper {
         properties: &HashMap<String, String>,
     ) -> iceberg::Result<Arc<dyn AuthSession>> {
         let auth = self.oauth.catalog_session(client, properties).await?;
-        Ok(self.session.get_or_init(|| Session { auth, properties: properties.clone() }).auth.clone())
+        Ok(self
+            .session
+            .get_or_init(|| Session { auth, properties: properties.clone() })
+            .auth
+            .clone())
     }
 }
 

@@ -33,7 +33,11 @@ pub(crate) struct Sqlite {
 }
 
 impl Sqlite {
-    pub(super) async fn open(name: &str, file: &Path, mut properties: HashMap<String, String>) -> Result<Self> {
+    pub(super) async fn open(
+        name: &str,
+        file: &Path,
+        mut properties: HashMap<String, String>,
+    ) -> Result<Self> {
         let path = file.to_string_lossy();
         let uri = format!("sqlite:{}?mode=rwc", utf8_percent_encode(&path, NON_ALPHANUMERIC));
         // Tables can be created only under this version, which adds a column that others ignore.
@@ -41,7 +45,8 @@ impl Sqlite {
         let unusable = |cause: &dyn fmt::Display| {
             Error::unavailable(format!("cannot open the catalog {path}: {cause}"))
         };
-        let builder = SqlCatalogBuilder::default().with_storage_factory(Arc::new(Stores::default()));
+        let builder =
+            SqlCatalogBuilder::default().with_storage_factory(Arc::new(Stores::default()));
         let tables = builder.uri(&uri).load(name, properties).await.map_err(|e| unusable(&e))?;
         let pool = SqlitePoolOptions::new().max_connections(1).connect(&uri).await;
         Ok(Self { tables, name: name.to_owned(), pool: pool.map_err(|e| unusable(&e))? })
@@ -53,7 +58,11 @@ impl Sqlite {
     }
 
     /// The swap fails if anything at all has changed, which covers the requirements.
-    pub(super) async fn commit(&self, table: &Table, change: Change) -> Result<Option<(String, TableMetadata)>> {
+    pub(super) async fn commit(
+        &self,
+        table: &Table,
+        change: Change,
+    ) -> Result<Option<(String, TableMetadata)>> {
         let current = table.metadata_location_result()?;
         let metadata = change.built.metadata;
         // A table that was registered from elsewhere may name its files in another way.
@@ -68,7 +77,10 @@ impl Sqlite {
         let has_landed = swap.map_err(Error::unavailable)?.rows_affected() > 0;
         let mut unused = vec![location.clone()];
         if has_landed {
-            let deletes_old = metadata.properties().get(DELETE_OLD_METADATA).is_some_and(|value| value.eq_ignore_ascii_case("true"));
+            let deletes_old = metadata
+                .properties()
+                .get(DELETE_OLD_METADATA)
+                .is_some_and(|value| value.eq_ignore_ascii_case("true"));
             let old = change.built.expired_metadata_logs.into_iter().filter(|_| deletes_old);
             unused = old.map(|entry| entry.metadata_file).collect();
         }

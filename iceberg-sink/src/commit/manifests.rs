@@ -48,7 +48,11 @@ impl<'a> Manifests<'a> {
             for entry in entries.iter().filter(|entry| entry.is_alive()) {
                 let sequence = entry.sequence_number.unwrap_or(0);
                 self.changes.remove_file(&entry.data_file, about.schema.clone(), spec.clone());
-                writer.add_delete_file(entry.data_file.clone(), sequence, entry.file_sequence_number.or(Some(sequence)))?;
+                writer.add_delete_file(
+                    entry.data_file.clone(),
+                    sequence,
+                    entry.file_sequence_number.or(Some(sequence)),
+                )?;
             }
             list.push(writer.write_manifest_file().await?);
         }
@@ -56,7 +60,9 @@ impl<'a> Manifests<'a> {
     }
 
     async fn current(&self) -> Result<Vec<ManifestFile>> {
-        let Some(snapshot) = self.table.metadata().current_snapshot() else { return Ok(Vec::new()) };
+        let Some(snapshot) = self.table.metadata().current_snapshot() else {
+            return Ok(Vec::new());
+        };
         let list = self.table.manifest_list_reader(snapshot).load().await?.consume_entries();
         Ok(list.into_iter().filter(|it| it.has_added_files() || it.has_existing_files()).collect())
     }
@@ -67,14 +73,20 @@ impl<'a> Manifests<'a> {
         let suffix = format!("-{}.avro", self.own_label());
         let tier = |manifest: &ManifestFile| {
             let count = manifest.added_files_count? + manifest.existing_files_count?;
-            (manifest.manifest_path.ends_with(&suffix) && count < SETTLED_FILE_COUNT).then_some(count.checked_ilog(FAN_IN)?)
+            (manifest.manifest_path.ends_with(&suffix) && count < SETTLED_FILE_COUNT)
+                .then_some(count.checked_ilog(FAN_IN)?)
         };
         let mut sizes = BTreeMap::<u32, u32>::new();
         list.iter().filter_map(tier).for_each(|tier| *sizes.entry(tier).or_default() += 1);
-        list.extract_if(.., |manifest| tier(manifest).is_some_and(|tier| sizes[&tier] >= FAN_IN)).collect()
+        list.extract_if(.., |manifest| tier(manifest).is_some_and(|tier| sizes[&tier] >= FAN_IN))
+            .collect()
     }
 
-    async fn with_new(&mut self, files: &[DataFile], merged: &[ManifestFile]) -> Result<Option<ManifestFile>> {
+    async fn with_new(
+        &mut self,
+        files: &[DataFile],
+        merged: &[ManifestFile],
+    ) -> Result<Option<ManifestFile>> {
         if files.is_empty() && merged.is_empty() {
             return Ok(None);
         }
@@ -83,8 +95,14 @@ impl<'a> Manifests<'a> {
         for manifest in merged {
             let manifest = self.table.manifest_reader().read(manifest).await?;
             for entry in manifest.entries().iter().filter(|entry| entry.is_alive()) {
-                let (added_by, sequence) = (entry.snapshot_id.unwrap_or(0), entry.sequence_number.unwrap_or(0));
-                writer.add_existing_file(entry.data_file.clone(), added_by, sequence, entry.file_sequence_number.or(Some(sequence)))?;
+                let (added_by, sequence) =
+                    (entry.snapshot_id.unwrap_or(0), entry.sequence_number.unwrap_or(0));
+                writer.add_existing_file(
+                    entry.data_file.clone(),
+                    added_by,
+                    sequence,
+                    entry.file_sequence_number.or(Some(sequence)),
+                )?;
             }
         }
         for file in files {
@@ -98,11 +116,23 @@ impl<'a> Manifests<'a> {
         format!("schema{}-spec{}", self.layout.table_schema.schema_id(), self.layout.spec.spec_id())
     }
 
-    fn writer(&self, label: &str, schema: &SchemaRef, spec: &PartitionSpec, content: ManifestContentType) -> Result<ManifestWriter> {
+    fn writer(
+        &self,
+        label: &str,
+        schema: &SchemaRef,
+        spec: &PartitionSpec,
+        content: ManifestContentType,
+    ) -> Result<ManifestWriter> {
         let metadata = self.table.metadata();
-        let location = format!("{}/{}-{label}.avro", metadata.metadata_location()?, uuid::Uuid::new_v4());
+        let location =
+            format!("{}/{}-{label}.avro", metadata.metadata_location()?, uuid::Uuid::new_v4());
         let output = self.table.file_io().new_output(location)?;
-        let builder = ManifestWriterBuilder::new(output, Some(self.snapshot_id), schema.clone(), spec.clone());
+        let builder = ManifestWriterBuilder::new(
+            output,
+            Some(self.snapshot_id),
+            schema.clone(),
+            spec.clone(),
+        );
         Ok(match (metadata.format_version(), content) {
             (FormatVersion::V1, _) => builder.build_v1(),
             (FormatVersion::V2, ManifestContentType::Data) => builder.build_v2_data(),

@@ -7,10 +7,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use iceberg::TableRequirement;
 use iceberg::spec::{DataFile, FormatVersion, MAIN_BRANCH, ManifestFile, ManifestListWriter};
 use iceberg::spec::{Snapshot, Summary};
 use iceberg::table::Table;
-use iceberg::TableRequirement;
 
 use crate::catalog::{Catalog, Change};
 use crate::data::Layout;
@@ -49,7 +49,14 @@ impl Commit {
         known_offsets: Offsets,
         offsets: BTreeMap<String, u64>,
     ) -> Self {
-        Self { snapshot_id: rand::random_range(1..i64::MAX), layout, mode, files, known_offsets, offsets }
+        Self {
+            snapshot_id: rand::random_range(1..i64::MAX),
+            layout,
+            mode,
+            files,
+            known_offsets,
+            offsets,
+        }
     }
 
     pub(crate) async fn land(self, catalog: Arc<Catalog>, mut table: Table) -> Result<Landed> {
@@ -81,12 +88,18 @@ impl Commit {
     }
 
     /// `None` if another writer got in first.
-    async fn attempt(&self, catalog: &Catalog, table: &Table, retries: u32) -> Result<Option<Landed>> {
+    async fn attempt(
+        &self,
+        catalog: &Catalog,
+        table: &Table,
+        retries: u32,
+    ) -> Result<Option<Landed>> {
         let landed = |table, snapshot_id| Landed { table, snapshot_id, retries };
         if table.metadata().snapshot_by_id(self.snapshot_id).is_some() {
             return Ok(Some(landed(table.clone(), Some(self.snapshot_id))));
         }
-        let Some(properties) = self.known_offsets.properties(table.metadata(), &self.offsets)? else {
+        let Some(properties) = self.known_offsets.properties(table.metadata(), &self.offsets)?
+        else {
             return Ok(Some(landed(table.clone(), None)));
         };
         let change = self.change(table, properties).await?;
@@ -105,27 +118,44 @@ impl Commit {
 
         // The builder moves the branch without changing the retention that is set for it.
         let snapshot = self.snapshot(table, list, summary).await?;
-        let built = metadata.clone().into_builder(table.metadata_location().map(str::to_owned))
+        let built = metadata
+            .clone()
+            .into_builder(table.metadata_location().map(str::to_owned))
             .set_branch_snapshot(snapshot, MAIN_BRANCH)?
             .set_properties(properties)?
             .build()?;
         // Offsets change only with a snapshot, so this guards them too.
         let requirements = vec![
             TableRequirement::UuidMatch { uuid: metadata.uuid() },
-            TableRequirement::RefSnapshotIdMatch { r#ref: MAIN_BRANCH.to_owned(), snapshot_id: metadata.current_snapshot_id() },
+            TableRequirement::RefSnapshotIdMatch {
+                r#ref: MAIN_BRANCH.to_owned(),
+                snapshot_id: metadata.current_snapshot_id(),
+            },
         ];
         Ok(Change { requirements, built })
     }
 
-    async fn snapshot(&self, table: &Table, manifests: Vec<ManifestFile>, summary: Summary) -> Result<Snapshot> {
+    async fn snapshot(
+        &self,
+        table: &Table,
+        manifests: Vec<ManifestFile>,
+        summary: Summary,
+    ) -> Result<Snapshot> {
         let (metadata, id) = (table.metadata(), self.snapshot_id);
-        let (parent, sequence, first_row) = (metadata.current_snapshot_id(), metadata.next_sequence_number(), metadata.next_row_id());
-        let location = format!("{}/snap-{id}-{}.avro", metadata.metadata_location()?, uuid::Uuid::new_v4());
+        let (parent, sequence, first_row) = (
+            metadata.current_snapshot_id(),
+            metadata.next_sequence_number(),
+            metadata.next_row_id(),
+        );
+        let location =
+            format!("{}/snap-{id}-{}.avro", metadata.metadata_location()?, uuid::Uuid::new_v4());
         let output = table.file_io().new_output(&location)?.writer().await?;
         let mut list = match metadata.format_version() {
             FormatVersion::V1 => ManifestListWriter::v1(output, id, parent),
             FormatVersion::V2 => ManifestListWriter::v2(output, id, parent, sequence),
-            FormatVersion::V3 => ManifestListWriter::v3(output, id, parent, sequence, Some(first_row)),
+            FormatVersion::V3 => {
+                ManifestListWriter::v3(output, id, parent, sequence, Some(first_row))
+            }
         };
         list.add_manifests(manifests.into_iter())?;
         let next_row = list.next_row_id();
@@ -137,7 +167,9 @@ impl Commit {
             .with_sequence_number(sequence)
             .with_schema_id(metadata.current_schema_id())
             // A snapshot may not be dated before another writer's, whose clock may be ahead.
-            .with_timestamp_ms(chrono::Utc::now().timestamp_millis().max(metadata.last_updated_ms()))
+            .with_timestamp_ms(
+                chrono::Utc::now().timestamp_millis().max(metadata.last_updated_ms()),
+            )
             .with_manifest_list(location)
             .with_summary(summary);
         Ok(match next_row {

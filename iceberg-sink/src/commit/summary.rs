@@ -14,7 +14,11 @@ const TOTALS: [(&str, &str); 6] = [
     ("total-equality-deletes", "added-equality-deletes"),
 ];
 
-pub(super) fn of(mode: OutputMode, changes: SnapshotSummaryCollector, parent: Option<&SnapshotRef>) -> Summary {
+pub(super) fn of(
+    mode: OutputMode,
+    changes: SnapshotSummaryCollector,
+    parent: Option<&SnapshotRef>,
+) -> Summary {
     let mut properties = changes.build();
     let (operation, kept) = match mode {
         OutputMode::Append => (Operation::Append, parent),
@@ -22,7 +26,9 @@ pub(super) fn of(mode: OutputMode, changes: SnapshotSummaryCollector, parent: Op
     };
     let number = |value: &String| value.parse::<u64>().ok();
     for (total, added) in TOTALS {
-        let before = kept.map_or(Some(0), |parent| parent.summary().additional_properties.get(total).and_then(number));
+        let before = kept.map_or(Some(0), |parent| {
+            parent.summary().additional_properties.get(total).and_then(number)
+        });
         // A total that the parent lacks is unknown, and stays so.
         if let Some(before) = before {
             let added = properties.get(added).and_then(number).unwrap_or(0);

@@ -23,7 +23,8 @@ pub(super) fn schema_to_old(schema: Schema) -> Result<arrow58::datatypes::Schema
 
 pub(super) fn schema_to_new(schema: &arrow58::datatypes::Schema) -> Result<SchemaRef> {
     let convert = || -> Result<_, BoxError> {
-        let bytes = arrow58::ipc::writer::StreamWriter::try_new(Vec::new(), schema)?.into_inner()?;
+        let bytes =
+            arrow58::ipc::writer::StreamWriter::try_new(Vec::new(), schema)?.into_inner()?;
         Ok(arrow::ipc::reader::StreamReader::try_new(&bytes[..], None)?.schema())
     };
     convert().map_err(Error::Data)

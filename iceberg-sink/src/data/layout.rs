@@ -46,15 +46,20 @@ impl Layout {
         let (table_schema, spec) = (metadata.current_schema(), metadata.default_partition_spec());
         let properties = metadata.table_properties();
         if properties.encryption_key_id()?.is_some() {
-            return Err(Error::InvalidOption("the table is encrypted, which is not supported".into()));
+            return Err(Error::InvalidOption(
+                "the table is encrypted, which is not supported".into(),
+            ));
         }
         let flag = |name: &str, default: bool| match metadata.properties().get(name) {
             None => Ok(default),
             Some(value) => value.trim().to_lowercase().parse().map_err(|_| {
-                Error::InvalidOption(format!("the table property `{name}` is `{value}`, not true or false"))
+                Error::InvalidOption(format!(
+                    "the table property `{name}` is `{value}`, not true or false"
+                ))
             }),
         };
-        let partitioner = (!spec.is_unpartitioned()).then(|| PartitionValueCalculator::try_new(spec, table_schema));
+        let partitioner = (!spec.is_unpartitioned())
+            .then(|| PartitionValueCalculator::try_new(spec, table_schema));
         Ok(Self {
             schema: bridge::schema_to_new(&schema_to_arrow_schema(table_schema)?)?,
             table_schema: table_schema.clone(),
@@ -64,7 +69,10 @@ impl Layout {
             has_fanout: options.fanout.map_or_else(|| flag(FANOUT_PROPERTY, false), Ok)?,
             memory_limit: options.memory_limit,
             target_file_bytes: properties.write_target_file_size_bytes()?,
-            parquet: ParquetWriterBuilder::new(parquet_properties(&properties)?, table_schema.clone()),
+            parquet: ParquetWriterBuilder::new(
+                parquet_properties(&properties)?,
+                table_schema.clone(),
+            ),
             locations: DefaultLocationGenerator::new(metadata)?,
             file_io: table.file_io().clone(),
         })
@@ -72,9 +80,16 @@ impl Layout {
 
     pub(crate) fn conform(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         let source = StructArray::from(rows.clone());
-        let with_default = self.table_schema.as_struct().fields().iter().filter(|it| it.write_default.is_some());
-        if let Some(field) = with_default.into_iter().find(|it| conform::position_of(source.fields(), &it.name).is_none()) {
-            return Err(Error::column(&field.name, "is missing, and its default is not applied; give its values"));
+        let with_default =
+            self.table_schema.as_struct().fields().iter().filter(|it| it.write_default.is_some());
+        if let Some(field) = with_default
+            .into_iter()
+            .find(|it| conform::position_of(source.fields(), &it.name).is_none())
+        {
+            return Err(Error::column(
+                &field.name,
+                "is missing, and its default is not applied; give its values",
+            ));
         }
         let columns = conform::columns(&source, self.schema.fields(), "")?;
         RecordBatch::try_new(self.schema.clone(), columns).map_err(Error::data)
@@ -89,8 +104,12 @@ fn parquet_properties(table: &TableProperties<'_>) -> Result<WriterProperties> {
         CompressionCodec::Lz4Raw => Ok(Compression::LZ4_RAW),
         CompressionCodec::Zstd(level) => ZstdLevel::try_new(level.into()).map(Compression::ZSTD),
         CompressionCodec::Gzip(level) => GzipLevel::try_new(level.into()).map(Compression::GZIP),
-        CompressionCodec::Brotli(level) => BrotliLevel::try_new(level.into()).map(Compression::BROTLI),
-        CompressionCodec::Lzo => return Err(Error::InvalidOption("LZO compression is not supported".into())),
+        CompressionCodec::Brotli(level) => {
+            BrotliLevel::try_new(level.into()).map(Compression::BROTLI)
+        }
+        CompressionCodec::Lzo => {
+            return Err(Error::InvalidOption("LZO compression is not supported".into()));
+        }
     };
     Ok(WriterProperties::builder()
         .set_compression(compression.map_err(Error::data)?)

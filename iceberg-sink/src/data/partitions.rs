@@ -20,7 +20,9 @@ pub(super) fn split(layout: &Layout, rows: RecordBatch) -> Result<Vec<(Struct, R
     let values = partitioner.calculate(&rows)?;
     let columns = values.as_struct().columns();
     let types = columns.iter().map(|column| SortField::new(column.data_type().clone()));
-    let keys = RowConverter::new(types.collect()).and_then(|it| it.convert_columns(columns)).map_err(Error::data)?;
+    let keys = RowConverter::new(types.collect())
+        .and_then(|it| it.convert_columns(columns))
+        .map_err(Error::data)?;
 
     let (mut numbers, mut groups) = (HashMap::new(), Vec::<Vec<u64>>::new());
     for (row, key) in (0..).zip(&keys) {
@@ -32,7 +34,9 @@ pub(super) fn split(layout: &Layout, rows: RecordBatch) -> Result<Vec<(Struct, R
     }
     let take = |group: Vec<u64>| {
         let first = values.slice(group[0] as usize, 1);
-        let Some(Some(Literal::Struct(partition))) = arrow_struct_to_literal(&first, partitioner.partition_type())?.pop() else {
+        let Some(Some(Literal::Struct(partition))) =
+            arrow_struct_to_literal(&first, partitioner.partition_type())?.pop()
+        else {
             return Err(Error::data("a row has no partition"));
         };
         Ok((partition, take_record_batch(&rows, &UInt64Array::from(group)).map_err(Error::data)?))

@@ -18,7 +18,9 @@ pub(crate) fn table_schema(source: &Schema) -> Result<iceberg::spec::Schema> {
 }
 
 fn stored_field(field: &FieldRef) -> Result<FieldRef> {
-    Ok(Arc::new(field.as_ref().clone().with_data_type(stored_type(field.name(), field.data_type())?)))
+    Ok(Arc::new(
+        field.as_ref().clone().with_data_type(stored_type(field.name(), field.data_type())?),
+    ))
 }
 
 /// The nearest type that Iceberg has. Each value is checked as it is written.
@@ -34,10 +36,24 @@ fn stored_type(name: &str, source: &DataType) -> Result<DataType> {
         Date64 => Date32,
         Time32(_) | Time64(_) => Time64(TimeUnit::Microsecond),
         Timestamp(_, zone) => Timestamp(TimeUnit::Microsecond, zone.as_ref().map(|_| "UTC".into())),
-        &(Decimal32(digits, scale) | Decimal64(digits, scale) | Decimal128(digits, scale) | Decimal256(digits, scale))
-            if digits <= 38 && scale >= 0 => Decimal128(digits, scale),
+        &(Decimal32(digits, scale)
+        | Decimal64(digits, scale)
+        | Decimal128(digits, scale)
+        | Decimal256(digits, scale))
+            if digits <= 38 && scale >= 0 =>
+        {
+            Decimal128(digits, scale)
+        }
         Boolean | FixedSizeBinary(_) | Date32 => source.clone(),
-        _ if source.is_integer() || source.is_floating() || source.is_string() || source.is_binary() => source.clone(),
-        _ => return Err(Error::column(name, format!("has the type {source}, which Iceberg lacks"))),
+        _ if source.is_integer()
+            || source.is_floating()
+            || source.is_string()
+            || source.is_binary() =>
+        {
+            source.clone()
+        }
+        _ => {
+            return Err(Error::column(name, format!("has the type {source}, which Iceberg lacks")));
+        }
     })
 }

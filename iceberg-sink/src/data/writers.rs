@@ -52,7 +52,11 @@ impl FileWriters {
         self.close_all().await.map(|()| self.closed)
     }
 
-    async fn write_slice(&mut self, partition: &Struct, rows: &arrow58::array::RecordBatch) -> Result<()> {
+    async fn write_slice(
+        &mut self,
+        partition: &Struct,
+        rows: &arrow58::array::RecordBatch,
+    ) -> Result<()> {
         let mut writer = match self.take(partition) {
             Some(writer) => writer,
             None => self.start(partition).await?,
@@ -65,8 +69,10 @@ impl FileWriters {
         self.open.insert(partition.clone(), writer);
 
         let overhead = self.layout.table_schema.field_id_to_fields().len() * COLUMN_OVERHEAD_BYTES;
-        while self.open_bytes + self.open.len().saturating_sub(1) * overhead > self.layout.memory_limit
-            && let Some((largest, _)) = self.open.iter().max_by_key(|(_, it)| it.current_written_size())
+        while self.open_bytes + self.open.len().saturating_sub(1) * overhead
+            > self.layout.memory_limit
+            && let Some((largest, _)) =
+                self.open.iter().max_by_key(|(_, it)| it.current_written_size())
             && let largest = largest.clone()
             && let Some(writer) = self.take(&largest)
         {
@@ -76,7 +82,9 @@ impl FileWriters {
     }
 
     fn take(&mut self, partition: &Struct) -> Option<ParquetWriter> {
-        self.open.remove(partition).inspect(|writer| self.open_bytes -= writer.current_written_size())
+        self.open
+            .remove(partition)
+            .inspect(|writer| self.open_bytes -= writer.current_written_size())
     }
 
     async fn start(&mut self, partition: &Struct) -> Result<ParquetWriter> {
@@ -85,7 +93,9 @@ impl FileWriters {
         }
         let Layout { spec, table_schema, locations, file_io, parquet, .. } = &*self.layout;
         let folders = spec.partition_to_path(partition, table_schema.clone());
-        let folders = folders.split_terminator('/').map(|name| &name[..name.floor_char_boundary(LONGEST_FOLDER_BYTES)]);
+        let folders = folders
+            .split_terminator('/')
+            .map(|name| &name[..name.floor_char_boundary(LONGEST_FOLDER_BYTES)]);
         let name = format!("{}.parquet", uuid::Uuid::new_v4());
         let path = folders.chain([name.as_str()]).collect::<Vec<_>>().join("/");
         Ok(parquet.build(file_io.new_output(locations.generate_location(None, &path))?).await?)
@@ -103,7 +113,9 @@ impl FileWriters {
         for mut builder in writer.close().await? {
             builder.partition(partition.clone()).partition_spec_id(self.layout.spec.spec_id());
             let file = builder.build().map_err(Error::data)?;
-            builder.lower_bounds(short(file.lower_bounds())).upper_bounds(short(file.upper_bounds()));
+            builder
+                .lower_bounds(short(file.lower_bounds()))
+                .upper_bounds(short(file.upper_bounds()));
             self.closed.push(builder.build().map_err(Error::data)?);
         }
         Ok(())

@@ -100,29 +100,41 @@ impl RowGenerator {
     /// The columns of `rows`: as first made, or as rewritten by changes numbered from
     /// `first_change`.
     pub(super) fn columns(&self, rows: &[u64], first_change: Option<u64>) -> Result<Vec<ArrayRef>> {
+        (0..self.table.shapes.len())
+            .map(|position| self.column(position, rows, first_change))
+            .collect()
+    }
+
+    pub(crate) fn column(
+        &self,
+        position: usize,
+        rows: &[u64],
+        first_change: Option<u64>,
+    ) -> Result<ArrayRef> {
         let changes = first_change.map(|first| first..first + rows.len() as u64);
-        let mut arrays = Vec::new();
-        for (position, column) in self.table.definition.columns().iter().enumerate() {
-            let (pixels_type, shape) = (column.pixels_type(), &self.table.shapes[position]);
-            let salt = scramble(self.seed ^ position as u64);
-            let bits = |number: u64| scramble(salt ^ number);
-            arrays.push(match (self.keys.digit(position), changes.clone()) {
-                (Some(digit), _) => digit.values(rows)?,
-                (None, None) if self.is_freshness(position) => {
-                    new_null_array(&pixels_type.to_arrow(), rows.len())
-                }
-                (None, Some(changes)) if self.is_freshness(position) => {
-                    // A millisecond apart, and later than every other timestamp.
-                    let start = values::SECOND_COUNT * values::steps(pixels_type);
-                    values::from_steps(pixels_type, changes.map(|change| start + change as i64))?
-                }
-                (None, None) => values::random(pixels_type, shape, rows.iter().copied().map(bits))?,
-                (None, Some(changes)) => {
-                    values::random(pixels_type, shape, changes.map(|change| bits(!change)))?
-                }
-            });
-        }
-        Ok(arrays)
+        let pixels_type = self.table.definition.columns()[position].pixels_type();
+        let (shape, salt) = (&self.table.shapes[position], scramble(self.seed ^ position as u64));
+        let bits = |number: u64| scramble(salt ^ number);
+        Ok(match (self.keys.digit(position), changes) {
+            (Some(digit), _) => digit.values(rows)?,
+            (None, None) if self.is_freshness(position) => {
+                new_null_array(&pixels_type.to_arrow(), rows.len())
+            }
+            (None, Some(changes)) if self.is_freshness(position) => {
+                // A millisecond apart, and later than every other timestamp.
+                let start = values::SECOND_COUNT * values::steps(pixels_type);
+                values::from_steps(pixels_type, changes.map(|change| start + change as i64))?
+            }
+            (None, None) => values::random(pixels_type, shape, rows.iter().copied().map(bits))?,
+            (None, Some(changes)) => {
+                values::random(pixels_type, shape, changes.map(|change| bits(!change)))?
+            }
+        })
+    }
+
+    /// How many rows the key's types can tell apart.
+    pub fn capacity(&self) -> u64 {
+        self.keys.capacity()
     }
 
     fn is_freshness(&self, position: usize) -> bool {

@@ -62,6 +62,8 @@ pub struct Decoder {
     options: DecodeOptions,
     /// Columns are only ever added at the end, so any count from this one up fits.
     min_column_count: usize,
+    /// The positions of the columns that are decoded, if not all are.
+    chosen: Option<Arc<[usize]>>,
 }
 
 impl Decoder {
@@ -79,7 +81,7 @@ impl Decoder {
             return Err(Error::invalid("table", reason));
         }
         let min_column_count = shortest_record(own.iter().map(|field| field.name().as_str()));
-        Ok(Self { table, schema, options, min_column_count })
+        Ok(Self { table, schema, options, min_column_count, chosen: None })
     }
 
     /// Also accepts records from when the table had only its first `count` columns, or more.
@@ -87,6 +89,37 @@ impl Decoder {
     pub fn with_earlier_column_count(mut self, count: usize) -> Self {
         self.min_column_count = self.min_column_count.min(count.max(1));
         self
+    }
+
+    /// Decodes only these columns and the key.
+    pub(crate) fn with_columns(self, names: &[String]) -> Result<Self> {
+        let columns = self.table.columns();
+        let position = |name: &String| {
+            let found = columns.iter().position(|column| is_same_name(column.name(), name));
+            found.ok_or_else(|| {
+                Error::invalid("column", format!("`{}` has no `{name}`", self.table_name()))
+            })
+        };
+        let mut chosen: Vec<_> = names.iter().map(position).collect::<Result<_>>()?;
+        chosen.extend(self.table.key_positions());
+        chosen.sort_unstable();
+        chosen.dedup();
+        self.with_chosen(Some(chosen.into()))
+    }
+
+    fn with_chosen(mut self, chosen: Option<Arc<[usize]>>) -> Result<Self> {
+        if let Some(chosen) = &chosen {
+            let added = self.table.columns().len()..self.schema.fields().len();
+            self.schema = self
+                .schema
+                .project(&chosen.iter().copied().chain(added).collect::<Vec<_>>())?
+                .into();
+        }
+        Ok(Self { chosen, ..self })
+    }
+
+    fn is_chosen(&self, position: usize) -> bool {
+        self.chosen.as_ref().is_none_or(|chosen| chosen.contains(&position))
     }
 
     /// The schema of the batches.
@@ -149,7 +182,8 @@ impl Decoder {
         if current.columns().len() == self.table.columns().len() {
             return Ok(None);
         }
-        Ok(Some(Self::new(current, self.options)?.with_earlier_column_count(self.min_column_count)))
+        let decoder = Self::new(current, self.options)?.with_chosen(self.chosen.clone())?;
+        Ok(Some(decoder.with_earlier_column_count(self.min_column_count)))
     }
 }
 

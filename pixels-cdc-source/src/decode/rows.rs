@@ -55,13 +55,21 @@ impl From<Malformed> for Fault {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
+    Key,
+    Value,
+    /// Not asked for, so its builder stays empty.
+    Skipped,
+}
+
 /// Gathers the rows of one batch from records that live for `'a`.
 #[derive(Debug)]
 pub(crate) struct RowsBuilder<'a> {
     decoder: &'a Decoder,
     row_count: usize,
     columns: Vec<ColumnBuilder>,
-    is_key: Vec<bool>,
+    roles: Vec<Role>,
     operations: ByteStrings,
     transaction_ids: ByteStrings,
     total_orders: Vec<i64>,
@@ -81,11 +89,16 @@ impl<'a> RowsBuilder<'a> {
         let rows = expected_rows.min(MAX_RESERVED_VALUES / columns.len());
         let builder =
             |column: &Column| ColumnBuilder::new(column.pixels_type(), decoder.options, rows);
+        let role = |position| match () {
+            () if keys.contains(&position) => Role::Key,
+            () if decoder.is_chosen(position) => Role::Value,
+            () => Role::Skipped,
+        };
         Ok(Self {
             decoder,
             row_count: 0,
             columns: columns.iter().map(builder).collect::<Result<_>>()?,
-            is_key: (0..columns.len()).map(|position| keys.contains(&position)).collect(),
+            roles: (0..columns.len()).map(role).collect(),
             operations: ByteStrings::new(rows),
             transaction_ids: ByteStrings::new(rows),
             total_orders: Vec::with_capacity(rows),
@@ -171,9 +184,12 @@ impl<'a> RowsBuilder<'a> {
 
     fn push_values(&mut self, is_delete: bool) -> Result<(), Fault> {
         let columns = self.columns.iter_mut().zip(self.decoder.table.columns());
-        for ((builder, column), (&slot, &is_key)) in columns.zip(self.row.iter().zip(&self.is_key))
-        {
+        for ((builder, column), (&slot, &role)) in columns.zip(self.row.iter().zip(&self.roles)) {
+            let (is_key, is_decoded) = (role == Role::Key, role != Role::Skipped);
             match builder.non_null(slot) {
+                value
+                    if !is_decoded
+                        && (is_delete || !value.is_some_and(|it| is_unavailable(builder, it))) => {}
                 // Only the key of a delete can be trusted.
                 _ if is_delete && !is_key => builder.push_null(),
                 None if is_key => return Err(Fault::of_column(column, "a key cannot be NULL")),
@@ -236,7 +252,9 @@ impl<'a> RowsBuilder<'a> {
             finish_all(self.previous_key)?,
             self.has_previous_key.finish(),
         )?;
-        let mut arrays = finish_all(self.columns)?;
+        let decoded =
+            self.columns.into_iter().zip(self.roles).filter(|(_, role)| *role != Role::Skipped);
+        let mut arrays = finish_all(decoded.map(|(builder, _)| builder).collect())?;
         arrays.extend([
             self.operations.into_strings(None)?,
             self.transaction_ids.into_strings(has_transaction.clone())?,

@@ -9,9 +9,10 @@ use super::{
     log::{list_segments, segment_name},
     manifest::Manifest,
     segment::read_segment,
+    shards,
     storage::Storage,
 };
-use crate::{Result, blocking::off_thread};
+use crate::{Result, Shard, blocking::off_thread};
 
 /// A checkpoint location. Each table's spool is at `spool/<database>/<table>/` below it.
 #[derive(Clone)]
@@ -27,6 +28,8 @@ enum Root {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SpoolInfo {
+    /// The shard that it is for.
+    pub shard: Shard,
     /// The id under which the target records this spool's offsets.
     pub id: String,
     /// The id of the target table, if one was named.
@@ -62,14 +65,21 @@ impl SpoolLocation {
         Self(Root::Store(store, prefix.into()))
     }
 
-    /// Describes a table's spool, or returns `None` if it has none here. Only reads, and needs no
+    /// Describes a table's spools: one for each shard that has ever run. Only reads, and needs no
     /// lock.
     ///
     /// # Errors
     ///
     /// If the spool cannot be read, is damaged, or is of a later format.
-    pub async fn inspect(&self, database: &str, table: &str) -> Result<Option<SpoolInfo>> {
-        let storage = self.storage(database, table);
+    pub async fn inspect(&self, database: &str, table: &str) -> Result<Vec<SpoolInfo>> {
+        let (table, mut spools) = (self.storage(database, table), Vec::new());
+        for shard in shards::list(&table).await? {
+            spools.extend(Self::inspect_one(shards::storage(&table, shard), shard).await?);
+        }
+        Ok(spools)
+    }
+
+    async fn inspect_one(storage: Storage, shard: Shard) -> Result<Option<SpoolInfo>> {
         // Before the manifest, which accounts for a segment before that is deleted.
         let segments = list_segments(&storage).await?;
         let mut last_offset = 0;
@@ -85,6 +95,7 @@ impl SpoolLocation {
         };
         let deleted = segments.front().map_or(0, |first| first.first_offset - 1);
         Ok(Some(SpoolInfo {
+            shard,
             id: manifest.id,
             target_table_id: manifest.target.map(|target| target.table_id),
             released_offset: manifest.released_offset.max(deleted),
@@ -101,7 +112,12 @@ impl SpoolLocation {
     ///
     /// If a letter cannot be read, is damaged, or is of a later format.
     pub async fn dead_letters(&self, database: &str, table: &str) -> Result<Vec<DeadLetter>> {
-        dead_letter::load_all(&self.storage(database, table)).await
+        let (table, mut letters) = (self.storage(database, table), Vec::new());
+        for shard in shards::list(&table).await? {
+            letters.extend(dead_letter::load_all(&shards::storage(&table, shard)).await?);
+        }
+        letters.sort_by_key(|letter| letter.arrived_at);
+        Ok(letters)
     }
 
     pub(super) fn storage(&self, database: &str, table: &str) -> Storage {

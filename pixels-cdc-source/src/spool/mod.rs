@@ -10,6 +10,7 @@ mod lock;
 mod log;
 mod manifest;
 mod segment;
+mod shards;
 mod storage;
 
 use std::{
@@ -33,6 +34,7 @@ use log::{Log, list_segments};
 pub(crate) use manifest::Target;
 use manifest::{MANIFEST_FILE, Manifest, Resume};
 pub use segment::scan_segment;
+pub(crate) use shards::{Claim, Handover};
 use storage::Storage;
 
 #[derive(Clone, Debug)]
@@ -70,15 +72,14 @@ impl Spool {
         format!("pixels-{}", uuid::Uuid::new_v4())
     }
 
-    /// Locks the table's spool, which is created if there is none.
-    pub(crate) async fn open(
-        location: &SpoolLocation,
+    /// Locks a spool, which is created if there is none.
+    async fn open(
+        storage: Storage,
         database: &str,
         table: &str,
         definition: Option<&TableDefinition>,
         options: SpoolOptions,
     ) -> Result<Arc<Self>> {
-        let storage = location.storage(database, table);
         let lock = Lock::acquire(&storage, options.lease_time).await?;
         let (manifest, log, was_interrupted) =
             match recover(&storage, database, table, definition, &options).await {
@@ -125,6 +126,11 @@ impl Spool {
 
     pub(crate) fn last_offset(&self) -> u64 {
         self.log.last_offset()
+    }
+
+    /// Whether it holds records that are not known to be committed.
+    pub(crate) fn has_unreleased(&self) -> bool {
+        self.last_offset() > self.released_offset.load(SeqCst)
     }
 
     /// Whether it is below its size limit, and its last write succeeded.

@@ -28,6 +28,31 @@ impl Storage {
         matches!(self, Self::Local(_))
     }
 
+    pub(super) fn child(&self, name: &str) -> Self {
+        match self {
+            Self::Local(folder) => Self::Local(folder.join(name)),
+            Self::Store(store, prefix) => Self::Store(Arc::clone(store), object(prefix, name)),
+        }
+    }
+
+    /// The names of the folders in this one.
+    pub(super) async fn list_folders(&self) -> Result<Vec<String>> {
+        Ok(match self {
+            Self::Local(folder) => on_disk(folder.clone(), disk::list)
+                .await?
+                .into_iter()
+                .map(|(name, _)| name)
+                .collect(),
+            Self::Store(store, prefix) => {
+                let listing = store.list_with_delimiter(Some(prefix)).await;
+                let folders = listing
+                    .map_err(|error| store_failure(self.location(), &error))?
+                    .common_prefixes;
+                folders.iter().filter_map(Path::filename).map(str::to_owned).collect()
+            }
+        })
+    }
+
     /// The spool's folder or prefix, for messages.
     pub(super) fn location(&self) -> String {
         match self {

@@ -37,7 +37,7 @@ impl Job {
     }
 
     async fn info(&self) -> SpoolInfo {
-        SpoolLocation::local(self.folder.path()).inspect("shop", "item").await.unwrap().unwrap()
+        SpoolLocation::local(self.folder.path()).inspect("shop", "item").await.unwrap().remove(0)
     }
 }
 

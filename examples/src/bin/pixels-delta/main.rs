@@ -3,7 +3,6 @@
 mod commands;
 mod job;
 
-
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};

@@ -105,7 +105,9 @@ impl Command {
         let mut config = self.warehouse.iter().fold(config, CatalogConfig::with_warehouse);
         for property in &self.catalog_property {
             // Not left to clap, which would repeat a mistyped secret.
-            let Ok((name, value)) = pair(property) else { bail_usage!("--catalog-property takes KEY=VALUE") };
+            let Ok((name, value)) = pair(property) else {
+                bail_usage!("--catalog-property takes KEY=VALUE")
+            };
             config = config.with_property(name, value);
         }
         Ok(config)

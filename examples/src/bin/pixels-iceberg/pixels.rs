@@ -6,7 +6,9 @@ use arrow::datatypes::Schema;
 use arrow::error::ArrowError;
 use futures::{TryStreamExt, stream};
 use iceberg_sink::{Error, IcebergSink, OutputMode};
-use pixels_cdc_source::{CdcSource, PREVIOUS_KEY_COLUMN, TableUrl, UNCHANGED_COLUMN, change_schema};
+use pixels_cdc_source::{
+    CdcSource, PREVIOUS_KEY_COLUMN, TableUrl, UNCHANGED_COLUMN, change_schema,
+};
 use pixels_examples::bail_usage;
 use pixels_examples::change_files::field_named;
 use pixels_examples::pixels::{Definitions, SourceSettings, spool_location};
@@ -21,12 +23,15 @@ pub(crate) async fn run(job: &mut Job, url: &str, settings: &Settings) -> Result
         bail_usage!("a Pixels table is written as a change log, so `outputMode` must be append");
     }
     let Some(checkpoint) = &job.file.checkpoint else {
-        bail_usage!("a poll takes changes off the server, so a Pixels view needs `checkpointLocation`");
+        bail_usage!(
+            "a poll takes changes off the server, so a Pixels view needs `checkpointLocation`"
+        );
     };
     let spool = spool_location(&settings.location(checkpoint)?);
     let pixels = SourceSettings::read(settings, Some(url.host()), Some(url.port()))?;
     let metadata_host = settings.explicit(&known::METADATA_HOST)?;
-    let definitions = Definitions::new(settings, metadata_host.as_deref().or(Some(url.host())), None)?;
+    let definitions =
+        Definitions::new(settings, metadata_host.as_deref().or(Some(url.host())), None)?;
     let table = definitions.table(url.database(), url.table()).await?;
     let builder = || pixels.builder(table.clone()).catalog(definitions.catalog.clone());
     // So that a wrong address does not leave an empty table behind.

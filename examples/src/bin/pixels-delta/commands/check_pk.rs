@@ -8,7 +8,7 @@ use pixels_examples::{bail_usage, say};
 
 use super::preview::open_table;
 use super::report_failures;
-use pixels_examples::pixels::{Definitions};
+use pixels_examples::pixels::Definitions;
 use pixels_examples::settings::known::{BENCHMARK, CATALOG, POLLING_SERVICE, STORAGE};
 use pixels_examples::settings::{Settings, Tables, flags, names, parse_port};
 

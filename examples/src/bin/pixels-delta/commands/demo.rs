@@ -13,8 +13,8 @@ use pixels_metadata::MetadataClient;
 
 use super::serve::Workload;
 use super::{check_pk, merge, preview};
-use pixels_examples::pixels::{Definitions, SourceSettings};
 use crate::job::{Job, SinkSettings, Target};
+use pixels_examples::pixels::{Definitions, SourceSettings};
 use pixels_examples::settings::Settings;
 
 const DATABASE: &str = "pixels_bench";

@@ -5,7 +5,7 @@ use pixels_benchdefs::RowGenerator;
 use pixels_examples::{bail_usage, say};
 
 use super::{choose_tables, parse_positive};
-use pixels_examples::pixels::{load_benchmark};
+use pixels_examples::pixels::load_benchmark;
 use pixels_examples::settings::{Settings, Tables};
 
 #[derive(Debug, clap::Args)]

@@ -9,21 +9,22 @@ use delta_merge::{Error, MemoryBudget, ReplaceReport, TableLocation, TableReader
 use futures::StreamExt;
 use indicatif::{ProgressBar, ProgressStyle};
 use pixels_benchdefs::{BenchmarkTable, CsvOptions, CsvReader};
+use pixels_cdc_source::Shard;
 use pixels_examples::change_files::{CsvFlags, name_flag};
 use pixels_examples::local_copy::LocalCopy;
 use pixels_examples::process::describe;
 use pixels_examples::{bail_usage, say};
 
 use super::{choose_tables, report_failures};
-use pixels_examples::pixels::{load_benchmark};
 use crate::job::{BucketColumn, SinkSettings};
+use pixels_examples::pixels::load_benchmark;
 use pixels_examples::settings::known::*;
 use pixels_examples::settings::{Setting, Settings, Tables, flags};
 
 const DEFAULT_MEMORY_LIMIT: usize = 1 << 30;
 
 #[derive(Debug, clap::Args)]
-#[command(args = flags(&[&IMPORTING, &TABLE_FORM, &MEMORY, &STORAGE]))]
+#[command(args = flags(&[&IMPORTING, &TABLE_FORM, &SHARDING, &MEMORY, &STORAGE]))]
 pub(crate) struct Import {
     /// In place of --csv-root
     #[arg(value_name = "CSV_ROOT", conflicts_with = "csv-root")]
@@ -68,7 +69,9 @@ impl Import {
             Some(Err(expected)) => bail_usage!("invalid value for TABLES; give {expected}"),
             None => settings.require(&IMPORT_TABLES)?,
         };
-        let tables = choose_tables(&benchmark, &tables)?;
+        let shard = settings.get(&SHARD)?.unwrap_or(Shard::WHOLE);
+        let tables = choose_tables(&benchmark, &tables)?.into_iter().skip(shard.index() as usize);
+        let tables: Vec<_> = tables.step_by(shard.count() as usize).collect();
         let mut importer = Importer {
             from: settings.location(&or_setting(self.from, &CSV_ROOT)?)?,
             to: settings.location(&or_setting(self.to, &IMPORT_ROOT)?)?,

@@ -9,15 +9,17 @@ use pixels_examples::process::{describe, stop_on_signal};
 use pixels_examples::say;
 
 use super::report_failures;
-use pixels_examples::pixels::{Definitions, SourceSettings};
 use crate::job::{self, Job, SinkSettings, Target, Totals};
+use pixels_examples::pixels::{Definitions, SourceSettings};
 use pixels_examples::settings::known::*;
 use pixels_examples::settings::{Group, Settings, SinkMode, flags};
 
 const SETTINGS: &[&Group] = &[
     &TABLE_CHOICE,
-    &POLLING_SERVICE, &CATALOG,
+    &POLLING_SERVICE,
+    &CATALOG,
     &POLLING,
+    &SHARDING,
     &DECODING,
     &TABLE_FORM,
     &MERGING,
@@ -115,6 +117,9 @@ pub(super) fn results(totals: &Totals) -> Vec<String> {
         vec![format!("changes={}", totals.changes), format!("commits={}", totals.commits)];
     results.extend(totals.version.map(|version| format!("version={version}")));
     results.extend([
+        format!("retries={}", totals.retries),
+        format!("index_keys={}", totals.index.key_count),
+        format!("index_bytes={}", totals.index.memory_bytes),
         format!("dead_letters={}", totals.dead_letters),
         format!("possible_gaps={}", totals.possible_gaps),
         format!("seconds={:.3}", totals.duration.as_secs_f64()),

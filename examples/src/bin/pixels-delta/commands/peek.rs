@@ -8,7 +8,7 @@ use pixels_examples::process::stop_on_signal;
 use pixels_examples::say;
 
 use pixels_examples::pixels::{Definitions, SourceSettings, spool_location};
-use pixels_examples::settings::known::{DECODING, CATALOG, POLLING_SERVICE, STORAGE};
+use pixels_examples::settings::known::{CATALOG, DECODING, POLLING_SERVICE, STORAGE};
 use pixels_examples::settings::{Settings, flags, parse_buckets};
 
 const SHOWN_RECORDS: usize = 5;

@@ -18,7 +18,7 @@ use pixels_metadata::{FRESHNESS_COLUMN, TableDefinition};
 use tokio::time::{Instant, sleep};
 
 use super::{choose_tables, parse_positive};
-use pixels_examples::pixels::{load_benchmark};
+use pixels_examples::pixels::load_benchmark;
 use pixels_examples::settings::{Settings, Tables, known};
 
 const LARGEST_BATCH: u64 = 4096;

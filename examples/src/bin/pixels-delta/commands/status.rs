@@ -8,9 +8,11 @@ use base64::prelude::BASE64_STANDARD;
 use delta_merge::{Error, TableReader};
 use pixels_examples::say;
 
-use pixels_examples::pixels::{Definitions};
 use crate::job::{self, Target};
-use pixels_examples::settings::known::{DATABASE, CATALOG, POLLING_SERVICE, STORAGE, TABLE_CHOICE, TABLES};
+use pixels_examples::pixels::Definitions;
+use pixels_examples::settings::known::{
+    CATALOG, DATABASE, POLLING_SERVICE, STORAGE, TABLE_CHOICE, TABLES,
+};
 use pixels_examples::settings::{Settings, flags};
 
 #[derive(Debug, clap::Args)]

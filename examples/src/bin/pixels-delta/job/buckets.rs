@@ -1,13 +1,15 @@
-//! The bucket column of tables that pixels-spark partitioned by it.
+//! Buckets in the table: the column that pixels-spark partitions by, and the keys of a shard.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use anyhow::Result;
-use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use delta_merge::Shard;
 use pixels_examples::change_files::field_named;
-use pixels_metadata::{BUCKET_COLUMN, bucket_ids};
+use pixels_metadata::{BUCKET_COLUMN, TableDefinition, bucket_ids};
 
 /// Adds `_pixels_bucket_id` to the rows for a table that has it.
 #[derive(Debug, Clone)]
@@ -46,6 +48,29 @@ impl BucketColumn {
         columns.push(Arc::new(bucket_ids(&key, self.bucket_count)?));
         Ok(RecordBatch::try_new(with_bucket_field(&schema), columns)?)
     }
+}
+
+/// The keys whose computed bucket is one of `shard`'s.
+pub(crate) fn keys_of(
+    shard: pixels_cdc_source::Shard,
+    table: &TableDefinition,
+    bucket_count: NonZeroU32,
+) -> Result<Shard> {
+    let key = table.schema().project(table.key_positions())?;
+    let columns = table.key_positions().iter().map(|&at| &table.columns()[at]);
+    let columns: Vec<_> =
+        columns.map(|it| format!("{}:{}", it.name().to_lowercase(), it.pixels_type())).collect();
+    let scheme = format!("pixels {bucket_count} {}", columns.join(","));
+    Ok(Shard::new(shard.index(), shard.count(), &scheme, move |stored| {
+        // The server hashes a key in the width that the source has, and the table's may be wider.
+        let as_sent = |(column, field): (&ArrayRef, &FieldRef)| match field.data_type() {
+            sent if sent.is_numeric() => cast(column, sent),
+            _ => Ok(column.clone()),
+        };
+        let columns =
+            stored.iter().zip(key.fields()).map(as_sent).collect::<Result<Vec<_>, _>>()?;
+        Ok(bucket_ids(&columns, bucket_count)?.unary(i32::cast_unsigned))
+    })?)
 }
 
 fn with_bucket_field(schema: &Schema) -> SchemaRef {

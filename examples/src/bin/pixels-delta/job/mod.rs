@@ -14,4 +14,4 @@ pub(crate) use metrics::serve_metrics;
 pub(crate) use sink::{SinkSettings, split_columns};
 
 pub(crate) use table_job::{Job, Totals};
-pub(crate) use targets::{Target,  targets};
+pub(crate) use targets::{Target, targets};

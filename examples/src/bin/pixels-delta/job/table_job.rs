@@ -4,17 +4,20 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use delta_merge::{Commit, MergeReport, MergeSink, NewColumns, Rejection};
+use delta_merge::{
+    Commit, IndexSize, MergeReport, MergeSink, MergeSinkBuilder, NewColumns, Rejection,
+};
 use futures::TryStreamExt;
 use pixels_cdc_source::{
-    CancellationToken, CdcSource, ChangeBatch, OP_COLUMN, OnBadRecord, SourceHandle,
+    CancellationToken, CdcSource, ChangeBatch, OP_COLUMN, OnBadRecord, Shard, SourceHandle, Trigger,
 };
 use pixels_examples::change_files::field_named;
 use pixels_metadata::TableDefinition;
 use tokio_util::task::AbortOnDropHandle;
 
-use pixels_examples::pixels::{Definitions, SourceSettings};
+use super::buckets::keys_of;
 use super::{BucketColumn, SinkSettings, Target, metrics};
+use pixels_examples::pixels::{Definitions, SourceSettings};
 
 const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(10);
@@ -33,6 +36,8 @@ pub(crate) struct Job {
 pub(crate) struct Totals {
     pub(crate) changes: u64,
     pub(crate) commits: u64,
+    pub(crate) retries: u64,
+    pub(crate) index: IndexSize,
     pub(crate) version: Option<u64>,
     pub(crate) dead_letters: u64,
     pub(crate) possible_gaps: u64,
@@ -62,7 +67,8 @@ impl Job {
         let mut source = builder().open().await.map_err(|error| self.source.explain(error))?;
         let mut writer = None;
         if let Some(target) = target {
-            let Writer { sink, .. } = writer.insert(self.open_writer(&table, target).await?);
+            let Writer { sink, .. } = writer
+                .insert(self.open_writer(&table, target, self.own_sink(&table, target)?).await?);
             let stored = sink.schema();
             let is_stored = |name: &str| field_named(&stored, name).is_some();
             source = builder()
@@ -79,11 +85,23 @@ impl Job {
         let handle = source.handle();
         let follower = tokio::spawn(metrics::follow_source(name.to_owned(), handle.clone()));
         let _follower = AbortOnDropHandle::new(follower);
-        let outcome = self.consume(name, source, writer.as_mut()).await;
+        let outcome = async {
+            let mut totals = Totals::default();
+            if let Some((target, writer)) = target.zip(writer.as_mut()) {
+                self.drain_earlier(&table, target, &source, &mut totals).await?;
+                // Until the spool was ours, another worker may have drained it.
+                writer.sink.refresh().await?;
+            }
+            self.consume(name, source, self.source.trigger, writer.as_mut(), &mut totals)
+                .await
+                .map(|()| totals)
+        };
+        let outcome = outcome.await;
         let closed = handle.close().await;
         let mut totals = outcome?;
         closed?;
         if let Some(writer) = writer {
+            totals.index = writer.sink.index_size().await;
             totals.version =
                 Some(writer.sink.close().await.context("all is committed, but upkeep failed")?);
         }
@@ -92,17 +110,52 @@ impl Job {
             tracing::warn!("{}", self.source.describe_silence(&self.database, name));
         }
         Ok(Totals {
-            dead_letters: stats.dead_letters,
+            dead_letters: totals.dead_letters + stats.dead_letters,
             possible_gaps: stats.possible_gaps,
             ..totals
         })
     }
 
-    async fn open_writer(&self, table: &Arc<TableDefinition>, target: &Target) -> Result<Writer> {
+    /// Commits what another number of shards left in their spools, which may be any shard's keys.
+    async fn drain_earlier(
+        &self,
+        table: &Arc<TableDefinition>,
+        target: &Target,
+        source: &CdcSource,
+        totals: &mut Totals,
+    ) -> Result<()> {
+        let earlier = source.earlier_sources();
+        if earlier.is_empty() {
+            return Ok(());
+        }
+        tracing::info!(table = table.name(), "draining the spools of another number of shards");
+        let sink = self.sink.builder(target.location.clone()).keep_index(false).upkeep(false);
+        let mut writer = self.open_writer(table, target, sink).await?;
+        for source in earlier {
+            let handle = source.handle();
+            self.consume(table.name(), source, Trigger::AvailableNow, Some(&mut writer), totals)
+                .await?;
+            totals.dead_letters += handle.stats().dead_letters;
+        }
+        Ok(())
+    }
+
+    fn own_sink(&self, table: &TableDefinition, target: &Target) -> Result<MergeSinkBuilder> {
+        let sink = self.sink.builder(target.location.clone());
+        Ok(match self.source.shard {
+            Shard::WHOLE => sink,
+            shard => sink.shard(keys_of(shard, table, self.sink.bucket_count)?),
+        })
+    }
+
+    async fn open_writer(
+        &self,
+        table: &Arc<TableDefinition>,
+        target: &Target,
+        sink: MergeSinkBuilder,
+    ) -> Result<Writer> {
         let partition_columns = self.sink.partition_columns.as_deref().unwrap_or_default();
-        let sink = self
-            .sink
-            .builder(target.location.clone())
+        let sink = sink
             .schema(BucketColumn::widen(table.schema(), partition_columns))
             .primary_key(table.primary_key())
             .op_column(OP_COLUMN)
@@ -121,15 +174,17 @@ impl Job {
         &self,
         table: &str,
         source: CdcSource,
+        trigger: Trigger,
         mut writer: Option<&mut Writer>,
-    ) -> Result<Totals> {
+        totals: &mut Totals,
+    ) -> Result<()> {
         let explain = |error| self.source.explain(error);
         let handle = source.handle();
         let committed =
             writer.as_ref().and_then(|writer| writer.sink.committed_offset(source.id()));
         let changes = source.resume_after(committed).await.map_err(explain)?;
-        let mut groups = changes.groups(self.source.trigger, self.stop.clone());
-        let (mut totals, started) = (Totals::default(), Instant::now());
+        let mut groups = changes.groups(trigger, self.stop.clone());
+        let started = Instant::now();
         while let Some(group) = groups.try_next().await.map_err(explain)? {
             let Some(offset) = group.last().map(|batch| batch.last_offset) else { continue };
             match &mut writer {
@@ -137,6 +192,7 @@ impl Job {
                     let report = self.commit(table, writer, &handle, &group, offset).await?;
                     log_commit(table, offset, &report);
                     totals.changes += report.change_count;
+                    totals.retries += u64::from(report.retries);
                     totals.commits += u64::from(report.version.is_some());
                 }
                 None => {
@@ -146,7 +202,7 @@ impl Job {
             handle.release(offset).await?;
             totals.duration = started.elapsed();
         }
-        Ok(totals)
+        Ok(())
     }
 
     async fn commit(

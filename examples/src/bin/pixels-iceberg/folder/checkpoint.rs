@@ -43,15 +43,28 @@ pub(super) struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub(super) async fn open(root: &TableLocation, table: &str, folder: &TableLocation) -> Result<Self> {
+    pub(super) async fn open(
+        root: &TableLocation,
+        table: &str,
+        folder: &TableLocation,
+    ) -> Result<Self> {
         let inside = root.to_string().strip_prefix(&format!("{folder}/")).map(str::to_owned);
-        if root.to_string() == folder.to_string() || inside.is_some_and(|name| !name.starts_with(['.', '_'])) {
-            bail_usage!("`checkpointLocation` is inside the view's folder, so it would be read as data");
+        if root.to_string() == folder.to_string()
+            || inside.is_some_and(|name| !name.starts_with(['.', '_']))
+        {
+            bail_usage!(
+                "`checkpointLocation` is inside the view's folder, so it would be read as data"
+            );
         }
         let location = root.child("files")?.child(table)?;
         let id = format!("files-{}", uuid::Uuid::new_v4());
         let mut checkpoint = Self { id: id.clone(), location, last: None, chain_len: 0 };
-        checkpoint.create(SOURCE_FILE, &Source { version: FORMAT_VERSION, id, folder: folder.to_string() }).await?;
+        checkpoint
+            .create(
+                SOURCE_FILE,
+                &Source { version: FORMAT_VERSION, id, folder: folder.to_string() },
+            )
+            .await?;
         let source: Source = checkpoint.read(SOURCE_FILE).await?;
         ensure!(
             source.folder == folder.to_string(),
@@ -79,7 +92,8 @@ impl Checkpoint {
     pub(super) async fn record(&mut self, new: &Files, all: &Files) -> Result<u64> {
         let previous = self.last.filter(|_| self.chain_len < LONGEST_CHAIN);
         let files = if previous.is_some() { new } else { all }.clone();
-        let (list, mut number) = (List { version: FORMAT_VERSION, previous, files }, self.last.unwrap_or(0) + 1);
+        let (list, mut number) =
+            (List { version: FORMAT_VERSION, previous, files }, self.last.unwrap_or(0) + 1);
         while !self.create(&list_name(number), &list).await? {
             number += 1;
         }
@@ -89,10 +103,15 @@ impl Checkpoint {
 
     /// Call it after the commit. Lists that it fails to delete are merely left.
     pub(super) async fn tidy(&mut self) {
-        let Some(first_kept) = self.last.filter(|_| self.chain_len == 1).map(list_name) else { return };
+        let Some(first_kept) = self.last.filter(|_| self.chain_len == 1).map(list_name) else {
+            return;
+        };
         let store = self.location.store();
         let deleted = store.list(Some(self.location.prefix())).try_for_each(|file| {
-            let is_spent = file.location.filename().is_some_and(|name| name.starts_with('0') && *name < *first_kept);
+            let is_spent = file
+                .location
+                .filename()
+                .is_some_and(|name| name.starts_with('0') && *name < *first_kept);
             async move { if is_spent { store.delete(&file.location).await } else { Ok(()) } }
         });
         if let Err(error) = deleted.await {
@@ -115,10 +134,13 @@ impl Checkpoint {
             let content: serde_json::Value = serde_json::from_slice(&content)?;
             match &content["version"] {
                 version if *version == FORMAT_VERSION => Ok(serde_json::from_value(content)?),
-                version => bail!("it has format version {version}, and this release reads {FORMAT_VERSION}; upgrade"),
+                version => bail!(
+                    "it has format version {version}, and this release reads {FORMAT_VERSION}; upgrade"
+                ),
             }
         };
-        read.await.with_context(|| format!("cannot read the checkpoint's file {}/{name}", self.location))
+        read.await
+            .with_context(|| format!("cannot read the checkpoint's file {}/{name}", self.location))
     }
 
     fn path(&self, name: &str) -> Path {

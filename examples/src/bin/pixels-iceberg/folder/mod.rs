@@ -29,7 +29,12 @@ struct Folder {
     csv: CsvOptions,
 }
 
-pub(crate) async fn run(job: &mut Job, path: &str, csv: CsvOptions, settings: &Settings) -> Result<()> {
+pub(crate) async fn run(
+    job: &mut Job,
+    path: &str,
+    csv: CsvOptions,
+    settings: &Settings,
+) -> Result<()> {
     let folder = Folder { location: settings.location(path)?, csv };
     if folder.location.local_path().is_some_and(|path| !path.is_dir()) {
         bail_usage!("the view `{}` is missing: there is no folder {path}", job.file.view);
@@ -39,11 +44,15 @@ pub(crate) async fn run(job: &mut Job, path: &str, csv: CsvOptions, settings: &S
         opened => Some(opened?),
     };
     let mut checkpoint = match &job.file.checkpoint {
-        Some(path) => Some(Checkpoint::open(&settings.location(path)?, &job.file.table, &folder.location).await?),
+        Some(path) => Some(
+            Checkpoint::open(&settings.location(path)?, &job.file.table, &folder.location).await?,
+        ),
         None => None,
     };
     let mut done = match (&mut checkpoint, &sink) {
-        (Some(checkpoint), Some(sink)) => checkpoint.resume(sink.committed_offset(&checkpoint.id)).await?,
+        (Some(checkpoint), Some(sink)) => {
+            checkpoint.resume(sink.committed_offset(&checkpoint.id)).await?
+        }
         _ => Files::new(),
     };
 
@@ -54,7 +63,9 @@ pub(crate) async fn run(job: &mut Job, path: &str, csv: CsvOptions, settings: &S
         let new: Files = group.into_iter().flatten().collect();
         let sink = match &mut sink {
             Some(sink) => sink,
-            None => sink.insert(job.sink.clone().schema(folder.schema_of(&new).await?).open().await?),
+            None => {
+                sink.insert(job.sink.clone().schema(folder.schema_of(&new).await?).open().await?)
+            }
         };
         done.extend(new.clone());
         let mut offsets = Vec::new();
@@ -71,7 +82,12 @@ pub(crate) async fn run(job: &mut Job, path: &str, csv: CsvOptions, settings: &S
 }
 
 impl Folder {
-    async fn write(&self, sink: &mut IcebergSink, files: &Files, offsets: Vec<(String, u64)>) -> Result<iceberg_sink::WriteReport> {
+    async fn write(
+        &self,
+        sink: &mut IcebergSink,
+        files: &Files,
+        offsets: Vec<(String, u64)>,
+    ) -> Result<iceberg_sink::WriteReport> {
         // A file is written before the next is read, so a misfit is in the last that was read.
         let (table, last_read) = (sink.schema(), Mutex::new(String::new()));
         let batches = stream::iter(files.keys().cloned().collect::<Vec<_>>()).then(|name| async {
@@ -90,12 +106,15 @@ impl Folder {
     }
 
     async fn schema_of(&self, files: &Files) -> Result<Arc<Schema>> {
-        let Some(first) = files.keys().next() else { bail!("there is no file to take columns from") };
+        let Some(first) = files.keys().next() else {
+            bail!("there is no file to take columns from")
+        };
         Ok(all_nullable(&self.read(first, &Schema::empty()).await?.schema))
     }
 
     async fn read(&self, name: &str, table: &Schema) -> Result<FileRows> {
-        let file = name.split('/').try_fold(self.location.clone(), |folder, part| folder.child(part))?;
+        let file =
+            name.split('/').try_fold(self.location.clone(), |folder, part| folder.child(part))?;
         ensure!(
             file.local_path().is_none_or(|path| path.exists()),
             "{file} has gone, and its rows are needed; in complete mode every file so far is read again"
@@ -106,7 +125,8 @@ impl Folder {
             op_column: None,
             csv: self.csv.clone(),
         };
-        let rows = reader.read(LocalCopy::of_file(&file).await.context(file.to_string())?.path()).await?;
+        let rows =
+            reader.read(LocalCopy::of_file(&file).await.context(file.to_string())?.path()).await?;
         let in_folders = name.rsplit('/').skip(1).filter_map(|folder| folder.split_once('='));
         for (column, _) in in_folders {
             ensure!(

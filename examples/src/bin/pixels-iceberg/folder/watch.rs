@@ -13,7 +13,11 @@ const LISTING_PAUSE: Duration = Duration::from_millis(200);
 const UNFINISHED: [&str; 5] = [".tmp", ".part", ".crdownload", "._copying_", ".crc"];
 
 /// The files that are not `known`, as they are found. Unless it `follows`, it looks only once.
-pub(super) fn arrivals(folder: TableLocation, known: Files, follows: bool) -> impl Stream<Item = Result<Files>> + Send {
+pub(super) fn arrivals(
+    folder: TableLocation,
+    known: Files,
+    follows: bool,
+) -> impl Stream<Item = Result<Files>> + Send {
     stream::try_unfold((folder, known), move |(folder, mut known)| async move {
         loop {
             let mut new = list(&folder).await?;
@@ -50,7 +54,10 @@ async fn list(folder: &TableLocation) -> Result<Files> {
         let parts: Vec<String> = parts.map(|part| part.as_ref().to_owned()).collect();
         let name = parts.join("/");
         let is_hidden = parts.iter().any(|part| part.starts_with(['.', '_']));
-        if file.size > 0 && !is_hidden && !UNFINISHED.iter().any(|end| name.to_lowercase().ends_with(end)) {
+        if file.size > 0
+            && !is_hidden
+            && !UNFINISHED.iter().any(|end| name.to_lowercase().ends_with(end))
+        {
             files.insert(name, file.size);
         }
     }

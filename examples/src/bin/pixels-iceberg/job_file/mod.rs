@@ -26,7 +26,8 @@ const KEYS: [&str; 9] =
     [TYPE, TABLE, VIEW, OUTPUT_MODE, TRIGGER_MODE, TRIGGER_INTERVAL, FANOUT, CHECKPOINT, WAIT_TIME];
 
 /// The last two are how existing jobs name this writer.
-const TYPES: [&str; 3] = ["iceberg-stream-writer", "delta-writer", "com.qwshen.etl.sink.IcebergStreamWriter"];
+const TYPES: [&str; 3] =
+    ["iceberg-stream-writer", "delta-writer", "com.qwshen.etl.sink.IcebergStreamWriter"];
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct JobFile {
@@ -47,7 +48,9 @@ impl JobFile {
     fn of(entries: &Entries) -> Result<Self> {
         // A section with nothing in it reads as a key with no value.
         let is_known = |key: &str, value: &str| {
-            KEYS.iter().any(|known| *known == key || (value.is_empty() && known.starts_with(&format!("{key}."))))
+            KEYS.iter().any(|known| {
+                *known == key || (value.is_empty() && known.starts_with(&format!("{key}.")))
+            })
         };
         if let Some((key, _)) = entries.iter().find(|(key, value)| !is_known(key, value)) {
             bail!("`{key}` is not a key of a job; those are {}", KEYS.join(", "));
@@ -55,25 +58,41 @@ impl JobFile {
         let text = |key| entries.get(key).filter(|value| !value.is_empty()).cloned();
         let required = |key| text(key).ok_or_else(|| anyhow!("`{key}` is missing"));
         let kind = required(TYPE)?;
-        ensure!(TYPES.contains(&kind.as_str()), "invalid value `{kind}` for `{TYPE}`; give {}", TYPES[0]);
+        ensure!(
+            TYPES.contains(&kind.as_str()),
+            "invalid value `{kind}` for `{TYPE}`; give {}",
+            TYPES[0]
+        );
 
         let modes = [("append", OutputMode::Append), ("complete", OutputMode::Complete)];
         let interval = parsed(entries, TRIGGER_INTERVAL, parse_interval)?.unwrap_or_default();
-        let triggers = [("once", Trigger::Once), ("processingTime", Trigger::ProcessingTime(interval))];
+        let triggers =
+            [("once", Trigger::Once), ("processingTime", Trigger::ProcessingTime(interval))];
         let millis = |text: &str| text.parse().map_err(|_| "a number of milliseconds".to_owned());
         Ok(Self {
             table: required(TABLE)?,
             view: required(VIEW)?,
-            output_mode: parsed(entries, OUTPUT_MODE, |text| choice(text, &modes))?.unwrap_or_default(),
-            trigger: parsed(entries, TRIGGER_MODE, |text| choice(text, &triggers))?.unwrap_or(Trigger::ProcessingTime(interval)),
-            fanout: parsed(entries, FANOUT, |text| choice(text, &[("true", true), ("false", false)]))?,
+            output_mode: parsed(entries, OUTPUT_MODE, |text| choice(text, &modes))?
+                .unwrap_or_default(),
+            trigger: parsed(entries, TRIGGER_MODE, |text| choice(text, &triggers))?
+                .unwrap_or(Trigger::ProcessingTime(interval)),
+            fanout: parsed(entries, FANOUT, |text| {
+                choice(text, &[("true", true), ("false", false)])
+            })?,
             checkpoint: text(CHECKPOINT),
             stop_after: parsed(entries, WAIT_TIME, millis)?.map(Duration::from_millis),
         })
     }
 }
 
-fn parsed<T>(entries: &Entries, key: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>> {
-    let parse = |text: &String| parse(text).map_err(|expected| anyhow!("invalid value `{text}` for `{key}`; give {expected}"));
+fn parsed<T>(
+    entries: &Entries,
+    key: &str,
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> Result<Option<T>> {
+    let parse = |text: &String| {
+        parse(text)
+            .map_err(|expected| anyhow!("invalid value `{text}` for `{key}`; give {expected}"))
+    };
     entries.get(key).filter(|text| !text.is_empty()).map(parse).transpose()
 }

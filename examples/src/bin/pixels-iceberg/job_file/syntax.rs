@@ -11,14 +11,21 @@ use serde_yaml_ng::Value;
 pub(super) type Entries = BTreeMap<String, String>;
 
 pub(super) fn read(path: &Path) -> Result<Entries> {
-    let (extension, mut entries) = (path.extension().unwrap_or_default().to_ascii_lowercase(), Entries::new());
+    let (extension, mut entries) =
+        (path.extension().unwrap_or_default().to_ascii_lowercase(), Entries::new());
     match extension.to_str() {
-        Some("yaml" | "yml") => add_value(&mut entries, "", serde_yaml_ng::from_str(&read_text(path)?)?)?,
+        Some("yaml" | "yml") => {
+            add_value(&mut entries, "", serde_yaml_ng::from_str(&read_text(path)?)?)?
+        }
         // As YAML's value, which unlike JSON's refuses a key that is there twice.
         Some("json") => add_value(&mut entries, "", serde_json::from_str(&read_text(path)?)?)?,
         Some("xml") => {
             let text = read_text(path)?;
-            add_element(&mut entries, "", roxmltree::Document::parse(text.trim_start())?.root_element())?;
+            add_element(
+                &mut entries,
+                "",
+                roxmltree::Document::parse(text.trim_start())?.root_element(),
+            )?;
         }
         _ => bail!("a job file's name ends in .yaml, .json or .xml"),
     }
@@ -27,9 +34,9 @@ pub(super) fn read(path: &Path) -> Result<Entries> {
 
 fn add_value(entries: &mut Entries, key: &str, value: Value) -> Result<()> {
     match value {
-        Value::Mapping(mapping) => mapping
-            .into_iter()
-            .try_for_each(|(name, value)| add_value(entries, &child(key, &scalar(key, name)?), value)),
+        Value::Mapping(mapping) => mapping.into_iter().try_for_each(|(name, value)| {
+            add_value(entries, &child(key, &scalar(key, name)?), value)
+        }),
         _ if key.is_empty() => bail!("it holds no job; a job starts with `actor`"),
         other => add(entries, key, &scalar(key, other)?),
     }
@@ -45,18 +52,29 @@ fn scalar(key: &str, value: Value) -> Result<String> {
     })
 }
 
-fn add_element(entries: &mut Entries, parent: &str, element: roxmltree::Node<'_, '_>) -> Result<()> {
+fn add_element(
+    entries: &mut Entries,
+    parent: &str,
+    element: roxmltree::Node<'_, '_>,
+) -> Result<()> {
     let key = child(parent, element.tag_name().name());
     for attribute in element.attributes().filter(|attribute| attribute.namespace().is_none()) {
         add(entries, &child(&key, attribute.name()), attribute.value())?;
     }
-    let text: String = element.children().filter(|node| node.is_text()).filter_map(|node| node.text()).collect();
+    let text: String =
+        element.children().filter(|node| node.is_text()).filter_map(|node| node.text()).collect();
     add(entries, &key, &text)?;
-    element.children().filter(|node| node.is_element()).try_for_each(|node| add_element(entries, &key, node))
+    element
+        .children()
+        .filter(|node| node.is_element())
+        .try_for_each(|node| add_element(entries, &key, node))
 }
 
 fn add(entries: &mut Entries, key: &str, value: &str) -> Result<()> {
-    ensure!(entries.insert(key.to_owned(), value.trim().to_owned()).is_none(), "`{key}` is there twice");
+    ensure!(
+        entries.insert(key.to_owned(), value.trim().to_owned()).is_none(),
+        "`{key}` is there twice"
+    );
     Ok(())
 }
 

@@ -1,0 +1,105 @@
+//! DataFusion with our three kinds of table.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use arrow::array::RecordBatch;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_plan::{ExecutionPlanProperties, execute_stream};
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::sql::parser::{DFParser, Statement};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use futures::TryStreamExt;
+use pixels_benchdefs::GeneratedTableFactory;
+use pixels_cdc_source::PixelsTableFactory;
+use pixels_examples::output::{Format, RowPrinter};
+use pixels_examples::pixels::{Definitions, SourceSettings, spool_location};
+use pixels_examples::settings::{Settings, known};
+
+use crate::delta::DeltaFactory;
+use crate::names::match_letter_case;
+
+/// A longer result is printed as several tables, so that it need not be held whole.
+const MOST_ROWS_IN_A_FRAME: usize = 100_000;
+
+pub(crate) struct Session {
+    context: SessionContext,
+    pixels: PixelsTableFactory,
+    format: Format,
+}
+
+impl Session {
+    pub(crate) fn new(settings: Settings, checkpoint: &str, format: Format) -> Result<Self> {
+        let mut pixels = PixelsTableFactory::new(spool_location(&settings.location(checkpoint)?))
+            .with_decode_options(SourceSettings::read(&settings, None, None)?.decode);
+        if settings
+            .explicit(&known::BENCHMARK)?
+            .or(settings.explicit(&known::METADATA_HOST)?)
+            .is_some()
+            || settings.explicit(&known::METADATA_PORT)?.is_some()
+        {
+            pixels = pixels.with_catalog(Definitions::new(&settings, None, None)?.catalog);
+        }
+        let config =
+            SessionConfig::new().with_information_schema(true).with_round_robin_repartition(false);
+        let state = SessionStateBuilder::new()
+            .with_config(config)
+            .with_default_features()
+            .with_table_factory("GENERATED".into(), Arc::new(GeneratedTableFactory::new()))
+            .with_table_factory("PIXELS".into(), Arc::new(pixels.clone()))
+            .with_table_factory("DELTA".into(), Arc::new(DeltaFactory(settings)));
+        Ok(Self { context: state.build().into(), pixels, format })
+    }
+
+    /// Runs statements, up to the first that fails.
+    pub(crate) async fn run(&self, sql: &str) -> Result<()> {
+        for statement in DFParser::parse_sql(sql)? {
+            self.run_one(statement).await?;
+        }
+        Ok(())
+    }
+
+    async fn run_one(&self, mut statement: Statement) -> Result<()> {
+        match_letter_case(&self.context, &mut statement).await?;
+        let plan = self.context.state().statement_to_plan(statement).await?;
+        let plan = self.context.execute_logical_plan(plan).await?.create_physical_plan().await?;
+        let is_live = plan.boundedness().is_unbounded() || self.format != Format::Table;
+        let mut batches = execute_stream(plan, self.context.task_ctx())?;
+
+        let mut printer = RowPrinter::new(self.format);
+        // So that a result with no rows still shows its columns.
+        let no_rows =
+            Some(RecordBatch::new_empty(batches.schema())).filter(|it| it.num_columns() > 0);
+        let mut held = Vec::from_iter(no_rows);
+        let outcome = async {
+            while let Some(batch) = batches.try_next().await? {
+                held.push(batch);
+                if is_live
+                    || held.iter().map(RecordBatch::num_rows).sum::<usize>() >= MOST_ROWS_IN_A_FRAME
+                {
+                    printer.print(&std::mem::take(&mut held))?;
+                }
+            }
+            anyhow::Ok(())
+        };
+        let outcome = outcome.await;
+        // Rows that came before a failure may have left the spool.
+        if outcome.is_ok() || held.iter().any(|batch| batch.num_rows() > 0) {
+            printer.print(&held)?;
+        }
+        outcome
+    }
+
+    pub(crate) async fn settle(&self) {
+        self.pixels.settle().await;
+    }
+}
+
+/// Whether `sql` is blank, or ends with a semicolon that is in no string or comment.
+pub(crate) fn is_complete(sql: &str) -> bool {
+    Tokenizer::new(&GenericDialect, sql).tokenize().is_ok_and(|tokens| {
+        let last = tokens.iter().rfind(|token| !matches!(token, Token::Whitespace(_)));
+        last.is_none_or(|token| *token == Token::SemiColon)
+    })
+}

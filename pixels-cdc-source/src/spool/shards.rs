@@ -1,0 +1,134 @@
+//! The spools of a table's shards, and the handover when their number changes.
+//!
+//! A worker locks its own spool, and only then looks for the spools of another number. So of two
+//! workers that overlap, at least one sees the other. It holds the table's gate while it has those
+//! spools, so any that it finds locked is one that is being polled into.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use pixels_metadata::TableDefinition;
+
+use super::{
+    Spool, SpoolLocation, SpoolOptions, lock::Lock, manifest::MANIFEST_FILE, storage::Storage,
+};
+use crate::{Error, Result, Shard};
+
+const FOLDER: &str = "shards";
+const GATE_FOLDER: &str = "gate";
+const GATE_PAUSE: Duration = Duration::from_millis(50);
+
+/// A worker's wish to poll.
+#[derive(Debug)]
+pub(crate) struct Claim<'a> {
+    pub(crate) location: &'a SpoolLocation,
+    pub(crate) database: &'a str,
+    pub(crate) table: &'a str,
+    pub(crate) definition: Option<&'a TableDefinition>,
+    pub(crate) shard: Shard,
+    pub(crate) options: SpoolOptions,
+}
+
+/// The spools of another number of shards, locked until they are drained.
+#[derive(Debug, Default)]
+pub(crate) struct Handover {
+    gate: Option<Lock>,
+    spools: Vec<Arc<Spool>>,
+}
+
+impl Claim<'_> {
+    /// Locks the shard's own spool, and those that must be drained before it polls.
+    pub(crate) async fn acquire(self) -> Result<(Arc<Spool>, Handover)> {
+        let (own, mut handover) = (self.open(self.shard).await?, Handover::default());
+        if let Err(error) = self.take_over(&mut handover).await {
+            // Ours first, so that whoever passes the gate next is not refused for it.
+            own.close().await.ok();
+            handover.finish().await.ok();
+            return Err(error);
+        }
+        Ok((own, handover))
+    }
+
+    async fn take_over(&self, handover: &mut Handover) -> Result<()> {
+        let table = self.location.storage(self.database, self.table);
+        let others = async || -> Result<Vec<Shard>> {
+            Ok(list(&table)
+                .await?
+                .into_iter()
+                .filter(|it| it.count() != self.shard.count())
+                .collect())
+        };
+        if others().await?.is_empty() {
+            return Ok(());
+        }
+        handover.gate = Some(loop {
+            match Lock::acquire(&table.child(GATE_FOLDER), self.options.lease_time).await {
+                Err(Error::SpoolLocked { .. }) => tokio::time::sleep(GATE_PAUSE).await,
+                acquired => break acquired?,
+            }
+        });
+        // Together, since each may have a dead worker's lease to wait out.
+        let others = others().await?;
+        let opened =
+            join_all(others.iter().map(|&other| self.open(other)).collect::<Vec<_>>()).await;
+        let mut outcome = Ok(());
+        for (other, opened) in others.into_iter().zip(opened) {
+            match opened {
+                Ok(spool) => handover.spools.push(spool),
+                Err(Error::SpoolLocked { location }) => {
+                    outcome = Err(Error::ShardsOverlap { own: self.shard, other, location })
+                }
+                Err(error) => outcome = Err(error),
+            }
+        }
+        outcome
+    }
+
+    async fn open(&self, shard: Shard) -> Result<Arc<Spool>> {
+        let storage = storage(&self.location.storage(self.database, self.table), shard);
+        Spool::open(storage, self.database, self.table, self.definition, self.options.clone()).await
+    }
+}
+
+impl Handover {
+    pub(crate) fn spools(&self) -> impl Iterator<Item = &Arc<Spool>> {
+        self.spools.iter()
+    }
+
+    pub(crate) fn interrupted_count(&self) -> u64 {
+        self.spools().filter(|spool| spool.was_interrupted()).count() as u64
+    }
+
+    /// Unlocks everything, and fails unless every spool has been drained.
+    pub(crate) async fn finish(self) -> Result<()> {
+        let undrained = self.spools().find(|spool| spool.has_unreleased());
+        let mut outcome = undrained.map_or(Ok(()), |spool| {
+            Err(Error::EarlierSpool { location: spool.storage.location() })
+        });
+        for spool in &self.spools {
+            outcome = outcome.and(spool.close().await);
+        }
+        if let Some(gate) = &self.gate {
+            gate.release().await;
+        }
+        outcome
+    }
+}
+
+/// Where a shard's spool is, within the folder of its `table`.
+pub(super) fn storage(table: &Storage, shard: Shard) -> Storage {
+    match shard {
+        Shard::WHOLE => table.clone(),
+        _ => table.child(&format!("{FOLDER}/{}-of-{}", shard.index(), shard.count())),
+    }
+}
+
+/// The shards that have a spool.
+pub(super) async fn list(table: &Storage) -> Result<Vec<Shard>> {
+    let names = table.child(FOLDER).list_folders().await?;
+    let mut shards: Vec<Shard> =
+        names.iter().filter_map(|name| name.replace("-of-", "/").parse().ok()).collect();
+    shards.extend(table.read(MANIFEST_FILE).await?.map(|_| Shard::WHOLE));
+    shards.sort_unstable();
+    Ok(shards)
+}

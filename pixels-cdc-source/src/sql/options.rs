@@ -1,0 +1,67 @@
+//! The `OPTIONS` of a table.
+
+use std::{collections::HashMap, num::NonZeroU32, str::FromStr, time::Duration};
+
+use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use pixels_metadata::DEFAULT_BUCKET_COUNT;
+
+use crate::SpoolLocation;
+
+#[derive(Clone, Debug)]
+pub(super) struct Options {
+    pub(super) end_when_idle: bool,
+    pub(super) idle_time: Duration,
+    pub(super) metadata_host: Option<String>,
+    pub(super) metadata_port: u16,
+    pub(super) bucket_count: NonZeroU32,
+    pub(super) spool: Option<SpoolLocation>,
+}
+
+impl Options {
+    pub(super) fn parse(given: &HashMap<String, String>) -> Result<Self> {
+        let mut options = Self {
+            end_when_idle: false,
+            idle_time: Duration::from_secs(1),
+            metadata_host: None,
+            metadata_port: 18888,
+            bucket_count: DEFAULT_BUCKET_COUNT,
+            spool: None,
+        };
+        for (name, value) in given {
+            // DataFusion adds the prefix.
+            let name = name.trim_start_matches("format.");
+            match name.replace('-', "_").as_str() {
+                "end_when_idle" => options.end_when_idle = parse(name, value, "true or false")?,
+                "idle_ms" => {
+                    options.idle_time =
+                        Duration::from_millis(parse(name, value, "a number of milliseconds")?)
+                }
+                "metadata_host" => options.metadata_host = Some(value.clone()),
+                "metadata_port" => options.metadata_port = parse(name, value, "a port")?,
+                "bucket_count" => {
+                    options.bucket_count =
+                        parse::<std::num::NonZeroU16>(name, value, "a number from 1 to 65535")?
+                            .into()
+                }
+                "checkpoint_location" if value.contains("://") => {
+                    return plan_err!("the option `{name}` takes a local folder");
+                }
+                "checkpoint_location" => options.spool = Some(SpoolLocation::local(value)),
+                _ => {
+                    return plan_err!(
+                        "PIXELS has no option `{name}`; it has end_when_idle, idle_ms, metadata_host, \
+                     metadata_port, bucket_count and checkpoint_location"
+                    );
+                }
+            }
+        }
+        Ok(options)
+    }
+}
+
+fn parse<T: FromStr>(name: &str, value: &str, expected: &str) -> Result<T> {
+    let parsed = value.trim().to_lowercase().parse();
+    parsed.map_err(|_| {
+        plan_datafusion_err!("invalid value `{value}` for the option `{name}`; give {expected}")
+    })
+}

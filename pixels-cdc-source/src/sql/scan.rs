@@ -1,0 +1,199 @@
+//! One query's read of the stream, which releases only what the query has had.
+
+use std::sync::Arc;
+
+use arrow::{
+    array::{AsArray, RecordBatch, RecordBatchOptions, UInt64Array},
+    compute::take_record_batch,
+    datatypes::SchemaRef,
+};
+use datafusion::{
+    catalog::{Session, TableProvider},
+    common::{DFSchema, Result, exec_datafusion_err, project_schema},
+    execution::{SendableRecordBatchStream, TaskContext},
+    logical_expr::{Expr, expr_rewriter::unnormalize_col, utils::conjunction},
+    physical_expr::PhysicalExpr,
+    physical_plan::{
+        ExecutionPlan,
+        stream::RecordBatchStreamAdapter,
+        streaming::{PartitionStream, StreamingTableExec},
+    },
+};
+use futures::{TryStreamExt, stream};
+use pixels_metadata::all_buckets;
+use tokio::runtime::Handle;
+
+use super::{PixelsTable, external};
+use crate::{CdcSource, ChangeBatch, Changes, SourceHandle};
+
+/// A query that can end keeps what it has read in the spool, but not so much that polling pauses.
+const MOST_KEPT_BYTES: u64 = 2 << 30;
+
+#[derive(Clone, Debug)]
+struct Scan {
+    table: PixelsTable,
+    output: SchemaRef,
+    /// The condition, and the columns that it is on.
+    filter: Option<(Arc<dyn PhysicalExpr>, SchemaRef)>,
+    limit: Option<usize>,
+}
+
+pub(super) fn plan(
+    table: PixelsTable,
+    session: &dyn Session,
+    projection: Option<&Vec<usize>>,
+    filters: &[Expr],
+    limit: Option<usize>,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let (schema, is_infinite) = (table.schema(), !table.options.end_when_idle && limit.is_none());
+    let to_physical = |condition: Expr| -> Result<_> {
+        let positions =
+            condition.column_refs().into_iter().map(|column| schema.index_of(&column.name));
+        let columns = Arc::new(schema.project(&positions.collect::<Result<Vec<_>, _>>()?)?);
+        let planned = session.create_physical_expr(
+            unnormalize_col(condition),
+            &DFSchema::try_from(columns.clone())?,
+        )?;
+        Ok((planned, columns))
+    };
+    let filter = conjunction(filters.to_vec()).map(to_physical).transpose()?;
+    let output = project_schema(&schema, projection)?;
+    let scan = Arc::new(Scan { table, output: output.clone(), filter, limit });
+    Ok(Arc::new(StreamingTableExec::try_new(output, vec![scan], None, [], is_infinite, limit)?))
+}
+
+impl PartitionStream for Scan {
+    fn schema(&self) -> &SchemaRef {
+        &self.output
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let batches = stream::once(self.clone().open()).map_ok(|reader| {
+            stream::try_unfold(reader, async |mut reader| {
+                Ok(reader.next().await?.map(|rows| (rows, reader)))
+            })
+        });
+        Box::pin(RecordBatchStreamAdapter::new(self.output.clone(), batches.try_flatten()))
+    }
+}
+
+impl Scan {
+    async fn open(self) -> Result<Reader> {
+        let PixelsTable { factory, endpoint, definition, catalog, options } = &self.table;
+        factory.settle().await;
+        let filtered = self.filter.iter().flat_map(|(_, columns)| columns.fields());
+        let names = self.output.fields().iter().chain(filtered).map(|field| field.name());
+        let own: Vec<_> =
+            names.filter(|name| definition.schema().index_of(name).is_ok()).cloned().collect();
+        let source = CdcSource::builder(endpoint, definition.clone())
+            .columns(own)
+            .catalog(catalog.clone())
+            .decode_options(factory.decode)
+            .buckets(all_buckets(options.bucket_count))
+            .end_when_idle(options.end_when_idle)
+            .max_wait(options.idle_time)
+            .spool_at(options.spool.as_ref().unwrap_or(&factory.spool).clone());
+        let changes =
+            source.open().await.map_err(external)?.resume_after(None).await.map_err(external)?;
+        let rows_left = self.limit.unwrap_or(usize::MAX);
+        Ok(Reader {
+            handle: changes.handle(),
+            changes,
+            scan: self,
+            rows_left,
+            read_offset: 0,
+            runtime: Handle::current(),
+        })
+    }
+}
+
+struct Reader {
+    scan: Scan,
+    changes: Changes,
+    handle: SourceHandle,
+    rows_left: usize,
+    /// How far the rows that were handed to the query reach.
+    read_offset: u64,
+    runtime: Handle,
+}
+
+impl Reader {
+    async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        while self.rows_left > 0 {
+            if !self.scan.table.options.end_when_idle
+                || self.handle.stats().spool_bytes > MOST_KEPT_BYTES
+            {
+                self.release().await?;
+            }
+            let Some(batch) = self.changes.try_next().await.map_err(external)? else { break };
+            let rows = self.select(&batch)?;
+            // A query that has its last row does not ask again.
+            if self.rows_left == 0 {
+                self.release().await?;
+            }
+            if rows.num_rows() > 0 {
+                return Ok(Some(rows));
+            }
+        }
+        self.release().await.map(|()| None)
+    }
+
+    fn release(&self) -> impl Future<Output = Result<()>> + use<> {
+        let (handle, offset) = (self.handle.clone(), self.read_offset);
+        async move { handle.release(offset).await.map_err(external) }
+    }
+
+    /// The rows of `batch` that the query is to have.
+    fn select(&mut self, batch: &ChangeBatch) -> Result<RecordBatch> {
+        let row_count = batch.rows.num_rows();
+        let rows: Vec<usize> = match &self.scan.filter {
+            Some((condition, columns)) => {
+                let passes =
+                    condition.evaluate(&project(&batch.rows, columns)?)?.into_array(row_count)?;
+                let passes = passes
+                    .as_boolean_opt()
+                    .ok_or_else(|| exec_datafusion_err!("a condition must be boolean"))?;
+                passes
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(row, passes)| passes?.then_some(row))
+                    .take(self.rows_left)
+                    .collect()
+            }
+            None => (0..row_count).take(self.rows_left).collect(),
+        };
+        self.rows_left -= rows.len();
+        let last_read =
+            rows.last().filter(|_| self.rows_left == 0).and_then(|&row| batch.offset_of(row));
+        self.read_offset = last_read.unwrap_or(batch.last_offset);
+
+        let output = project(&batch.rows, &self.scan.output)?;
+        if self.scan.filter.is_none() || output.num_columns() == 0 {
+            return Ok(output.slice(0, rows.len()));
+        }
+        Ok(take_record_batch(
+            &output,
+            &UInt64Array::from_iter_values(rows.iter().map(|&row| row as u64)),
+        )?)
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        let handle = self.handle.clone();
+        let close = async move {
+            if let Err(error) = handle.close().await {
+                tracing::warn!(%error, "cannot close the spool; the next query may read rows again");
+            }
+        };
+        self.scan.table.factory.closing.spawn_on(close, &self.runtime);
+    }
+}
+
+fn project(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let column = |name: &str| rows.schema_ref().index_of(name).map(|at| rows.column(at).clone());
+    let columns =
+        schema.fields().iter().map(|field| column(field.name())).collect::<Result<_, _>>()?;
+    let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
+}
