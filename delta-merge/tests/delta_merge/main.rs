@@ -9,6 +9,7 @@ mod offsets;
 mod other_writers;
 mod partitions;
 mod random_streams;
+mod shards;
 mod support;
 mod table_definition;
 mod upkeep;

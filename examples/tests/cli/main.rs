@@ -8,4 +8,8 @@ mod inspection;
 mod kills;
 mod merge;
 mod settings;
+mod shards;
+#[cfg(feature = "datafusion")]
+mod sql;
+mod stored_formats;
 mod support;

@@ -60,7 +60,15 @@ impl Workspace {
     }
 
     pub(crate) fn start_with(&self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Running {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_pixels-delta"));
+        self.start_program(env!("CARGO_BIN_EXE_pixels-delta"), words)
+    }
+
+    pub(crate) fn start_program(
+        &self,
+        program: &str,
+        words: impl IntoIterator<Item = impl AsRef<OsStr>>,
+    ) -> Running {
+        let mut command = Command::new(program);
         command.args(words).current_dir(&self.folder).env_clear().envs(self.variables.clone());
         Running(
             command

@@ -1,1 +1,6 @@
-//! Tests.
+//! Tests through the public API, read back with the `iceberg` crate's own scan.
+
+mod columns;
+mod commits;
+mod files;
+mod support;

@@ -4,6 +4,7 @@ mod arbitrary_bytes;
 mod bad_records;
 mod decoding;
 mod polling;
+mod shards;
 mod spool;
 mod spool_in_store;
 mod support;
