@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from compare import stores
+from harness import iceberg
 from harness import spark as spark_process
 from harness.product import Product
 
@@ -52,3 +53,29 @@ def minio(product):
 @pytest.fixture
 def trino_tools():
     return tools_with("trino")
+
+
+@pytest.fixture(scope="session")
+def spark_tools():
+    return tools_with("spark")
+
+
+@pytest.fixture
+def iceberg_product(product):
+    return Product(product.binary.with_name("pixels-iceberg"), product.scratch)
+
+
+@pytest.fixture
+def writer(iceberg_product):
+    """A job on a SQLite catalog, named so that Spark can tell it from those of other tests."""
+    folder = iceberg_product.scratch
+    name = "lake_" + folder.name
+    return iceberg.Writer(
+        iceberg_product, name, f"sqlite:///{folder}/catalog.db", f"file://{folder}/w"
+    )
+
+
+@pytest.fixture
+def rest_port(tmp_path):
+    with iceberg.rest_server(tools_with("iceberg-rest"), tmp_path) as port:
+        yield port

@@ -4,11 +4,12 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use anyhow::Result;
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, FieldRef, Float32Type, Float64Type, Schema};
 use arrow::error::ArrowError;
 use arrow::json::writer::{
     Encoder, EncoderFactory, EncoderOptions, LineDelimited, NullableEncoder, WriterBuilder,
+    make_encoder,
 };
 use arrow::util::display::FormatOptions;
 use arrow::util::pretty::pretty_format_batches_with_options;
@@ -68,12 +69,34 @@ impl RowPrinter {
                 for batch in batches {
                     let is_new = self.header.replace(batch.schema()) != Some(batch.schema());
                     let builder = arrow::csv::WriterBuilder::new().with_header(is_new);
-                    builder.build(&mut text).write(batch)?;
+                    builder.build(&mut text).write(&nested_as_json(batch)?)?;
                 }
             }
         }
         Ok(io::stdout().write_all(&text)?)
     }
+}
+
+/// CSV has no form for lists, maps and structs.
+fn nested_as_json(batch: &RecordBatch) -> Result<RecordBatch> {
+    let options = EncoderOptions::default()
+        .with_explicit_nulls(true)
+        .with_encoder_factory(Arc::new(ExactFloats));
+    let flatten = |(field, column): (&FieldRef, &ArrayRef)| {
+        if !field.data_type().is_nested() {
+            return Ok((field.name().clone(), column.clone()));
+        }
+        let mut encoder = make_encoder(field, column, &options)?;
+        let mut encode = |row| {
+            let mut json = Vec::new();
+            encoder.encode(row, &mut json);
+            String::from_utf8_lossy(&json).into_owned()
+        };
+        let texts = (0..column.len()).map(|row| column.is_valid(row).then(|| encode(row)));
+        anyhow::Ok((field.name().clone(), Arc::new(StringArray::from_iter(texts)) as ArrayRef))
+    };
+    let columns = batch.schema_ref().fields().iter().zip(batch.columns()).map(flatten);
+    Ok(RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>>>()?)?)
 }
 
 /// Prints a line for each column.

@@ -17,13 +17,26 @@ from .rows import Row
 class Spark:
     worker: process.Running
 
-    def sql(self, statement: str, table: Path) -> list[Row]:
+    def sql(self, statement: str, table: Path | None = None) -> list[Row]:
         """`{table}` in the statement stands for `table`."""
         request = json.dumps(statement.replace("{table}", f"delta.`{table}`"))
         print(request, file=self.worker.child.stdin, flush=True)
         reply = pickle.loads(bytes.fromhex(self.worker.wait_for("reply")["reply"]))
         assert isinstance(reply, list), f"Spark failed on {request}:\n{reply}"
         return reply
+
+    def add_iceberg_catalog(self, name: str, uri: str, warehouse: str) -> str:
+        """Returns the name of its table `web.clicks`."""
+        settings = {
+            "": "org.apache.iceberg.spark.SparkCatalog",
+            ".type": "jdbc",
+            ".uri": uri.replace("sqlite:///", "jdbc:sqlite:"),
+            ".warehouse": warehouse,
+            ".cache-enabled": "false",
+        }
+        for key, value in settings.items():
+            self.sql(f"SET spark.sql.catalog.{name}{key}={value}")
+        return f"{name}.web.clicks"
 
     def rows(self, table: Path, where: str = "true") -> list[Row]:
         return self.sql(f"SELECT * FROM {{table}} WHERE {where}", table)

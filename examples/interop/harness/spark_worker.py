@@ -17,7 +17,7 @@ def main(scratch: str) -> None:
         for line in sys.stdin:
             reply: object
             try:
-                reply = [row.asDict() for row in session.sql(json.loads(line)).collect()]
+                reply = [row.asDict(True) for row in session.sql(json.loads(line)).collect()]
             except Exception as error:
                 reply = str(error)[:3000]
             print(f"reply={pickle.dumps(reply).hex()}", flush=True)

@@ -95,7 +95,11 @@ async fn what_a_limit_leaves_unread_is_there_for_the_next_reader() {
     assert_eq!(shop.0.poll_count(), 0);
 
     let two = "SELECT id FROM feed LIMIT 2";
-    assert_eq!(lines(&work, &[&endless, two, two]).await, "id 0 1 id 2 3");
+    let whole = lines(&work, &[&endless, two, "SELECT * FROM feed LIMIT 2"]).await;
+    assert!(
+        whole.starts_with("id 0 1 id,name,") && whole.ends_with(" 2,a,INSERT,,,,, 3,a,INSERT,,,,,"),
+        "{whole}"
+    );
     assert_eq!(shop.0.queued_count(), 0);
     let filtered = "SELECT name, _pixels_op FROM feed WHERE id % 2 = 1 LIMIT 1 OFFSET 1";
     assert_eq!(lines(&work, &[&endless, filtered]).await, "name,_pixels_op a,INSERT");

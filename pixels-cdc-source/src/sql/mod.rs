@@ -31,8 +31,8 @@ use options::Options;
 ///
 /// Planning and `EXPLAIN` never poll. A query takes records off the server into the spool, and
 /// leaves there what it has not read. A `LIMIT` directly on the table, with or without a `WHERE`,
-/// reads exactly up to its last row. Any other query that is cut short leaves its last batch to be
-/// read again, or all that it read if the table ends when idle.
+/// reads exactly up to its last row. A query that fails or is dropped leaves all that it read, up
+/// to 2 GiB, to be read again; an endless one leaves only its last batch.
 ///
 /// Set `datafusion.optimizer.enable_round_robin_repartition` to false, or DataFusion reorders the
 /// changes and reads ahead of the query. One query reads a table at a time.

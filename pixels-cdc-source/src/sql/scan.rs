@@ -45,7 +45,7 @@ pub(super) fn plan(
     filters: &[Expr],
     limit: Option<usize>,
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let (schema, is_infinite) = (table.schema(), !table.options.end_when_idle && limit.is_none());
+    let schema = table.schema();
     let to_physical = |condition: Expr| -> Result<_> {
         let positions =
             condition.column_refs().into_iter().map(|column| schema.index_of(&column.name));
@@ -59,7 +59,8 @@ pub(super) fn plan(
     let filter = conjunction(filters.to_vec()).map(to_physical).transpose()?;
     let output = project_schema(&schema, projection)?;
     let scan = Arc::new(Scan { table, output: output.clone(), filter, limit });
-    Ok(Arc::new(StreamingTableExec::try_new(output, vec![scan], None, [], is_infinite, limit)?))
+    let is_endless = scan.is_endless();
+    Ok(Arc::new(StreamingTableExec::try_new(output, vec![scan], None, [], is_endless, limit)?))
 }
 
 impl PartitionStream for Scan {
@@ -78,6 +79,10 @@ impl PartitionStream for Scan {
 }
 
 impl Scan {
+    fn is_endless(&self) -> bool {
+        !self.table.options.end_when_idle && self.limit.is_none()
+    }
+
     async fn open(self) -> Result<Reader> {
         let PixelsTable { factory, endpoint, definition, catalog, options } = &self.table;
         factory.settle().await;
@@ -120,9 +125,7 @@ struct Reader {
 impl Reader {
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
         while self.rows_left > 0 {
-            if !self.scan.table.options.end_when_idle
-                || self.handle.stats().spool_bytes > MOST_KEPT_BYTES
-            {
+            if self.scan.is_endless() || self.handle.stats().spool_bytes > MOST_KEPT_BYTES {
                 self.release().await?;
             }
             let Some(batch) = self.changes.try_next().await.map_err(external)? else { break };

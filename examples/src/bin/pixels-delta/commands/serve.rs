@@ -61,7 +61,8 @@ pub(crate) struct Serve {
     /// The same seed gives the same changes, but for `freshness_ts`, the time of publishing
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
-    /// Also write the changes to <table>.parquet in this folder
+    /// Also write the changes to TABLE.parquet in this folder and, to unconfirmed.json, the serial
+    /// numbers in each reply that its client never followed with another poll
     #[arg(long, value_name = "DIR")]
     record: Option<PathBuf>,
 }
@@ -85,6 +86,7 @@ impl Serve {
         let server = Simulator::builder()
             .polling_port(self.rpc_port)
             .metadata_port(self.metadata_port)
+            .keep_ledger(self.record.is_some())
             .bucket_count(settings.require(&known::BUCKET_COUNT)?)
             .start()
             .await?;
@@ -123,6 +125,11 @@ impl Serve {
         });
         let outcome = served.await.unwrap_or(Ok(()));
         server.stop().await;
+        if let Some(folder) = &self.record {
+            let unconfirmed = server.ledger().into_iter().filter(|reply| !reply.was_followed);
+            let serials: Vec<_> = unconfirmed.map(|reply| reply.records).collect();
+            std::fs::write(folder.join("unconfirmed.json"), serde_json::to_vec(&serials)?)?;
+        }
         outcome
     }
 }

@@ -1,0 +1,198 @@
+"""PyIceberg and Iceberg on Spark read what `pixels-iceberg` writes, in their own tables too."""
+
+import random
+import time
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyiceberg.transforms import BucketTransform, DayTransform, IdentityTransform, TruncateTransform
+
+from compare import process
+from harness.iceberg import Writer, losing_replies
+from harness.rows import assert_same
+from harness.stream import DATABASE, serving
+
+SCHEMA = pa.schema(
+    {
+        "id": pa.int64(),
+        "site": pa.string(),
+        "at": pa.timestamp("us", "UTC"),
+        "price": pa.decimal128(9, 2),
+        "born": pa.date32(),
+    }
+)
+SITES = ["a b", "a/b", "100%", "é#?", "..", None, "long" * 100]
+FILTERS = {
+    "site = 'a/b'": lambda row: row["site"] == "a/b",
+    "site IS NULL": lambda row: row["site"] is None,
+    "id = 7": lambda row: row["id"] == 7,
+    "price < -3.00": lambda row: row["price"] < -3,
+    "at < '1970-01-01T00:00:00+00:00'": lambda row: row["at"].year < 1970,
+    "born = '1969-12-31'": lambda row: row["born"] == date(1969, 12, 31),
+}
+
+
+def clicks(ids):
+    """Times and numbers on both sides of zero, where transforms round."""
+    epoch = datetime(1970, 1, 1, tzinfo=UTC)
+    rows = [
+        {
+            "id": n,
+            "site": SITES[n % len(SITES)],
+            "at": epoch + timedelta(hours=12 * (n % 9 - 4), microseconds=n % 3 - 1),
+            "price": Decimal(n % 11 - 5) + Decimal("0.25"),
+            "born": date(1970, 1, 1) + timedelta(days=n % 5 - 2),
+        }
+        for n in ids
+    ]
+    return pa.Table.from_pylist(rows, SCHEMA)
+
+
+def create_partitioned(writer):
+    writer.catalog.create_namespace("web")
+    with writer.catalog.create_table("web.clicks", SCHEMA).update_spec() as spec:
+        spec.add_field("site", TruncateTransform(3))
+        spec.add_field("at", DayTransform())
+        spec.add_field("id", BucketTransform(2))
+        spec.add_field("born", IdentityTransform())
+
+
+def check(writer, spark, expected):
+    expected = expected.to_pylist()
+    name = spark.add_iceberg_catalog(writer.catalog_name, writer.uri, writer.warehouse)
+    for where, holds in ({"true": bool} | FILTERS).items():
+        wanted = [row for row in expected if holds(row)]
+        assert_same(f"PyIceberg, {where}", writer.rows(where), wanted)
+        assert_same(f"Spark, {where}", spark.sql(f"SELECT * FROM {name} WHERE {where}"), wanted)
+    (files,) = spark.sql(f"SELECT count(*) n, sum(file_size_in_bytes) size FROM {name}.data_files")
+    summary = writer.table.current_snapshot().summary
+    totals = [int(summary[f"total-{what}"]) for what in ("records", "data-files", "files-size")]
+    assert totals == [len(expected), files["n"], files["size"]]
+
+
+@pytest.mark.parametrize("mode", ["append", "complete"])
+def test_kills_leave_every_row_once(writer, spark, mode):
+    create_partitioned(writer)
+    chance, trigger = random.Random(1), {"mode": "processingTime", "interval": "0 seconds"}
+    command = [writer.product.binary, *writer.flags(writer.job(outputMode=mode, trigger=trigger))]
+    for number in range(20):
+        writer.arrive(f"{number:02}", clicks(range(number * 3, number * 3 + 3)))
+        with process.start(command) as job:
+            time.sleep(chance.uniform(0, 0.1 if mode == "append" else 0.6))
+            job.child.kill()
+    assert writer.table.snapshots(), "every kill came before the first commit"
+    writer.run(outputMode=mode)
+
+    check(writer, spark, clicks(range(60)))
+    operations = {snapshot.summary.operation.value for snapshot in writer.table.snapshots()}
+    assert operations == {"append" if mode == "append" else "overwrite"}
+    assert "commits=0" in writer.run(outputMode=mode)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_table_of_spark_keeps_its_spec_through_both_modes(writer, spark, version):
+    name = spark.add_iceberg_catalog(writer.catalog_name, writer.uri, writer.warehouse)
+    spark.sql(f"""
+        CREATE TABLE {name} (born DATE, id BIGINT NOT NULL, site STRING, at TIMESTAMP,
+            price DECIMAL(9, 2))
+        USING iceberg PARTITIONED BY (site, hours(at), truncate(200, price), months(born))
+        TBLPROPERTIES ('format-version' = '{version}', 'write.spark.fanout.enabled' = 'true',
+            'write.delete.mode' = '{"merge-on-read" if version == 2 else "copy-on-write"}')""")
+    row = "(DATE '2000-01-01', {}, 's', TIMESTAMP '2000-01-01', 1)"
+    spark.sql(f"INSERT INTO {name} VALUES {row.format(-1)}, {row.format(-2)}")
+    spark.sql(f"DELETE FROM {name} WHERE id = -1")
+    theirs = pa.Table.from_pylist(spark.sql(f"SELECT * FROM {name}"), SCHEMA)
+
+    # Enough commits for manifests to be merged.
+    for number in range(18):
+        writer.arrive(f"{number:02}", clicks([number]))
+        writer.run()
+    ours = clicks(range(18))
+    assert_same("Spark", spark.sql(f"SELECT * FROM {name}"), ours.to_pylist() + theirs.to_pylist())
+    assert len(spark.sql(f"SELECT path FROM {name}.manifests")) < 10
+
+    writer.arrive("last", clicks([18]))
+    writer.run(outputMode="complete")
+    check(writer, spark, clicks(range(19)))
+
+
+def test_progress_survives_expiry_and_a_long_chain_of_lists(writer):
+    trigger = {"mode": "processingTime"}
+    with process.start([writer.product.binary, *writer.flags(writer.job(trigger=trigger))]) as job:
+        lists = writer.product.scratch / "checkpoint/files" / f"{writer.catalog_name}.web.clicks"
+        for number in range(1, 104):
+            writer.arrive(str(number), clicks([number]))
+            while not (lists / f"{number:020}.json").exists():
+                assert job.child.poll() is None
+                time.sleep(0.002)
+        assert job.stop()["rows"] == "103"
+    assert len(list(lists.iterdir())) == 4
+    writer.table.maintenance.expire_snapshots().older_than(datetime.now(UTC)).commit()
+    writer.table.append(clicks([0]))
+    writer.table.maintenance.expire_snapshots().older_than(datetime.now(UTC)).commit()
+    assert len(writer.table.snapshots()) == 1
+
+    writer.arrive("later", clicks([104]))
+    assert "rows=1" in writer.run()
+    assert_same("PyIceberg", writer.rows(), clicks(range(105)).to_pylist())
+
+
+def test_rest_commits_land_once_though_their_replies_are_lost(iceberg_product, rest_port):
+    faults = ["hang up", "refuse", "504", "hang up"]
+    with losing_replies(rest_port, "a-secret-token", faults) as uri:
+        writer = Writer(iceberg_product, "lake", uri, "any", {"token": "a-secret-token"})
+        for number, mode in enumerate(["append", "append", "complete", "append"]):
+            writer.arrive(str(number), clicks([number]))
+            assert "commits=1" in writer.run(outputMode=mode)
+        assert not faults
+        assert "401" in replace(writer, properties={"token": "a-wrong-token"}).run(status=1)
+
+    direct = replace(writer, uri=f"http://127.0.0.1:{rest_port}", properties={})
+    assert_same("PyIceberg", direct.rows(), clicks(range(4)).to_pylist())
+    assert len(direct.table.snapshots()) == 4
+    assert "-token" not in iceberg_product.transcript
+
+
+def test_table_files_and_checkpoint_may_be_in_s3(writer, minio):
+    writer.product.variables = minio.options
+    writer.warehouse = "s3://lake/warehouse"
+    for number in range(2):
+        writer.arrive("new", clicks(range(number * 7, number * 7 + 7)))
+        minio.bucket.upload_file(str(writer.folder / "new.parquet"), f"in/{number}.parquet")
+        job = writer.job(options={"checkpointLocation": "s3a://lake/checkpoint"})
+        assert "rows=7" in writer.product.run(*writer.flags(job, "s3://lake/in")).stdout
+    writer.properties = {
+        "s3.endpoint": minio.endpoint,
+        "s3.region": "us-east-1",
+        "s3.access-key-id": minio.user,
+        "s3.secret-access-key": minio.password,
+    }
+    assert_same("PyIceberg", writer.rows(), clicks(range(14)).to_pylist())
+
+
+def test_a_pixels_table_becomes_a_change_log(writer, product):
+    record = product.new_path("record")
+    serve = process.flags(tables="savingaccount", rows=100, changes=500, record=record)
+    with serving(product, serve) as (server, source):
+        flags = dict(zip(source[::2], source[1::2], strict=True))
+        view = f"pixels://127.0.0.1:{flags['--rpc-port']}/{DATABASE}/savingaccount"
+
+        def run(status=0, **changed):
+            words = writer.flags(writer.job(**changed), view)
+            metadata = process.flags(metadata_port=flags["--metadata-port"])
+            return writer.product.run(*words, *metadata, status=status)
+
+        assert "must be append" in run(status=2, outputMode="complete").stderr
+        assert "checkpointLocation" in run(status=2, options={}).stderr
+        trigger = {"mode": "processingTime", "interval": "100 milliseconds"}
+        assert "rows=500" in run(trigger=trigger, **{"test.waittimeMS": "3000"}).stdout
+        assert "rows=0" in run().stdout
+        server.stop()
+
+    sent = pq.read_table(record / "savingaccount.parquet").select(["accountID", "op"])
+    logged = writer.table.scan(selected_fields=("accountID", "_pixels_op")).to_arrow()
+    assert_same("PyIceberg", logged.rename_columns(sent.column_names).to_pylist(), sent.to_pylist())
