@@ -59,16 +59,6 @@ def parse(target: Path) -> argparse.Namespace:
     return options
 
 
-def build(binaries: Path, *, skip: bool) -> None:
-    programs = ("pixels-delta", "workload")
-    command = ["cargo", "build", "--release", "--workspace", *(f"--bin={p}" for p in programs)]
-    if not skip and subprocess.run(command, cwd=ROOT).returncode != 0:
-        sys.exit("benchmark: the build failed")
-    for program in programs:
-        if not (binaries / program).exists():
-            sys.exit(f"benchmark: {binaries / program} is missing; run `{' '.join(command)}`")
-
-
 def run(bench: Bench, names: list[str], file: Path) -> dict[str, Record]:
     """Saves after each scenario, so that a later failure loses nothing."""
     done = {}
@@ -101,7 +91,6 @@ def main() -> None:
         print(results.markdown(records))
     else:
         names = options.scenarios or list(SCENARIOS)
-        build(target / "release", skip=options.no_build)
         for folder in (options.out, options.work):
             folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix="benchmark-", dir=options.work) as work:
@@ -109,6 +98,7 @@ def main() -> None:
                 binaries=target / "release",
                 tools=Path(os.environ["PIXELS_DELTA_TOOLS"]),
                 work=Path(work).resolve(),
+                builds=not options.no_build,
                 quick=options.quick,
                 peer=options.peer,
                 peer_commits=options.peer_commits,

@@ -11,8 +11,10 @@ from pathlib import Path
 
 from . import datasets
 from .datasets import Dataset, Workload
+from .errors import BenchmarkError
 
 ROOT = Path(__file__).resolve().parents[2]
+MAIN_PROGRAMS = ("--bin=pixels-delta", "--bin=workload")
 
 
 @dataclass
@@ -20,14 +22,24 @@ class Bench:
     binaries: Path
     tools: Path
     work: Path
+    builds: bool
     quick: bool
     peer: str
     peer_commits: int
     _numbers: Iterator[int] = field(default_factory=itertools.count)
 
-    @property
+    @cached_property
     def pixels_delta(self) -> Path:
-        return self.binaries / "pixels-delta"
+        return self.built("pixels-delta", *MAIN_PROGRAMS)
+
+    def built(self, program: str, *cargo_flags: str) -> Path:
+        """A release build, made when a scenario first needs it."""
+        command = ["cargo", "build", "--release", "--locked", *cargo_flags]
+        if self.builds:
+            subprocess.run(command, cwd=ROOT, check=True)
+        if not (self.binaries / program).exists():
+            raise BenchmarkError(f"{program} is missing; run `{' '.join(command)}`")
+        return self.binaries / program
 
     def installed(self, engine: str) -> Path:
         """The folder of one of the engines of `scripts/install-engines`."""
@@ -56,4 +68,4 @@ class Bench:
 
     def _generate(self, workload: Workload, folder: Path) -> Dataset:
         sized = workload.shrunk() if self.quick else workload
-        return datasets.generate(self.binaries / "workload", sized, folder)
+        return datasets.generate(self.pixels_delta.with_name("workload"), sized, folder)

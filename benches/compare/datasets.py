@@ -66,6 +66,9 @@ class Dataset:
         schema = pq.read_schema(self.changes[0])
         return schema.remove(schema.get_field_index(OP))
 
+    def __str__(self) -> str:
+        return str(replace(self.workload, commits=len(self.changes)))
+
     def first(self, commits: int) -> "Dataset":
         return replace(self, changes=self.changes[:commits])
 

@@ -17,6 +17,7 @@ ENGINES = (
     "io.delta:delta-spark_2.12",
     "duckdb",
     "pyarrow",
+    "pyiceberg",
     "minio-server",
 )
 

@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use anyhow::Context;
-use arrow::array::{ArrayRef, Int32Array, RecordBatch, StringArray};
-use arrow::util::pretty::print_batches;
+use delta_merge::arrow::array::{ArrayRef, Int32Array, RecordBatch, StringArray};
+use delta_merge::arrow::util::pretty::print_batches;
 use delta_merge::{Commit, MergeSink, TableLocation, TableReader};
 use futures::TryStreamExt;
 

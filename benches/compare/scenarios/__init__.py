@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ..bench import Bench
 from ..results import Outcome
-from . import imports, shapes, streaming, targets
+from . import extras, imports, shapes, streaming, targets
 
 SCENARIOS: dict[str, Callable[[Bench], Outcome]] = {
     "headline": targets.headline,
@@ -23,4 +23,7 @@ SCENARIOS: dict[str, Callable[[Bench], Outcome]] = {
     "latency": streaming.latency,
     "import": imports.speed,
     "import-memory": imports.memory,
+    "shards": streaming.shards,
+    "iceberg": extras.iceberg,
+    "sql-scan": extras.sql_scan,
 }

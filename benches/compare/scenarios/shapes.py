@@ -14,18 +14,25 @@ from ..results import Figure, Outcome, mebibytes
 from .figures import our_time, peer_time, speed
 
 COMMITS = 100
+UUID_DEFINITIONS = Path(__file__).parents[1] / "uuid-key.properties"
+SPILLING_LIMIT_MIB = 256
 
 
 def uuid_key(bench: Bench) -> Outcome:
-    """A UUID in text as the key."""
-    definitions = Path(__file__).parents[1] / "uuid-key.properties"
-    data = bench.dataset(Workload(definitions, "uuidaccount", commits=COMMITS))
+    """A UUID in text as the key, also with its index on disk."""
+    data = bench.dataset(Workload(UUID_DEFINITIONS, "uuidaccount", commits=COMMITS))
     sample = pq.read_table(data.changes[0], columns=data.key)[0][0].as_py()
     try:
         uuid.UUID(sample)
     except ValueError as error:
         raise BenchmarkError(f"the generated key {sample!r} is not a UUID") from error
-    return _compare(bench, data)
+    outcome = _compare(bench, data)
+    limit = f"limited to {SPILLING_LIMIT_MIB} MiB, so that the index is on disk"
+    limited = run_ours(bench, data, "--memory-limit", f"{SPILLING_LIMIT_MIB}MiB")
+    peak = mebibytes(
+        f"Peak resident memory, {limit}", limited.process.peak_bytes, SPILLING_LIMIT_MIB
+    )
+    return Outcome(outcome.workload, [*outcome.figures, our_time(limited, limit), peak])
 
 
 def four_column_key(bench: Bench) -> Outcome:
@@ -88,4 +95,4 @@ def _compare(
         if store:
             figures.append(Figure(f"Per commit, {name}", run.per_commit(run.requests), "requests"))
     figures.append(mebibytes(f"Peak resident memory, {OURS}", ours.process.peak_bytes))
-    return Outcome(f"{data.workload}{remark}", figures)
+    return Outcome(f"{data}{remark}", figures)

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +12,10 @@ import pyarrow.parquet as pq
 
 from .. import check, delta_log, process
 from ..bench import Bench
+from ..datasets import Workload
 from ..errors import BenchmarkError
-from ..results import Figure, Outcome, milliseconds
+from ..results import Figure, Outcome, mebibytes, milliseconds
+from .shapes import UUID_DEFINITIONS
 
 DATABASE = "pixels_bench"
 RATE = 10_000
@@ -26,7 +28,7 @@ def throughput(bench: Bench) -> Outcome:
     table = bench.standard.create_table(bench.new_path("table"))
 
     def rate(*sink: str) -> float:
-        with _serving(bench, changes) as merge:
+        with _serving(bench, bench.standard.workload, changes) as merge:
             printed = process.run([*merge, "--trigger-mode", "available-now", *sink]).printed
         check.require_equal("changes received", int(printed["changes"]), changes)
         return changes / float(printed["seconds"])
@@ -49,7 +51,7 @@ def latency(bench: Bench) -> Outcome:
     table = bench.standard.create_table(bench.new_path("table"))
     sink = process.flags(trigger_mode="processing-time", target_path=table)
     with (
-        _serving(bench, changes, "--rate", str(RATE)) as merge,
+        _serving(bench, bench.standard.workload, changes, "--rate", str(RATE)) as merge,
         process.start([*merge, *sink]) as job,
     ):
         time.sleep(seconds)
@@ -77,10 +79,65 @@ def latency(bench: Bench) -> Outcome:
     return Outcome(f"{_stream(bench, changes)}, at {RATE:,} a second. {remark}", figures)
 
 
+def shards(bench: Bench) -> Outcome:
+    """Index memory and commit retries of workers that share a table."""
+    seconds = 2 if bench.quick else 10
+    data = bench.dataset(Workload(UUID_DEFINITIONS, "uuidaccount", rows=4_000_000, commits=1))
+
+    def run(table: Path, count: int, interval: str) -> list[dict[str, str]]:
+        sink = process.flags(
+            trigger_mode="processing-time", trigger_interval=interval, target_path=table
+        )
+        with (
+            _serving(bench, data.workload, RATE * seconds, "--rate", str(RATE)) as merge,
+            ExitStack() as running,
+        ):
+            commands = [[*merge, *sink, "--shard", f"{index}/{count}"] for index in range(count)]
+            jobs = [running.enter_context(process.start(command)) for command in commands]
+            time.sleep(seconds)
+            _wait_until_idle(table)
+            printed = [job.stop() for job in jobs]
+        check.require_equal("changes received", _total(printed, "changes"), RATE * seconds)
+        check.require_equal("repeated keys", check.repeated_keys(table, data.key), 0)
+        return printed
+
+    figures = []
+    for count in (1, 2, 4, 8):
+        table, name = data.create_table(bench.new_path("table")), f"{count} of them"
+        # The first run splits the files that the shards share.
+        run(table, count, "1s")
+        paced, unpaced = run(table, count, "1s"), run(table, count, "0s")
+        commits, longest = _total(unpaced, "commits"), max(float(job["seconds"]) for job in unpaced)
+        figures += [
+            mebibytes(f"{name}: index of a worker", _total(paced, "index_bytes") / count),
+            Figure(
+                f"{name}, committing each second",
+                _total(paced, "retries") / _total(paced, "commits"),
+                "retries a commit",
+            ),
+            Figure(
+                f"{name}, committing without pause",
+                _total(unpaced, "retries") / commits,
+                "retries a commit",
+            ),
+            Figure(f"{name}, committing without pause, in all", commits / longest, "commits/s"),
+        ]
+    table_size = f"{data.workload.rows:,} rows with a UUID key"
+    return Outcome(
+        f"Workers on one machine keep {table_size}, at {RATE:,} changes a second for {seconds} s",
+        figures,
+    )
+
+
+def _total(printed: list[dict[str, str]], key: str) -> int:
+    return sum(int(job[key]) for job in printed)
+
+
 @contextmanager
-def _serving(bench: Bench, changes: int, *options: str) -> Iterator[process.Command]:
+def _serving(
+    bench: Bench, workload: Workload, changes: int, *options: str
+) -> Iterator[process.Command]:
     """Runs the simulator, and gives the start of a `merge` command that polls it."""
-    workload = bench.standard.workload
     source = process.flags(benchmark=workload.benchmark, database=DATABASE)
     serve = process.flags(
         tables=workload.table, rows=workload.rows, changes=changes, rpc_port=0, metadata_port=0

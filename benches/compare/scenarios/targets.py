@@ -113,7 +113,7 @@ def change_feed(bench: Bench) -> Outcome:
             3,
         ),
     ]
-    return Outcome(f"{data.workload}. Sail refuses to write to a table with a feed", figures)
+    return Outcome(f"{data}. Sail refuses to write to a table with a feed", figures)
 
 
 def _commit_interval(run: Run) -> float:

@@ -35,7 +35,7 @@ class Spark:
             ".cache-enabled": "false",
         }
         for key, value in settings.items():
-            self.sql(f"SET spark.sql.catalog.{name}{key}={value}")
+            self.sql(f"SET `spark.sql.catalog.{name}{key}`={value}")
         return f"{name}.web.clicks"
 
     def rows(self, table: Path, where: str = "true") -> list[Row]:
