@@ -59,6 +59,7 @@ def create_partitioned(writer):
         spec.add_field("at", DayTransform())
         spec.add_field("id", BucketTransform(2))
         spec.add_field("born", IdentityTransform())
+        spec.add_field("at", IdentityTransform(), "1st-visit é")
 
 
 def check(writer, spark, expected):
@@ -81,10 +82,13 @@ def test_kills_leave_every_row_once(writer, spark, mode):
     command = [writer.product.binary, *writer.flags(writer.job(outputMode=mode, trigger=trigger))]
     for number in range(20):
         writer.arrive(f"{number:02}", clicks(range(number * 3, number * 3 + 3)))
+        before = len(writer.table.snapshots())
         with process.start(command) as job:
-            time.sleep(chance.uniform(0, 0.1 if mode == "append" else 0.6))
+            # So that commits land between the kills, however slow the machine is.
+            while number % 5 == 1 and len(writer.table.snapshots()) == before:
+                assert job.child.poll() is None
+            time.sleep(chance.uniform(0, 0.15 if mode == "append" else 0.6))
             job.child.kill()
-    assert writer.table.snapshots(), "every kill came before the first commit"
     writer.run(outputMode=mode)
 
     check(writer, spark, clicks(range(60)))

@@ -4,7 +4,9 @@ import json
 import shutil
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
+from pyiceberg.transforms import IdentityTransform, TruncateTransform
 
 from harness.rows import assert_same
 
@@ -124,3 +126,13 @@ def test_the_sample_checkpoint_opens_and_a_newer_one_is_refused(writer):
 
     (lists / "source.json").write_text(json.dumps(source | {"version": 2}))
     assert "format version 2" in writer.run(status=1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "transform"), [(pa.uuid(), IdentityTransform()), (pa.binary(), TruncateTransform(2))]
+)
+def test_a_partition_spec_that_cannot_be_written_is_refused_by_name(writer, kind, transform):
+    writer.catalog.create_namespace("web")
+    with writer.catalog.create_table("web.clicks", pa.schema({"c": kind})).update_spec() as spec:
+        spec.add_field("c", transform)
+    assert "column `c`" in writer.run(status=1)

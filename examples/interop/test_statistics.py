@@ -59,3 +59,10 @@ def test_an_equality_filter_finds_each_value(product, spark, case):
         assert_same(f"Spark, where {where},", spark.rows(table.path, where), [row])
         assert_same(f"DuckDB, where {where},", readers.duckdb(table.path, where), [row])
         assert_same(f"delta-rs, where {where},", readers.delta_rs(table.path, where), [row])
+
+
+def test_a_nan_inside_a_struct_is_found(product):
+    schema = pa.schema({"id": pa.int64(), "s": pa.struct({"x": pa.float64()})})
+    table = Table(product, schema=schema)
+    table.apply([{"id": 1, "s": {"x": 1.0}}, {"id": 2, "s": {"x": float("nan")}}])
+    assert [row["id"] for row in readers.duckdb(table.path, "s.x = 'NaN'::DOUBLE")] == [2]

@@ -135,7 +135,9 @@ pub enum Error {
     },
 
     /// A column's type has no form in CSV.
-    #[error("column `{column}` has the type {data_type}, which CSV cannot hold; use Parquet")]
+    #[error(
+        "column `{column}` has the type {data_type}, which a text file cannot hold; use Parquet"
+    )]
     UnsupportedType {
         /// The column's name.
         column: String,

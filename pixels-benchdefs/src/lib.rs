@@ -3,6 +3,7 @@
 //! - A [`Benchmark`] is a set of table definitions: HyBench, CH-benCHmark or a user's own file.
 //!   It is a [`Catalog`](pixels_metadata::Catalog) too.
 //! - [`CsvReader`] streams a table's files, or a file of changes, as Arrow batches.
+//!   [`read_json_lines`] reads JSON by the same rules.
 //! - [`RowGenerator`] and [`ChangeGenerator`] make seeded rows and changes for any table. They are
 //!   benchmark-shaped, not the official generators: types, sizes and keys fit, but values are
 //!   random and references between tables need not resolve.
@@ -48,7 +49,9 @@ pub use datafusion;
 pub use pixels_metadata;
 
 pub use benchmark::{Benchmark, BenchmarkTable};
-pub use csv::{CsvOption, CsvOptions, CsvReader, CsvStream, CsvWriter, ReadProgress};
+pub use csv::{
+    CsvOption, CsvOptions, CsvReader, CsvStream, CsvWriter, ReadProgress, read_json_lines,
+};
 pub use error::{Error, Result};
 pub use generate::{
     ChangeGenerator, ChangeGeneratorBuilder, KeyDistribution, OP_COLUMN, RowGenerator,

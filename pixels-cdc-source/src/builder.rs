@@ -192,6 +192,13 @@ impl CdcSourceBuilder {
         self
     }
 
+    /// Reads the spool without taking anything out of it: a release does nothing. Only so can a
+    /// spool that is tied to a target be read without naming that.
+    pub fn peek(mut self, is_peek: bool) -> Self {
+        self.spool_options.is_peek = is_peek;
+        self
+    }
+
     /// What to do with uncommitted records when the generation has changed. Refuses by default.
     pub fn on_replaced_target(mut self, policy: OnReplacedTarget) -> Self {
         self.on_replaced_target = policy;

@@ -131,6 +131,6 @@ pub use source::CdcSource;
 pub use spool::scan_segment;
 pub use spool::{DeadLetter, SpoolInfo, SpoolLocation};
 #[cfg(feature = "datafusion")]
-pub use sql::PixelsTableFactory;
+pub use sql::{PixelsQuery, PixelsTableFactory};
 pub use trigger::{Groups, Trigger};
 pub use url::TableUrl;

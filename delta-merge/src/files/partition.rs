@@ -6,7 +6,7 @@ use arrow::array::{
     Array, ArrayRef, AsArray, RecordBatch, StringArray, UInt32Array, new_null_array,
 };
 use arrow::compute::{take, take_record_batch};
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Date32Type, Field, TimestampMicrosecondType};
 use arrow::row::{RowConverter, SortField};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -67,11 +67,22 @@ pub(super) fn split(
 
 /// Why the value at `row` would not read back the same as a partition value, if so.
 pub(crate) fn unstorable_partition_value(column: &ArrayRef, row: usize) -> Option<&'static str> {
-    let is_empty = match column.data_type() {
-        DataType::Utf8View => column.is_valid(row) && column.as_string_view().value(row).is_empty(),
-        _ => false,
+    // The first day of the year 1 and the last of 9999, counted from 1970.
+    const DAYS: std::ops::RangeInclusive<i64> = -719_162..=2_932_896;
+    const MICROS_PER_DAY: i64 = 86_400_000_000;
+    let day = match column.data_type() {
+        _ if column.is_null(row) => return None,
+        DataType::Utf8View if column.as_string_view().value(row).is_empty() => {
+            return Some("is an empty string, which Delta turns into NULL in a partition column");
+        }
+        DataType::Date32 => column.as_primitive::<Date32Type>().value(row).into(),
+        DataType::Timestamp(..) => {
+            column.as_primitive::<TimestampMicrosecondType>().value(row).div_euclid(MICROS_PER_DAY)
+        }
+        _ => return None,
     };
-    is_empty.then_some("is an empty string, which Delta turns into NULL in a partition column")
+    (!DAYS.contains(&day))
+        .then_some("is outside the years 1 to 9999, which a partition value cannot spell")
 }
 
 /// The folder of a partition, such as `day=Mon/`, as a path in the store.

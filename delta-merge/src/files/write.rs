@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array, make_array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
-use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::Compression;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -189,9 +189,16 @@ fn encode(rows: &RecordBatch) -> Result<(Vec<u8>, ParquetMetaData)> {
         if !column.data_type().is_nested() && is_mostly_distinct(column)? {
             properties = properties.set_column_dictionary_enabled(path(), false);
         }
-        // Parquet's bounds leave NaN out, so a reader that trusts them would skip it.
-        if has_nan(column) {
-            properties = properties.set_column_statistics_enabled(path(), EnabledStatistics::None);
+    }
+    // Parquet's bounds leave NaN out, so a reader that trusts them would skip it.
+    let with_nan: Vec<_> = rows.columns().iter().map(has_nan).collect();
+    if with_nan.contains(&true) {
+        let leaves = ArrowSchemaConverter::new().convert(rows.schema_ref())?;
+        for (at, leaf) in leaves.columns().iter().enumerate() {
+            if with_nan[leaves.get_column_root_idx(at)] {
+                properties = properties
+                    .set_column_statistics_enabled(leaf.path().clone(), EnabledStatistics::None);
+            }
         }
     }
     // Other readers should not be told to use views, which are only this crate's choice.
@@ -227,6 +234,9 @@ fn has_nan(column: &ArrayRef) -> bool {
             .values()
             .iter()
             .fold(false, |seen, v| seen | v.is_nan()),
+        nested if nested.is_nested() => {
+            column.to_data().child_data().iter().any(|child| has_nan(&make_array(child.clone())))
+        }
         _ => false,
     }
 }

@@ -1,5 +1,7 @@
 //! The index of one data file.
 
+use roaring::RoaringBitmap;
+
 use super::dense_keys::DenseKeys;
 use super::keys::WideKeys;
 use super::sorted_tags::SortedTags;
@@ -26,7 +28,7 @@ pub(crate) struct FileIndex {
 struct Part {
     first_row: u32,
     /// If only some rows are indexed, which: `entries` knows them by their position here.
-    selected: Option<(Vec<u32>, Reservation)>,
+    selected: Option<(RoaringBitmap, Reservation)>,
     wide_range: Option<(Vec<u8>, Vec<u8>)>,
     entries: Entries,
 }
@@ -121,13 +123,14 @@ impl FileIndex {
     ) -> Result<()> {
         let (first_row, mut selected) = (self.row_count, None);
         self.row_count += keys.len() as u32;
-        // A bit for every key is less than a row number for some.
+        // Close keys take less room all together than some of them would apart.
         if let Some(wanted) = wanted.filter(|_| DenseKeys::of(&keys).is_none()) {
-            let mut rows: Vec<_> =
+            let rows: Vec<_> =
                 keys.valid().map(|(_, row)| row).filter(|&row| wanted[row as usize]).collect();
-            rows.shrink_to_fit();
+
             keys = keys.select(&rows);
-            let reservation = memory.reserve(size_of_val(&rows[..]));
+            let rows = RoaringBitmap::from_iter(rows);
+            let reservation = memory.reserve(rows.serialized_size());
             selected = Some((rows, reservation));
         }
         self.key_count += keys.len() as u32;
@@ -162,9 +165,10 @@ impl FileIndex {
                 }
             }
             if let Some((rows, _)) = &part.selected {
-                hits[start..].iter_mut().for_each(|hit| {
-                    hit.row = part.first_row + rows[(hit.row - part.first_row) as usize]
-                });
+                for hit in &mut hits[start..] {
+                    hit.row =
+                        part.first_row + rows.select(hit.row - part.first_row).unwrap_or_default();
+                }
             }
         }
         Ok(hits)

@@ -205,6 +205,12 @@ impl Log {
                     self.location
                 )));
             }
+            if is_foreign_data(&file.location) {
+                return Err(Error::InvalidOption(format!(
+                    "{} holds `{}`, which a table's vacuum would delete, so no table is created there; name an empty folder",
+                    self.location, file.location
+                )));
+            }
         }
         Ok(())
     }
@@ -212,6 +218,15 @@ impl Log {
     pub(crate) fn not_found(&self) -> Error {
         Error::TableNotFound { location: self.location.to_string() }
     }
+}
+
+/// Our own files may be there: from an import that failed, or a writer that has just made the table.
+fn is_foreign_data(path: &Path) -> bool {
+    let name = path.filename().unwrap_or_default();
+    let id = name.strip_prefix("part-").and_then(|rest| rest.strip_suffix(".snappy.parquet"));
+    name.ends_with(".parquet")
+        && id.is_none_or(|id| id.parse::<uuid::Uuid>().is_err())
+        && !path.parts().any(|part| part.as_ref().starts_with(['_', '.']))
 }
 
 fn entry_path(version: u64) -> Path {

@@ -10,11 +10,11 @@ use super::changes::Changes;
 use super::options::Options;
 use super::plan::{ColumnSources, Plan};
 use super::rules::Rules;
-use super::{Commit, MergeReport, RememberedDeletes};
+use super::{Commit, DELETES_TXN, MergeReport, RememberedDeletes};
 use crate::files::{
     DataFile, FileWriter, Label, Source, WrittenVectors, load_vectors, rewrite, write_vectors,
 };
-use crate::log::{Backoff, Cdc, Snapshot, Table, Transaction};
+use crate::log::{Backoff, Cdc, Definition, Snapshot, Table, Transaction};
 use crate::reader::live_rows;
 use crate::schema::Layout;
 use crate::shard::Share;
@@ -49,6 +49,26 @@ struct Removal {
     vector_bytes: Option<u64>,
 }
 
+/// What a plan rests on, besides the files.
+struct Premises {
+    definition: Definition,
+    txns: Vec<(String, Option<i64>)>,
+}
+
+impl Premises {
+    fn of(table: &Snapshot, commit: &Commit) -> Self {
+        let streams = commit.offsets.keys().map(String::as_str).chain([DELETES_TXN]);
+        let txns = streams.map(|stream| (stream.to_owned(), table.txns.get(stream).copied()));
+        Self { definition: table.definition.clone(), txns: txns.collect() }
+    }
+
+    fn hold_for(&self, table: &Snapshot) -> bool {
+        Arc::ptr_eq(&self.definition.layout, table.layout())
+            && self.definition.protocol == table.definition.protocol
+            && self.txns.iter().all(|(stream, offset)| table.txns.get(stream) == offset.as_ref())
+    }
+}
+
 impl<'a> Attempts<'a> {
     pub(super) fn new(
         options: &'a Arc<Options>,
@@ -63,7 +83,7 @@ impl<'a> Attempts<'a> {
         let mut backoff = Backoff::default();
         table.catch_up_if_stale().await?;
         loop {
-            match self.attempt(table).await {
+            match self.attempt(table, &mut backoff).await {
                 Ok(Some(report)) => {
                     return Ok(MergeReport { retries: backoff.failures(), ..report });
                 }
@@ -78,7 +98,11 @@ impl<'a> Attempts<'a> {
     }
 
     /// `None` if another writer has changed the table since the attempt began.
-    async fn attempt(&mut self, table: &mut Table) -> Result<Option<MergeReport>> {
+    async fn attempt(
+        &mut self,
+        table: &mut Table,
+        backoff: &mut Backoff,
+    ) -> Result<Option<MergeReport>> {
         let Some(mut txns) = self.commit.txns(table)? else {
             return Ok(Some(MergeReport { is_replay: true, ..MergeReport::default() }));
         };
@@ -88,9 +112,8 @@ impl<'a> Attempts<'a> {
             self.deletes.follow(&self.options.location, snapshot).await?;
         }
         let drops_all_files = changes.has_truncate() && !truncates_row_by_row(&rules);
-        let plan = Arc::new(
-            Plan::new(rules.clone(), changes, &snapshot.live_files(), self.deletes).await?,
-        );
+        let (mut files, premises) = (snapshot.live_files(), Premises::of(snapshot, self.commit));
+        let plan = Arc::new(Plan::new(rules.clone(), changes, &files, self.deletes).await?);
         let rejections = plan.rejections();
         if !rejections.is_empty() {
             // A row may have been rejected for want of a key that another writer has just added.
@@ -154,8 +177,17 @@ impl<'a> Attempts<'a> {
             // With no commit to collide, only a look at the log shows that the plan still holds.
             return Ok((!table.catch_up().await?).then_some(report));
         }
-        if !table.try_commit_if(is_anchored, &transaction).await? {
-            return Ok(None);
+        let mut has_landed = table.try_commit_if(is_anchored, &transaction).await?;
+        // To plan again for each of a busy rival's commits would starve a large commit.
+        while !has_landed {
+            let may_hold =
+                matches!(self.touched, Touched::None) && premises.hold_for(&table.snapshot);
+            if !may_hold || !plan.holds_for(&files, &table.snapshot).await? {
+                return Ok(None);
+            }
+            files = table.snapshot.live_files();
+            backoff.pause().await?;
+            has_landed = table.try_commit(&transaction).await?;
         }
         if let Some(deletes) = deletes {
             *self.deletes = deletes;

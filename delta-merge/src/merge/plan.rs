@@ -1,5 +1,6 @@
 //! What a commit does to one version of the table: the rows that come and the rows that go.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -16,6 +17,7 @@ use super::rules::Rules;
 use super::stored::{Fetched, StoredRows};
 use crate::feed::{ChangeType, with_change_types};
 use crate::files::DataFile;
+use crate::log::Snapshot;
 use crate::task::blocking;
 use crate::{MergeReport, Rejection, Result};
 
@@ -84,6 +86,27 @@ impl Plan {
             Ok(Self { rules, changes, stored, folded, is_removed, stored_sequences })
         })
         .await
+    }
+
+    /// Whether the plan, made for the files `then`, is what it would be for those of `now`: other
+    /// writers have neither touched the files that hold its keys, nor added any of its keys.
+    pub(super) async fn holds_for(&self, then: &[Arc<DataFile>], now: &Snapshot) -> Result<bool> {
+        let is_same = |file: &Arc<DataFile>| {
+            now.files.get(&file.add.path).is_some_and(|it| Arc::ptr_eq(it, file))
+        };
+        if self.changes.has_truncate()
+            || !self.stored.located.iter().all(|found| is_same(&found.file))
+        {
+            return Ok(false);
+        }
+        let known: HashSet<_> = then.iter().map(|file| Arc::as_ptr(file).addr()).collect();
+        let changed: Vec<_> = now
+            .files
+            .values()
+            .filter(|file| !known.contains(&Arc::as_ptr(file).addr()))
+            .cloned()
+            .collect();
+        Ok(StoredRows::locate(&self.rules.writer(), &changed, &self.changes.keys).await?.len() == 0)
     }
 
     pub(super) fn rejections(&self) -> Vec<Rejection> {

@@ -128,3 +128,31 @@ async fn a_key_that_is_there_twice_ends_as_one_row() {
     assert_eq!(sink.deduplicate().await.unwrap().deleted_rows, 1);
     assert_eq!(table.values().await, "1,c 3,b 4,a");
 }
+
+#[tokio::test]
+async fn a_commit_is_planned_again_only_if_a_rival_touched_its_keys_or_files() {
+    for (rival, plans, expected) in
+        [("I(9,r)", 1, "1,b 2,a 3,b 9,r"), ("I(3,r)", 2, "1,b 2,a 3,b"), ("D(2)", 2, "1,b 3,b")]
+    {
+        let table = Table::new();
+        // Each plan writes a change file.
+        let sink = table.sink().table_property("delta.enableChangeDataFeed", "true");
+        let mut sink = Table::play(sink, "I(1,a) I(2,a)").await;
+        let barrier = Arc::new(Barrier::new(2));
+        table.store.once("put", "2.json", Fault::Pause(barrier.clone()));
+        let interfere = async {
+            barrier.wait().await;
+            Table::play(table.other_client().sink(), rival).await;
+            barrier.wait().await;
+        };
+        let (report, ()) =
+            tokio::join!(Table::commit(&mut sink, changes("U(1,b) I(3,b)")), interfere);
+        assert_eq!((report.unwrap().retries, table.values().await.as_str()), (1, expected));
+        let calls = table.store.take_calls();
+        assert_eq!(
+            calls.iter().filter(|call| call.starts_with("put") && call.contains("/cdc-")).count(),
+            plans,
+            "{rival}"
+        );
+    }
+}

@@ -2,6 +2,10 @@
 
 use delta_merge::{MergeSink, TableLocation, TableReader};
 use futures::TryStreamExt;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Date32Array, Int32Array, RecordBatch};
+use delta_merge::{Error, MergeSink};
 use serde_json::json;
 
 use crate::support::{Change, Table, assert_fails, batch, changes, render, sorted};
@@ -69,4 +73,25 @@ async fn an_insert_only_column_keeps_its_first_value() {
     let sink = table.sink().partition_by(["day"]).insert_only_columns(["day"]);
     Table::play(sink, "I(1,a,Mon) I(2,b,Mon) / U(1,c,Tue) D(2) I(2,d,Tue)").await;
     assert_eq!(table.rows(&["id", "value", "day"]).await, ["1,c,Mon", "2,d,Tue"]);
+}
+
+#[tokio::test]
+async fn a_partition_date_must_have_a_year_of_four_digits() {
+    let on_day = |day| {
+        let columns: [(_, ArrayRef); 2] = [
+            ("id", Arc::new(Int32Array::from(vec![1]))),
+            ("day", Arc::new(Date32Array::from(vec![day]))),
+        ];
+        RecordBatch::try_from_iter(columns).unwrap()
+    };
+    let table = Table::new();
+    let sink = MergeSink::builder(table.location()).schema(on_day(0).schema()).primary_key(["id"]);
+    let mut sink = sink.partition_by(["day"]).open().await.unwrap();
+    for (day, text) in [(-719_162, "0001-01-01"), (2_932_896, "9999-12-31")] {
+        Table::commit(&mut sink, on_day(day)).await.unwrap();
+        assert_eq!(table.rows(&["day"]).await, [text]);
+    }
+    for day in [-719_163, 2_932_897, i32::MAX] {
+        assert!(matches!(Table::commit(&mut sink, on_day(day)).await, Err(Error::RejectedRows(_))));
+    }
 }

@@ -161,3 +161,11 @@ async fn locations_are_parsed_without_showing_secrets() {
     let location = TableLocation::parse_with_options("s3a://bucket/t", options).unwrap();
     assert_eq!(format!("{location} {location:?}"), "s3://bucket/t TableLocation(s3://bucket/t)");
 }
+
+#[tokio::test]
+async fn no_table_is_made_among_parquet_files_that_its_vacuum_would_delete() {
+    let table = Table::new();
+    table.put("day=1/mine.parquet", "rows").await;
+    assert_fails(table.sink().open().await, &["day=1/mine.parquet", "empty folder"]);
+    assert_eq!(table.files().await.len(), 1);
+}

@@ -19,7 +19,7 @@ def main(scratch: str) -> None:
             try:
                 reply = [row.asDict(True) for row in session.sql(json.loads(line)).collect()]
             except Exception as error:
-                reply = str(error)[:3000]
+                reply = "\n".join(it for it in str(error).splitlines() if "\tat " not in it)[:3000]
             print(f"reply={pickle.dumps(reply).hex()}", flush=True)
 
 

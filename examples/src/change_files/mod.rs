@@ -1,23 +1,23 @@
 //! Files of rows or changes: Parquet, JSON Lines and CSV.
 
-mod json_lines;
 mod parquet;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use futures::TryStreamExt;
-use pixels_benchdefs::{CsvOption, CsvOptions, CsvReader};
+use pixels_benchdefs::{CsvOption, CsvOptions, CsvReader, read_json_lines};
 use tokio::task::spawn_blocking;
 
 use crate::process::UsageError;
+use crate::text::read_text;
 
 /// What only the user can know about a CSV file.
 #[derive(Debug, Clone, Default, clap::Args)]
-#[command(next_help_heading = "CSV")]
+#[command(next_help_heading = "Text files")]
 pub struct CsvFlags {
     /// The character between fields, or `tab` [default: whichever fits]
     #[arg(long, value_name = "CHAR")]
@@ -65,6 +65,24 @@ pub fn name_flag(error: pixels_benchdefs::Error) -> anyhow::Error {
     anyhow!("{error} (see {flag})")
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Format {
+    Csv,
+    JsonLines,
+    Parquet,
+}
+
+impl Format {
+    fn of(path: &Path) -> Self {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        match name.trim_end_matches(".gz").rsplit('.').next() {
+            Some("parquet" | "parq" | "pq") => Self::Parquet,
+            Some("jsonl" | "ndjson" | "json") => Self::JsonLines,
+            _ => Self::Csv,
+        }
+    }
+}
+
 /// The content of one file.
 #[derive(Debug)]
 pub struct FileRows {
@@ -100,15 +118,57 @@ impl ChangeFileReader {
     }
 
     async fn read_known(&self, path: &Path) -> Result<FileRows> {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let read = match name.trim_end_matches(".gz").rsplit('.').next() {
-            Some("parquet" | "parq" | "pq") => parquet::read,
-            Some("jsonl" | "ndjson" | "json") => json_lines::read,
-            _ => return self.read_csv(path).await.map_err(name_flag),
+        let (file, reader, format) = (path.to_owned(), self.clone(), Format::of(path));
+        let read_whole = match format {
+            Format::Csv => return self.read_csv(path).await.map_err(name_flag),
+            Format::JsonLines => Self::read_json,
+            Format::Parquet => Self::read_parquet,
         };
-        let (file, known) = (path.to_owned(), self.known.clone());
-        let rows = async { spawn_blocking(move || read(&file, &known)).await? };
-        rows.await.with_context(|| path.display().to_string())
+        spawn_blocking(move || read_whole(&reader, &file)).await?
+    }
+
+    fn read_parquet(&self, path: &Path) -> Result<FileRows> {
+        parquet::read(path, &self.known).with_context(|| path.display().to_string())
+    }
+
+    fn read_json(&self, path: &Path) -> Result<FileRows> {
+        let text = read_text(path).with_context(|| path.display().to_string())?;
+        let rows = read_json_lines(path, &text, &self.known, &self.csv).map_err(name_flag)?;
+        Ok(FileRows { schema: rows.schema(), batches: vec![rows] })
+    }
+
+    /// The columns of a new table for this file, whose `key` must not lose a digit.
+    ///
+    /// # Errors
+    ///
+    /// If it is a text file with no rows, which would make every column text for good.
+    pub async fn new_schema(&self, path: &Path, key: &[String]) -> Result<SchemaRef> {
+        let rows = self.read(path).await?;
+        // That one file has no NULL in a column says nothing about the next.
+        let with_float_key_as = |key_type: Option<DataType>| {
+            let is_key =
+                |field: &Field| key.iter().any(|name| name.eq_ignore_ascii_case(field.name()));
+            let retyped = |field: &FieldRef| {
+                let own = field.data_type();
+                let data_type =
+                    key_type.as_ref().filter(|_| own.is_floating() && is_key(field)).unwrap_or(own);
+                field.as_ref().clone().with_data_type(data_type.clone()).with_nullable(true)
+            };
+            Arc::new(Schema::new(rows.schema.fields().iter().map(retyped).collect::<Vec<_>>()))
+        };
+        let (inferred, whole) = (with_float_key_as(None), with_float_key_as(Some(DataType::Int64)));
+        if Format::of(path) == Format::Parquet {
+            return Ok(inferred);
+        }
+        ensure!(
+            rows.batches.iter().any(|batch| batch.num_rows() > 0),
+            "{} has no rows to tell a new table's types from; start with a file that has",
+            path.display()
+        );
+        // `1.0` is how a data frame writes the id 1, but `1.10` and `1.1` are two ids.
+        let is_whole = inferred == whole
+            || Self { known: whole.clone(), ..self.clone() }.read(path).await.is_ok();
+        Ok(if is_whole { whole } else { with_float_key_as(Some(DataType::Utf8)) })
     }
 
     async fn read_csv(&self, path: &Path) -> pixels_benchdefs::Result<FileRows> {
@@ -137,12 +197,6 @@ impl FileRows {
         let batches = self.batches.into_iter().map(convert_batch).collect::<Result<_>>()?;
         Ok(Self { schema, batches })
     }
-}
-
-/// That one file has no NULL in a column says nothing about the next.
-pub fn all_nullable(schema: &Schema) -> Arc<Schema> {
-    let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
-    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
 /// The column called `name`, in any letter case.

@@ -71,7 +71,8 @@ pub(super) fn millis(text: &str) -> Parsed<Duration> {
 }
 
 pub(super) fn size(text: &str) -> Parsed<u64> {
-    parse_size::parse_size(text.trim()).map_err(|_| "a size such as `512MiB` or `2GiB`".into())
+    let bytes = parse_size::parse_size(text.trim()).ok().filter(|&bytes| bytes > 0);
+    bytes.ok_or("a size such as `512MiB` or `2GiB`".into())
 }
 
 pub(super) fn memory_limit(text: &str) -> Parsed<usize> {

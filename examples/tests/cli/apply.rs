@@ -92,3 +92,17 @@ async fn an_ambiguous_value_names_the_flag_that_settles_it() {
     assert_eq!(work.rows("t").await, ["1,2024-02-01"]);
     work.fail(&format!("{APPLY} --time-zone Mars 2.csv"), 2, &["Mars", "--time-zone"]).await;
 }
+
+#[tokio::test]
+async fn a_new_tables_key_keeps_its_digits() {
+    for (content, expected) in
+        [("id\n1.0\n2.0\n", ["1", "2"]), ("id\n1.10\n1.1\n", ["1.1", "1.10"])]
+    {
+        let work = Workspace::new();
+        work.write("0.csv", "id\n");
+        work.write("1.csv", content);
+        work.fail("apply --target-path t --key id 0.csv 1.csv", 1, &["0.csv", "no rows"]).await;
+        work.succeed("apply --target-path t --key id 1.csv 0.csv").await;
+        assert_eq!(work.rows("t").await, expected);
+    }
+}

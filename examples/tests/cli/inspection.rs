@@ -94,5 +94,8 @@ async fn pull_and_stream_say_that_they_take_records_and_can_leave_them_for_merge
         work.succeed(&format!("{stream} --checkpoint-location spool")).await.logged(&["for good"]);
     assert!(streamed.printed(&["column=_pixels_op: Utf8"]).out.contains("streamed"));
     work.succeed(&shop.merge("--checkpoint-location spool")).await;
-    assert_eq!(work.rows("lake/item").await, ["7,pulled", "8,streamed"]);
+    shop.insert(9..10, "later").await;
+    work.succeed(&format!("{stream} --checkpoint-location spool")).await.printed(&["row_count=1"]);
+    work.succeed(&shop.merge("--checkpoint-location spool")).await;
+    assert_eq!(work.rows("lake/item").await, ["7,pulled", "8,streamed", "9,later"]);
 }

@@ -142,9 +142,37 @@ async fn a_delta_table_is_read_with_its_vectors_applied() {
     let statements = [
         "CREATE EXTERNAL TABLE t STORED AS DELTA LOCATION 'the 100% lake'",
         "SELECT * FROM t ORDER BY accountid",
+        "SELECT count(*) n FROM t a JOIN t b USING (accountID)",
         "SELECT count(*) n FROM t",
         "SELECT name FROM t WHERE accountID = 3",
         "SELECT count(*) n FROM (SELECT * FROM t LIMIT 3)",
     ];
-    assert_eq!(lines(&work, &statements).await, "accountID,name 2,b 3,z 4,d n 3 name z n 3");
+    assert_eq!(lines(&work, &statements).await, "accountID,name 2,b 3,z 4,d n 3 n 3 name z n 3");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_query_that_may_not_have_used_its_rows_leaves_them_all() {
+    let (work, shop) = (Workspace::new(), Shop::start().await);
+    publish_in_order(&shop, 1..51, b"a").await;
+    let (endless, bounded) = (feed(&shop, ""), feed(&shop, ", 'end_when_idle' 'true'"));
+    for table in [&endless, &bounded] {
+        run(&work, &[USERS, table, "SELECT uid FROM users JOIN feed ON id = uid LIMIT 3"])
+            .await
+            .succeeded();
+    }
+    for (table, query, words) in [
+        (&bounded, "SELECT count(*) / 0 FROM feed", "zero"),
+        (&bounded, "SELECT CAST(name AS INT) FROM feed LIMIT 5", "cast"),
+        (&bounded, "SELECT id FROM feed WHERE id > (SELECT avg(id) FROM feed)", "only once"),
+        (&endless, "SELECT count(*) FROM feed", "end_when_idle"),
+    ] {
+        assert_eq!(run(&work, &[table, query]).await.logged(&[words]).status, Some(1));
+    }
+    let statements = [
+        &bounded,
+        "CREATE TABLE copy AS SELECT id FROM feed",
+        "SELECT count(*) n FROM copy",
+        "SELECT count(*) n FROM feed",
+    ];
+    assert_eq!(lines(&work, &statements).await, "n 50 n 0");
 }

@@ -1,16 +1,16 @@
 //! The manifests of a new snapshot.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use iceberg::spec::{
-    DataFile, FormatVersion, ManifestContentType, ManifestFile, ManifestWriter,
-    ManifestWriterBuilder, PartitionSpec, SchemaRef, SnapshotSummaryCollector,
+    DataFile, FormatVersion, ManifestContentType, ManifestFile, ManifestList, ManifestWriter,
+    ManifestWriterBuilder, PartitionSpec, SchemaRef,
 };
 use iceberg::table::Table;
 
-use crate::Result;
+use super::summary::Changes;
 use crate::data::Layout;
+use crate::{Error, Result};
 
 /// Manifests of like size are merged this many at a time.
 const FAN_IN: u32 = 16;
@@ -23,12 +23,12 @@ pub(super) struct Manifests<'a> {
     layout: &'a Layout,
     snapshot_id: i64,
     /// The files that have been added and removed.
-    pub(super) changes: SnapshotSummaryCollector,
+    pub(super) changes: Changes,
 }
 
 impl<'a> Manifests<'a> {
     pub(super) fn new(table: &'a Table, layout: &'a Layout, snapshot_id: i64) -> Self {
-        Self { table, layout, snapshot_id, changes: SnapshotSummaryCollector::default() }
+        Self { table, layout, snapshot_id, changes: Changes::default() }
     }
 
     /// The current manifests and one with `files`, which takes in the small ones that are due.
@@ -43,11 +43,12 @@ impl<'a> Manifests<'a> {
         let mut list = Vec::from_iter(self.with_new(files, &[]).await?);
         for old in self.current().await? {
             let (entries, about) = self.table.manifest_reader().read(&old).await?.into_parts();
-            let spec = Arc::new(about.partition_spec);
-            let mut writer = self.writer("deleted", &about.schema, &spec, old.content)?;
+
+            let mut writer =
+                self.writer("deleted", &about.schema, &about.partition_spec, old.content)?;
             for entry in entries.iter().filter(|entry| entry.is_alive()) {
                 let sequence = entry.sequence_number.unwrap_or(0);
-                self.changes.remove_file(&entry.data_file, about.schema.clone(), spec.clone());
+                self.changes.remove(&entry.data_file, &about.schema);
                 writer.add_delete_file(
                     entry.data_file.clone(),
                     sequence,
@@ -63,7 +64,12 @@ impl<'a> Manifests<'a> {
         let Some(snapshot) = self.table.metadata().current_snapshot() else {
             return Ok(Vec::new());
         };
-        let list = self.table.manifest_list_reader(snapshot).load().await?.consume_entries();
+        let content = self.table.file_io().new_input(snapshot.manifest_list())?.read().await?;
+        // As version 1, the `iceberg` crate reads a list without its counts of files.
+        let version = self.table.metadata().format_version();
+        let list = ManifestList::parse_with_version(&content, version.max(FormatVersion::V2))
+            .or_else(|_| ManifestList::parse_with_version(&content, version))?
+            .consume_entries();
         Ok(list.into_iter().filter(|it| it.has_added_files() || it.has_existing_files()).collect())
     }
 
@@ -106,7 +112,7 @@ impl<'a> Manifests<'a> {
             }
         }
         for file in files {
-            self.changes.add_file(file, schema.clone(), spec.clone());
+            self.changes.add(file, schema);
             writer.add_file(file.clone(), INHERITED_SEQUENCE_NUMBER)?;
         }
         Ok(Some(writer.write_manifest_file().await?))
@@ -131,7 +137,7 @@ impl<'a> Manifests<'a> {
             output,
             Some(self.snapshot_id),
             schema.clone(),
-            spec.clone(),
+            with_avro_names(spec)?,
         );
         Ok(match (metadata.format_version(), content) {
             (FormatVersion::V1, _) => builder.build_v1(),
@@ -141,4 +147,19 @@ impl<'a> Manifests<'a> {
             (FormatVersion::V3, ManifestContentType::Deletes) => builder.build_v3_deletes(),
         })
     }
+}
+
+/// A manifest has a field for each partition field, and Avro is strict about names. Readers go by ids.
+fn with_avro_names(spec: &PartitionSpec) -> Result<PartitionSpec> {
+    let escape = |(at, character): (usize, char)| match character {
+        '0'..='9' if at == 0 => format!("_{character}"),
+        '0'..='9' | 'a'..='z' | 'A'..='Z' | '_' => character.to_string(),
+        _ => format!("_x{:X}", u32::from(character)),
+    };
+    let mut json = serde_json::to_value(spec).map_err(Error::data)?;
+    for (at, field) in spec.fields().iter().enumerate() {
+        json["fields"][at]["name"] =
+            field.name.char_indices().map(escape).collect::<String>().into();
+    }
+    serde_json::from_value(json).map_err(Error::data)
 }

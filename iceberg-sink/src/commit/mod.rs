@@ -113,7 +113,7 @@ impl Commit {
             OutputMode::Append => manifests.append(&self.files).await?,
             OutputMode::Complete => manifests.replace(&self.files).await?,
         };
-        let mut summary = summary::of(self.mode, manifests.changes, metadata.current_snapshot());
+        let mut summary = summary::of(self.mode, &manifests.changes, metadata.current_snapshot());
         summary.additional_properties.extend(properties.clone());
 
         // The builder moves the branch without changing the retention that is set for it.
@@ -151,8 +151,14 @@ impl Commit {
             format!("{}/snap-{id}-{}.avro", metadata.metadata_location()?, uuid::Uuid::new_v4());
         let output = table.file_io().new_output(&location)?.writer().await?;
         let mut list = match metadata.format_version() {
-            FormatVersion::V1 => ManifestListWriter::v1(output, id, parent),
-            FormatVersion::V2 => ManifestListWriter::v2(output, id, parent, sequence),
+            // As version 1, the `iceberg` crate writes a list without its counts of files, on which
+            // Spark fails. Version 2 only adds fields, so it serves wherever the counts are known.
+            FormatVersion::V1 if manifests.iter().any(|it| it.added_files_count.is_none()) => {
+                ManifestListWriter::v1(output, id, parent)
+            }
+            FormatVersion::V1 | FormatVersion::V2 => {
+                ManifestListWriter::v2(output, id, parent, sequence)
+            }
             FormatVersion::V3 => {
                 ManifestListWriter::v3(output, id, parent, sequence, Some(first_row))
             }

@@ -1,6 +1,11 @@
 //! A snapshot's summary, with the totals that readers plan by.
 
-use iceberg::spec::{Operation, SnapshotRef, SnapshotSummaryCollector, Summary};
+use std::collections::HashSet;
+
+use iceberg::spec::{
+    DataFile, Operation, PartitionSpec, SchemaRef, SnapshotRef, SnapshotSummaryCollector, Struct,
+    Summary,
+};
 
 use crate::OutputMode;
 
@@ -14,12 +19,29 @@ const TOTALS: [(&str, &str); 6] = [
     ("total-equality-deletes", "added-equality-deletes"),
 ];
 
-pub(super) fn of(
-    mode: OutputMode,
-    changes: SnapshotSummaryCollector,
-    parent: Option<&SnapshotRef>,
-) -> Summary {
-    let mut properties = changes.build();
+/// The files that a snapshot adds and removes.
+#[derive(Default)]
+pub(super) struct Changes {
+    /// It is given no spec, since it would spell out each partition and can fail to.
+    counts: SnapshotSummaryCollector,
+    partitions: HashSet<Struct>,
+}
+
+impl Changes {
+    pub(super) fn add(&mut self, file: &DataFile, schema: &SchemaRef) {
+        self.counts.add_file(file, schema.clone(), PartitionSpec::unpartition_spec().into());
+        self.partitions.insert(file.partition().clone());
+    }
+
+    pub(super) fn remove(&mut self, file: &DataFile, schema: &SchemaRef) {
+        self.counts.remove_file(file, schema.clone(), PartitionSpec::unpartition_spec().into());
+        self.partitions.insert(file.partition().clone());
+    }
+}
+
+pub(super) fn of(mode: OutputMode, changes: &Changes, parent: Option<&SnapshotRef>) -> Summary {
+    let mut properties = changes.counts.build();
+    properties.insert("changed-partition-count".to_owned(), changes.partitions.len().to_string());
     let (operation, kept) = match mode {
         OutputMode::Append => (Operation::Append, parent),
         OutputMode::Complete => (Operation::Overwrite, None),

@@ -12,7 +12,7 @@ use iceberg::writer::file_writer::location_generator::DefaultLocationGenerator;
 use parquet58::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
 use parquet58::file::properties::WriterProperties;
 
-use super::{bridge, conform};
+use super::{bridge, conform, partitions};
 use crate::{Error, Result};
 
 const FANOUT_PROPERTY: &str = "write.spark.fanout.enabled";
@@ -58,6 +58,7 @@ impl Layout {
                 ))
             }),
         };
+        partitions::check_supported(spec, table_schema)?;
         let partitioner = (!spec.is_unpartitioned())
             .then(|| PartitionValueCalculator::try_new(spec, table_schema));
         Ok(Self {

@@ -31,6 +31,7 @@ fn stored_type(name: &str, source: &DataType) -> Result<DataType> {
         List(item) | LargeList(item) | FixedSizeList(item, _) => List(stored_field(item)?),
         Map(entries, _) => Map(stored_field(entries)?, false),
         Struct(fields) => Struct(fields.iter().map(stored_field).collect::<Result<_>>()?),
+        Null => Utf8,
         UInt64 => Decimal128(20, 0),
         Float16 => Float32,
         Date64 => Date32,

@@ -18,8 +18,6 @@ const SLICE_ROWS: usize = 8192;
 const COLUMN_OVERHEAD_BYTES: usize = 128 << 10;
 /// Longer bounds would swell the manifests.
 const LONGEST_BOUND_BYTES: usize = 128;
-/// File systems allow 255. The manifest, not the folder, says which partition a file is in.
-const LONGEST_FOLDER_BYTES: usize = 200;
 
 pub(crate) struct FileWriters {
     layout: Arc<Layout>,
@@ -91,13 +89,10 @@ impl FileWriters {
         if !self.layout.has_fanout {
             self.close_all().await?;
         }
-        let Layout { spec, table_schema, locations, file_io, parquet, .. } = &*self.layout;
-        let folders = spec.partition_to_path(partition, table_schema.clone());
-        let folders = folders
-            .split_terminator('/')
-            .map(|name| &name[..name.floor_char_boundary(LONGEST_FOLDER_BYTES)]);
-        let name = format!("{}.parquet", uuid::Uuid::new_v4());
-        let path = folders.chain([name.as_str()]).collect::<Vec<_>>().join("/");
+        let Layout { locations, file_io, parquet, .. } = &*self.layout;
+        let mut path = partitions::folders(&self.layout, partition);
+        path.push(format!("{}.parquet", uuid::Uuid::new_v4()));
+        let path = path.join("/");
         Ok(parquet.build(file_io.new_output(locations.generate_location(None, &path))?).await?)
     }
 

@@ -9,7 +9,8 @@ use arrow::{
     },
     datatypes::{
         DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type,
-        Int32Type, Int64Type, Time32MillisecondType, TimeUnit, TimestampMicrosecondType,
+        Int32Type, Int64Type, Time32MillisecondType, Time64MicrosecondType, TimeUnit,
+        TimestampMicrosecondType,
     },
 };
 
@@ -19,6 +20,8 @@ use super::{
     refusal::{Parsed, Refusal},
     temporal::{self, Calendar},
 };
+
+const UUID_LENGTH: usize = 36;
 
 const NOT_A_BOOLEAN: Refusal = Refusal::invalid("is not a boolean; write `true` or `false`", None);
 const NOT_HEXADECIMAL: Refusal =
@@ -66,7 +69,12 @@ pub(super) fn builder<'a>(
         }
         DataType::Date32 => primitive::<Date32Type>(ty, size, |text| calendar.date(text)),
         DataType::Time32(TimeUnit::Millisecond) => {
-            primitive::<Time32MillisecondType>(ty, size, temporal::time_of_day)
+            primitive::<Time32MillisecondType>(ty, size, |text| {
+                Ok((temporal::time_of_day(text)? / 1000) as i32)
+            })
+        }
+        DataType::Time64(TimeUnit::Microsecond) => {
+            primitive::<Time64MicrosecondType>(ty, size, temporal::time_of_day)
         }
         DataType::Timestamp(_, ref zone) => {
             let in_micros = DataType::Timestamp(TimeUnit::Microsecond, zone.clone());
@@ -79,7 +87,7 @@ pub(super) fn builder<'a>(
         DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => {
             Box::new(StringBuilder::with_capacity(size, size * 8))
         }
-        DataType::Binary | DataType::LargeBinary | DataType::BinaryView => {
+        _ if data_type.is_binary() => {
             Box::new(Binaries { values: BinaryBuilder::with_capacity(size, 0), bytes: Vec::new() })
         }
         _ => return None,
@@ -168,6 +176,9 @@ impl ColumnBuilder for Binaries {
             return Ok(());
         }
         let digits = text.strip_prefix("\\x").or_else(|| text.strip_prefix("0x")).unwrap_or(text);
+        // A UUID is written in groups.
+        let ungrouped = (digits.len() == UUID_LENGTH).then(|| digits.replace('-', ""));
+        let digits = ungrouped.as_deref().unwrap_or(digits);
         self.bytes.clear();
         for pair in digits.as_bytes().chunks(2) {
             let digit = |at: usize| pair.get(at).and_then(|&byte| char::from(byte).to_digit(16));

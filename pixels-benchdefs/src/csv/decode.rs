@@ -6,9 +6,9 @@ use std::{
 };
 
 use arrow::{
-    array::{Array, RecordBatch, new_null_array},
+    array::{Array, ArrayRef, RecordBatch, new_null_array},
     compute::{CastOptions, cast_with_options},
-    datatypes::{Field, SchemaRef},
+    datatypes::{DataType, Field, SchemaRef},
 };
 
 use super::{
@@ -53,35 +53,33 @@ impl Decoder {
 
         let mut records = Records::new(&self.path, text, chunk.first_line, layout.dialect);
         let mut row_count = 0;
-        while records.advance()? {
-            layout.check(&records)?;
+        while layout.advance(&mut records)? {
             for (field, position, builder) in &mut builders {
                 let value = records.field(*position);
                 if let Err(refusal) = builder.push(value) {
-                    return Err(self.bad_value(records.line(), field, value.text, refusal));
+                    return Err(bad_value(&self.path, records.line(), field, value.text, refusal));
                 }
             }
             row_count += 1;
         }
 
-        let strict = CastOptions { safe: false, ..CastOptions::default() };
         let mut built = builders.into_iter().map(|(.., mut builder)| builder.finish());
         let mut arrays = Vec::new();
         for (field, column) in fields.iter().zip(&layout.columns.list) {
             arrays.push(match column.position.and_then(|_| built.next()) {
-                Some(array) => cast_with_options(&array, field.data_type(), &strict)?,
+                Some(array) => cast_strictly(&array, field.data_type())?,
                 None => new_null_array(field.data_type(), row_count),
             });
         }
         if let Some(&column) = self.key.iter().find(|&&column| arrays[column].null_count() > 0) {
             let mut records = Records::new(&self.path, text, chunk.first_line, layout.dialect);
             let mut rows = 0..row_count;
-            while records.advance()? && rows.next().is_some_and(|row| arrays[column].is_valid(row))
-            {
-            }
+            while layout.advance(&mut records)?
+                && rows.next().is_some_and(|row| arrays[column].is_valid(row))
+            {}
             let value =
                 layout.columns.list[column].position.map_or("", |at| records.field(at).text);
-            return Err(self.bad_value(records.line(), &fields[column], value, &NULL_KEY));
+            return Err(bad_value(&self.path, records.line(), &fields[column], value, &NULL_KEY));
         }
         Ok(RecordBatch::try_new(Arc::clone(&self.schema), arrays)?)
     }
@@ -90,27 +88,37 @@ impl Decoder {
         column::builder(field.data_type(), &self.layout.spelling, capacity)
             .ok_or_else(|| Error::unsupported(field))
     }
+}
 
-    #[cold]
-    fn bad_value(&self, line: u64, field: &Field, text: &str, refusal: &Refusal) -> Error {
-        let mut value = String::new();
-        for (count, character) in text.chars().enumerate() {
-            if count == SHOWN_LENGTH {
-                value.push('…');
-                break;
-            } else if character.is_control() {
-                value.extend(character.escape_default());
-            } else {
-                value.push(character);
-            }
+pub(super) fn cast_strictly(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
+    Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
+}
+
+#[cold]
+pub(super) fn bad_value(
+    path: &Path,
+    line: u64,
+    field: &Field,
+    text: &str,
+    refusal: &Refusal,
+) -> Error {
+    let mut value = String::new();
+    for (count, character) in text.chars().enumerate() {
+        if count == SHOWN_LENGTH {
+            value.push('…');
+            break;
+        } else if character.is_control() {
+            value.extend(character.escape_default());
+        } else {
+            value.push(character);
         }
-        Error::BadValue {
-            path: self.path.clone(),
-            line,
-            column: field.name().clone(),
-            value,
-            reason: refusal.reason.to_owned(),
-            hint: refusal.hint,
-        }
+    }
+    Error::BadValue {
+        path: path.to_owned(),
+        line,
+        column: field.name().clone(),
+        value,
+        reason: refusal.reason.to_owned(),
+        hint: refusal.hint,
     }
 }

@@ -51,8 +51,7 @@ fn scan(source: &mut Source, layout: &Layout, guesses: &mut [(usize, Candidates)
     while let Some(chunk) = source.next_chunk(layout.dialect)? {
         let path = source.path();
         let mut records = Records::new(path, chunk.text(path)?, chunk.first_line, layout.dialect);
-        while records.advance()? {
-            layout.check(&records)?;
+        while layout.advance(&mut records)? {
             let is_total = records.field(0).text.trim().eq_ignore_ascii_case("total")
                 && records.fields().any(|field| field.is_blank());
             total_line = is_total.then(|| records.line());
@@ -71,7 +70,7 @@ fn scan(source: &mut Source, layout: &Layout, guesses: &mut [(usize, Candidates)
 /// An ambiguous value such as `1,234` keeps its type, so that reading asks what it means instead
 /// of quietly making the column text.
 #[derive(Clone, Copy, Debug)]
-struct Candidates {
+pub(super) struct Candidates {
     has_value: bool,
     boolean: bool,
     long: bool,
@@ -81,7 +80,7 @@ struct Candidates {
 }
 
 impl Candidates {
-    const ALL: Self = Self {
+    pub(super) const ALL: Self = Self {
         has_value: false,
         boolean: true,
         long: true,
@@ -90,7 +89,7 @@ impl Candidates {
         timestamp: true,
     };
 
-    fn narrow(&mut self, text: &str, spelling: &Spelling) {
+    pub(super) fn narrow(&mut self, text: &str, spelling: &Spelling) {
         if text.is_empty() || column::is_null_word(text) {
             return;
         }
@@ -113,7 +112,7 @@ impl Candidates {
         }
     }
 
-    fn narrowest(self) -> DataType {
+    pub(super) fn narrowest(self) -> DataType {
         let pixels_type = match self {
             Self { has_value: false, .. } => PixelsType::String,
             Self { boolean: true, .. } => PixelsType::Boolean,

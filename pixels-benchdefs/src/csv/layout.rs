@@ -25,6 +25,8 @@ pub(super) struct Layout {
     /// Empty fields may trail as far as in the first row. More than that suggests a delimiter
     /// inside a value, which has shifted the others.
     max_field_count: usize,
+    /// The names in the header, if there is one and it has several.
+    header: Vec<String>,
 }
 
 impl Layout {
@@ -63,19 +65,19 @@ impl Layout {
             }
         }
         let best = readings.into_iter().min_by_key(|r| (Reverse(r.score), r.columns.is_err()));
-        let Some(Reading { sample, first_row, start, columns, .. }) = best else {
+        let Some(Reading { sample, first_row, start, columns, has_header, .. }) = best else {
             return Ok(None);
         };
 
         let (columns, rows) = (columns?, &sample.rows[first_row..]);
-        let mark = match options.decimal_mark {
-            Some(b',') => DecimalMark::Comma,
-            Some(_) => DecimalMark::Point,
-            None => DecimalMark::detect(numbers(rows, &columns), sample.dialect.delimiter),
-        };
+        let mark = DecimalMark::given(options).unwrap_or_else(|| {
+            DecimalMark::detect(numbers(rows, &columns), sample.dialect.delimiter)
+        });
         let first_counts = sample.rows[first_row.saturating_sub(1)..].iter().take(2);
+        let header = sample.rows[..first_row].last().filter(|row| has_header && row.extent() > 1);
         source.skip(whole.len() - text.len() + start);
         Ok(Some(Self {
+            header: header.map(|row| row.fields[..row.extent()].to_vec()).unwrap_or_default(),
             dialect: sample.dialect,
             spelling: Spelling { mark, ..spelling },
             max_field_count: first_counts
@@ -85,9 +87,23 @@ impl Layout {
         }))
     }
 
+    /// Moves to the next row of data. Files that were joined end to end repeat their header.
+    #[inline]
+    pub(super) fn advance(&self, records: &mut Records<'_>) -> Result<bool> {
+        while records.advance()? {
+            let is_name = |(name, at): (&String, usize)| {
+                records.field(at).text.trim_start_matches('\u{feff}').trim() == name
+            };
+            if self.header.is_empty() || !self.header.iter().zip(0..).all(is_name) {
+                return self.check(records).map(|()| true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Refuses a record that has too few fields, or a value that belongs to no column.
     #[inline]
-    pub(super) fn check(&self, record: &Records<'_>) -> Result<()> {
+    fn check(&self, record: &Records<'_>) -> Result<()> {
         let (columns, count) = (&self.columns, record.field_count());
         if !(columns.required_count..=self.max_field_count).contains(&count)
             || (columns.named_count..count).any(|position| !record.field(position).is_blank())
@@ -149,6 +165,7 @@ struct Reading {
     /// Where the data starts, in the sample's rows and in the text.
     first_row: usize,
     start: usize,
+    has_header: bool,
     columns: Result<Columns>,
 }
 
@@ -187,7 +204,7 @@ impl Reading {
         let row = &sample.rows[index];
         let columns =
             header::columns(row, to).map_err(|reason| Error::layout(path, row.line, reason, None));
-        Self { score, first_row: index + 1, start: row.span.end, columns, sample }
+        Self { score, first_row: index + 1, start: row.span.end, has_header: true, columns, sample }
     }
 
     fn without_header(path: &Path, sample: Sample, target: &Target, spelling: &Spelling) -> Self {
@@ -222,11 +239,11 @@ impl Reading {
             } else {
                 (columns.named_count + fitting, Ok(columns))
             };
-        Self { score, first_row, start: row.span.start, columns, sample }
+        Self { score, first_row, start: row.span.start, has_header: false, columns, sample }
     }
 
     fn unreadable(mut sample: Sample, otherwise: Error) -> Self {
         let columns = Err(sample.error.take().unwrap_or(otherwise));
-        Self { sample, score: 0, first_row: 0, start: 0, columns }
+        Self { sample, score: 0, first_row: 0, start: 0, has_header: false, columns }
     }
 }

@@ -10,6 +10,7 @@ mod decode;
 mod header;
 mod headerless;
 mod infer;
+mod json_lines;
 mod layout;
 mod number;
 mod options;
@@ -22,6 +23,7 @@ mod target;
 mod temporal;
 mod writer;
 
+pub use json_lines::read_json_lines;
 pub(crate) use options::parse_delimiter;
 pub use options::{CsvOption, CsvOptions};
 pub use reader::{CsvReader, CsvStream};

@@ -3,12 +3,11 @@
 use lexical_core::FromLexical;
 
 use super::{
-    CsvOption,
+    CsvOption, CsvOptions,
     refusal::{Parsed, Refusal},
 };
 
-const NOT_A_NUMBER: Refusal =
-    Refusal::invalid("is not a number; correct it, or leave it empty for NULL", None);
+const NOT_A_NUMBER: Refusal = Refusal::invalid("is not a number; correct it", None);
 const OUT_OF_RANGE: Refusal =
     Refusal::invalid("is out of range for the column's type; correct it or widen the type", None);
 const NOT_WHOLE: Refusal = Refusal::invalid("is not a whole number, which the column needs", None);
@@ -42,6 +41,10 @@ pub(super) enum DecimalMark {
 }
 
 impl DecimalMark {
+    pub(super) fn given(options: &CsvOptions) -> Option<Self> {
+        options.decimal_mark.map(|mark| if mark == b',' { Self::Comma } else { Self::Point })
+    }
+
     /// Judges by some of a file's numbers, and by its delimiter: spreadsheets use `;` where the
     /// comma is the decimal mark.
     pub(super) fn detect<'a>(numbers: impl Iterator<Item = &'a str>, delimiter: u8) -> Self {

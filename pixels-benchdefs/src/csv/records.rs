@@ -206,7 +206,8 @@ impl<'a> Records<'a> {
         let ends = [self.dialect.delimiter, b'\n', b'\r'];
         if !is_first && rest.first().is_some_and(|byte| !ends.contains(byte)) {
             self.padded_count += usize::from(spaces > 0);
-            self.unpadded_count += usize::from(spaces == 0);
+            // A writer that pads may still put a quote right after the delimiter.
+            self.unpadded_count += usize::from(spaces == 0 && rest[0] != QUOTE);
         }
         match rest.get(spaces) {
             Some(&QUOTE) => spaces,

@@ -4,7 +4,6 @@ use std::sync::LazyLock;
 
 use chrono::{
     DateTime, Datelike, MappedLocalTime, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeZone,
-    Timelike,
     format::{self, Item, Numeric, StrftimeItems},
 };
 
@@ -39,7 +38,7 @@ const SKIPPED_HOUR: Refusal = Refusal::ambiguous(
 const NOT_A_TIME: Refusal = Refusal::invalid("is not a time of day such as `08:15:42`", None);
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
-const MILLIS_PER_DAY: u32 = 86_400_000;
+const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
 const DAYS_FROM_CE_TO_1970: i32 = 719_163;
 
 type Pattern = Vec<Item<'static>>;
@@ -170,15 +169,14 @@ impl Moment {
     }
 }
 
-/// Milliseconds since midnight.
-pub(super) fn time_of_day(text: &str) -> Parsed<i32> {
+/// Microseconds since midnight.
+pub(super) fn time_of_day(text: &str) -> Parsed<i64> {
     let time = iso_time(text.as_bytes()).or_else(|| match match_time(text)? {
         (time, "") => Some(time),
         _ => None,
     });
-    time.map(|time| time.num_seconds_from_midnight() * 1_000 + time.nanosecond() / 1_000_000)
-        .filter(|&millis| millis < MILLIS_PER_DAY)
-        .map(|millis| millis as i32)
+    time.and_then(|time| (time - NaiveTime::MIN).num_microseconds())
+        .filter(|&micros| micros < MICROS_PER_DAY)
         .ok_or(&NOT_A_TIME)
 }
 

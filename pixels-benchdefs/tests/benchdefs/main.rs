@@ -3,5 +3,6 @@
 mod change_files;
 mod definitions;
 mod generators;
+mod json_lines;
 mod support;
 mod table_files;

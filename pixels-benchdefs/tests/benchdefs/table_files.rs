@@ -94,6 +94,8 @@ async fn a_file_as_people_save_it_gives_the_same_rows() {
         format!("\n{}", clean.replace('\n', "\n\n")),
         format!("Accounts, March\n\n{header}{clean},,,\n"),
         format!("{header}{clean}").replace(',', "\t"),
+        format!("{header}{}", clean.replacen('\n', &format!("\n\u{feff}{header}"), 1)),
+        "id, name, balance, ts\n1, 007,\"2000.5\", 2016-03-29 08:15:42\n2, Bo, , \n".to_owned(),
         format!("sep=;\n{}", clean.replace(',', ";").replace('.', ",")),
         "TS,Balance,note,NAME,Id\n2016-03-29T10:15:42+02:00,\"2,000.50\",x,\"007\",1\n,,y,Bo,2\n"
             .to_owned(),

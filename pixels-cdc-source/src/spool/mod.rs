@@ -42,11 +42,17 @@ pub(crate) struct SpoolOptions {
     pub(crate) size_limit: u64,
     pub(crate) lease_time: Duration,
     pub(crate) target: Option<Target>,
+    pub(crate) is_peek: bool,
 }
 
 impl Default for SpoolOptions {
     fn default() -> Self {
-        Self { size_limit: 4 << 30, lease_time: Duration::from_secs(15), target: None }
+        Self {
+            size_limit: 4 << 30,
+            lease_time: Duration::from_secs(15),
+            target: None,
+            is_peek: false,
+        }
     }
 }
 
@@ -63,6 +69,7 @@ pub(crate) struct Spool {
     /// May be ahead of the manifest, which is only written when there is something to delete.
     released_offset: AtomicU64,
     was_interrupted: bool,
+    is_peek: bool,
     has_lost_reply: AtomicBool,
     is_closed: AtomicBool,
 }
@@ -100,6 +107,7 @@ impl Spool {
             lock,
             log,
             target: options.target,
+            is_peek: options.is_peek,
             manifest: manifest.into(),
             was_interrupted,
             has_lost_reply: false.into(),
@@ -159,6 +167,9 @@ impl Spool {
         committed: Option<u64>,
         policy: OnReplacedTarget,
     ) -> Result<u64> {
+        if self.is_peek {
+            return Ok(self.released_offset.load(SeqCst).min(self.last_offset()));
+        }
         let spool = Arc::clone(self);
         to_completion(async move {
             let mut manifest = spool.manifest.lock().await;
@@ -213,7 +224,7 @@ impl Spool {
 
     /// Deletes the segments that hold nothing after `offset`, or after an earlier release.
     pub(crate) async fn release(self: &Arc<Self>, offset: u64) -> Result<()> {
-        self.released_offset.fetch_max(offset, SeqCst);
+        self.released_offset.fetch_max(if self.is_peek { 0 } else { offset }, SeqCst);
         let spool = Arc::clone(self);
         to_completion(async move {
             let mut manifest = spool.manifest.lock().await;

@@ -1,6 +1,7 @@
 //! The change stream as a DataFusion table.
 
 mod options;
+mod query;
 mod scan;
 
 use std::sync::Arc;
@@ -18,6 +19,8 @@ use tokio_util::task::TaskTracker;
 
 use crate::{DecodeOptions, SpoolLocation, TableUrl, change_schema};
 use options::Options;
+pub use query::PixelsQuery;
+use query::Watch;
 
 /// Makes tables `STORED AS PIXELS LOCATION 'pixels://host:port/database/table'`.
 ///
@@ -29,13 +32,9 @@ use options::Options;
 /// | `bucket_count` | The server's `node.bucket.num` | 128 |
 /// | `checkpoint_location` | A local folder for the spool | The factory's |
 ///
-/// Planning and `EXPLAIN` never poll. A query takes records off the server into the spool, and
-/// leaves there what it has not read. A `LIMIT` directly on the table, with or without a `WHERE`,
-/// reads exactly up to its last row. A query that fails or is dropped leaves all that it read, up
-/// to 2 GiB, to be read again; an endless one leaves only its last batch.
-///
-/// Set `datafusion.optimizer.enable_round_robin_repartition` to false, or DataFusion reorders the
-/// changes and reads ahead of the query. One query reads a table at a time.
+/// Planning and `EXPLAIN` never poll. A query takes records off the server into the spool, where
+/// they stay until a [`PixelsQuery`] says that they have been delivered. One query reads a table at
+/// a time.
 #[derive(Clone, Debug)]
 pub struct PixelsTableFactory {
     spool: SpoolLocation,
@@ -100,7 +99,14 @@ impl TableProviderFactory for PixelsTableFactory {
             );
         }
         let endpoint = format!("http://{}:{}", url.host(), url.port());
-        Ok(Arc::new(PixelsTable { factory: self.clone(), endpoint, definition, catalog, options }))
+        Ok(Arc::new(PixelsTable {
+            factory: self.clone(),
+            endpoint,
+            definition,
+            catalog,
+            options,
+            watch: Watch::default(),
+        }))
     }
 }
 
@@ -111,6 +117,13 @@ struct PixelsTable {
     definition: Arc<TableDefinition>,
     catalog: Arc<dyn Catalog>,
     options: Options,
+    watch: Watch,
+}
+
+impl PixelsTable {
+    fn spool(&self) -> &SpoolLocation {
+        self.options.spool.as_ref().unwrap_or(&self.factory.spool)
+    }
 }
 
 #[async_trait]

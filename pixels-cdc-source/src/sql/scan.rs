@@ -1,6 +1,9 @@
-//! One query's read of the stream, which releases only what the query has had.
+//! One query's read of the stream.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
+};
 
 use arrow::{
     array::{AsArray, RecordBatch, RecordBatchOptions, UInt64Array},
@@ -22,12 +25,10 @@ use datafusion::{
 use futures::{TryStreamExt, stream};
 use pixels_metadata::all_buckets;
 use tokio::runtime::Handle;
+use tokio_util::task::TaskTracker;
 
 use super::{PixelsTable, external};
 use crate::{CdcSource, ChangeBatch, Changes, SourceHandle};
-
-/// A query that can end keeps what it has read in the spool, but not so much that polling pauses.
-const MOST_KEPT_BYTES: u64 = 2 << 30;
 
 #[derive(Clone, Debug)]
 struct Scan {
@@ -84,7 +85,7 @@ impl Scan {
     }
 
     async fn open(self) -> Result<Reader> {
-        let PixelsTable { factory, endpoint, definition, catalog, options } = &self.table;
+        let PixelsTable { factory, endpoint, definition, catalog, options, watch } = &self.table;
         factory.settle().await;
         let filtered = self.filter.iter().flat_map(|(_, columns)| columns.fields());
         let names = self.output.fields().iter().chain(filtered).map(|field| field.name());
@@ -97,53 +98,53 @@ impl Scan {
             .buckets(all_buckets(options.bucket_count))
             .end_when_idle(options.end_when_idle)
             .max_wait(options.idle_time)
-            .spool_at(options.spool.as_ref().unwrap_or(&factory.spool).clone());
+            .spool_at(self.table.spool().clone());
+        // A query that can end may release nothing before it does.
+        let source = if self.is_endless() { source } else { source.spool_size_limit(u64::MAX) };
         let changes =
             source.open().await.map_err(external)?.resume_after(None).await.map_err(external)?;
-        let rows_left = self.limit.unwrap_or(usize::MAX);
-        Ok(Reader {
-            handle: changes.handle(),
-            changes,
-            scan: self,
-            rows_left,
-            read_offset: 0,
+        let reading = Arc::new(Reading {
+            source: changes.handle(),
+            offset: 0.into(),
+            has_ended: false.into(),
+            closing: factory.closing.clone(),
             runtime: Handle::current(),
-        })
+        });
+        watch.offer(&reading);
+        Ok(Reader { rows_left: self.limit.unwrap_or(usize::MAX), changes, reading, scan: self })
     }
+}
+
+/// A source that a scan has opened. It closes once both the scan and its query let go of it.
+#[derive(Debug)]
+pub(super) struct Reading {
+    pub(super) source: SourceHandle,
+    /// How far the rows that were handed on reach.
+    pub(super) offset: AtomicU64,
+    /// Whether the scan has reached its end or its limit.
+    pub(super) has_ended: AtomicBool,
+    closing: TaskTracker,
+    runtime: Handle,
 }
 
 struct Reader {
     scan: Scan,
     changes: Changes,
-    handle: SourceHandle,
+    reading: Arc<Reading>,
     rows_left: usize,
-    /// How far the rows that were handed to the query reach.
-    read_offset: u64,
-    runtime: Handle,
 }
 
 impl Reader {
+    /// A batch may be empty, so that the query gets to release the rows that it has passed over.
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
-        while self.rows_left > 0 {
-            if self.scan.is_endless() || self.handle.stats().spool_bytes > MOST_KEPT_BYTES {
-                self.release().await?;
-            }
-            let Some(batch) = self.changes.try_next().await.map_err(external)? else { break };
-            let rows = self.select(&batch)?;
-            // A query that has its last row does not ask again.
-            if self.rows_left == 0 {
-                self.release().await?;
-            }
-            if rows.num_rows() > 0 {
-                return Ok(Some(rows));
-            }
-        }
-        self.release().await.map(|()| None)
-    }
-
-    fn release(&self) -> impl Future<Output = Result<()>> + use<> {
-        let (handle, offset) = (self.handle.clone(), self.read_offset);
-        async move { handle.release(offset).await.map_err(external) }
+        let batch = if self.rows_left > 0 {
+            self.changes.try_next().await.map_err(external)?
+        } else {
+            None
+        };
+        let rows = batch.map(|batch| self.select(&batch)).transpose()?;
+        self.reading.has_ended.store(rows.is_none() || self.rows_left == 0, SeqCst);
+        Ok(rows)
     }
 
     /// The rows of `batch` that the query is to have.
@@ -168,7 +169,7 @@ impl Reader {
         self.rows_left -= rows.len();
         let last_read =
             rows.last().filter(|_| self.rows_left == 0).and_then(|&row| batch.offset_of(row));
-        self.read_offset = last_read.unwrap_or(batch.last_offset);
+        self.reading.offset.store(last_read.unwrap_or(batch.last_offset), SeqCst);
 
         let output = project(&batch.rows, &self.scan.output)?;
         if self.scan.filter.is_none() || output.num_columns() == 0 {
@@ -181,15 +182,15 @@ impl Reader {
     }
 }
 
-impl Drop for Reader {
+impl Drop for Reading {
     fn drop(&mut self) {
-        let handle = self.handle.clone();
+        let handle = self.source.clone();
         let close = async move {
             if let Err(error) = handle.close().await {
                 tracing::warn!(%error, "cannot close the spool; the next query may read rows again");
             }
         };
-        self.scan.table.factory.closing.spawn_on(close, &self.runtime);
+        self.closing.spawn_on(close, &self.runtime);
     }
 }
 

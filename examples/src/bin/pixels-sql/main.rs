@@ -9,6 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{CommandFactory, FromArgMatches};
+use datafusion::sql::parser::DFParser;
 use pixels_examples::output::Format;
 use pixels_examples::process::{describe, stop_on_signal};
 use pixels_examples::settings::{Settings, flags, known};
@@ -44,7 +45,12 @@ fn main() -> ExitCode {
         let stop = stop_on_signal()?;
         let statements = async {
             match &command.sql {
-                Some(sql) => session.run(sql).await,
+                Some(sql) => {
+                    for statement in DFParser::parse_sql(sql)? {
+                        session.run(statement).await?;
+                    }
+                    Ok(())
+                }
                 None => prompt(&session).await,
             }
         };
@@ -65,11 +71,16 @@ async fn prompt(session: &Session) -> Result<()> {
         }
         let line = lines.recv().await.transpose()?;
         sql.extend(line.iter().flat_map(|line| [line.trim_start_matches('\u{feff}'), "\n"]));
-        if (line.is_none() || session::is_complete(&sql))
-            && let Err(error) = session.run(&std::mem::take(&mut sql)).await
-        {
-            eprintln!("error: {}", describe(&error));
-            failures += 1;
+        if line.is_none() || session::is_complete(&sql) {
+            let mut report = |error: anyhow::Error| {
+                eprintln!("error: {}", describe(&error));
+                failures += 1;
+            };
+            let statements = DFParser::parse_sql(&std::mem::take(&mut sql))
+                .map_err(|error| report(error.into()));
+            for statement in statements.into_iter().flatten() {
+                session.run(statement).await.unwrap_or_else(&mut report);
+            }
         }
         if line.is_none() {
             ensure!(is_terminal || failures == 0, "{failures} of the statements failed");

@@ -4,17 +4,34 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use anyhow::Result;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
     self, Expr, Ident, Query, SelectItem, SetExpr, VisitMut, VisitorMut,
 };
 
-/// Quotes each bare name that one column of the statement's tables has, spelt as that column is.
-pub(crate) async fn match_letter_case(
+/// Plans the statement as it is or, failing that, with its names respelt or taken to the letter.
+pub(crate) async fn plan_in_any_case(
     context: &SessionContext,
-    statement: &mut Statement,
-) -> Result<()> {
+    statement: Statement,
+) -> Result<LogicalPlan> {
+    let mut state = context.state();
+    if let Ok(plan) = state.statement_to_plan(statement.clone()).await {
+        return Ok(plan);
+    }
+    let mut respelt = statement.clone();
+    match_letter_case(context, &mut respelt).await?;
+    let error = match state.statement_to_plan(respelt).await {
+        Ok(plan) => return Ok(plan),
+        Err(error) => error,
+    };
+    state.config_mut().options_mut().sql_parser.enable_ident_normalization = false;
+    Ok(state.statement_to_plan(statement).await.map_err(|_| error)?)
+}
+
+/// Quotes each bare name that one column of the statement's tables has, spelt as that column is.
+async fn match_letter_case(context: &SessionContext, statement: &mut Statement) -> Result<()> {
     let mut columns = Columns(BTreeSet::new());
     for table in context.state().resolve_table_references(statement)? {
         if let Ok(table) = context.table_provider(table).await {

@@ -2,23 +2,24 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use arrow::array::RecordBatch;
+use datafusion::common::DataFusionError;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_plan::{ExecutionPlanProperties, execute_stream};
 use datafusion::prelude::{SessionConfig, SessionContext};
-use datafusion::sql::parser::{DFParser, Statement};
+use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use futures::TryStreamExt;
 use pixels_benchdefs::GeneratedTableFactory;
-use pixels_cdc_source::PixelsTableFactory;
+use pixels_cdc_source::{PixelsQuery, PixelsTableFactory};
 use pixels_examples::output::{Format, RowPrinter};
 use pixels_examples::pixels::{Definitions, SourceSettings, spool_location};
 use pixels_examples::settings::{Settings, known};
 
 use crate::delta::DeltaFactory;
-use crate::names::match_letter_case;
+use crate::names::plan_in_any_case;
 
 /// A longer result is printed as several tables, so that it need not be held whole.
 const MOST_ROWS_IN_A_FRAME: usize = 100_000;
@@ -52,48 +53,45 @@ impl Session {
         Ok(Self { context: state.build().into(), pixels, format })
     }
 
-    /// Runs statements, up to the first that fails.
-    pub(crate) async fn run(&self, sql: &str) -> Result<()> {
-        for statement in DFParser::parse_sql(sql)? {
-            self.run_one(statement).await?;
-        }
-        Ok(())
-    }
-
-    async fn run_one(&self, mut statement: Statement) -> Result<()> {
-        match_letter_case(&self.context, &mut statement).await?;
-        let plan = self.context.state().statement_to_plan(statement).await?;
-        let plan = self.context.execute_logical_plan(plan).await?.create_physical_plan().await?;
-        let is_live = plan.boundedness().is_unbounded() || self.format != Format::Table;
-        let mut batches = execute_stream(plan, self.context.task_ctx())?;
+    pub(crate) async fn run(&self, statement: Statement) -> Result<()> {
+        let plan =
+            self.context.state().optimize(&plan_in_any_case(&self.context, statement).await?)?;
+        let query = PixelsQuery::begin(&plan)?;
+        let physical =
+            async { self.context.execute_logical_plan(plan).await?.create_physical_plan().await };
+        let physical = physical.await.map_err(explain)?;
+        let is_live = physical.boundedness().is_unbounded() || self.format != Format::Table;
+        let mut batches = execute_stream(physical, self.context.task_ctx())?;
 
         let mut printer = RowPrinter::new(self.format);
         // So that a result with no rows still shows its columns.
-        let no_rows =
-            Some(RecordBatch::new_empty(batches.schema())).filter(|it| it.num_columns() > 0);
-        let mut held = Vec::from_iter(no_rows);
-        let outcome = async {
-            while let Some(batch) = batches.try_next().await? {
-                held.push(batch);
-                if is_live
-                    || held.iter().map(RecordBatch::num_rows).sum::<usize>() >= MOST_ROWS_IN_A_FRAME
-                {
-                    printer.print(&std::mem::take(&mut held))?;
-                }
+        let no_rows = RecordBatch::new_empty(batches.schema());
+        let mut held = Vec::from_iter(Some(no_rows).filter(|it| it.num_columns() > 0));
+        while let Some(batch) = batches.try_next().await? {
+            held.extend(Some(batch).filter(|it| it.num_rows() > 0));
+            if is_live
+                || held.iter().map(RecordBatch::num_rows).sum::<usize>() >= MOST_ROWS_IN_A_FRAME
+            {
+                printer.print(&std::mem::take(&mut held))?;
+                query.delivered().await?;
             }
-            anyhow::Ok(())
-        };
-        let outcome = outcome.await;
-        // Rows that came before a failure may have left the spool.
-        if outcome.is_ok() || held.iter().any(|batch| batch.num_rows() > 0) {
-            printer.print(&held)?;
         }
-        outcome
+        printer.print(&held)?;
+        Ok(query.finish().await?)
     }
 
     pub(crate) async fn settle(&self) {
         self.pixels.settle().await;
     }
+}
+
+fn explain(error: DataFusionError) -> anyhow::Error {
+    if error.to_string().contains("SanityCheckPlan") {
+        return anyhow!(
+            "the query needs all rows of a table that has no end; create that with OPTIONS ('end_when_idle' 'true')"
+        );
+    }
+    error.into()
 }
 
 /// Whether `sql` is blank, or ends with a semicolon that is in no string or comment.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use arrow::datatypes::Schema;
 use delta_merge::{Commit, Error, MergeSink, TableLocation};
 use futures::{StreamExt, TryStreamExt, stream};
-use pixels_examples::change_files::{ChangeFileReader, CsvFlags, FileRows, all_nullable};
+use pixels_examples::change_files::{ChangeFileReader, CsvFlags, FileRows};
 use pixels_examples::local_copy::LocalCopy;
 use pixels_examples::process::stop_on_signal;
 use pixels_examples::{bail_usage, say};
@@ -43,12 +43,16 @@ impl Apply {
         let mut files = Vec::new();
         for name in &self.files {
             let file = settings.location(name)?;
-            ensure!(file.local_path().is_none_or(|path| path.is_file()), "there is no file {name}");
+            ensure!(
+                file.local_path().is_none_or(|path| path.is_file()),
+                "{name} is missing, or is not a plain file"
+            );
             files.push(file);
         }
 
         let stop = stop_on_signal()?;
         let mut sink = open(settings, &sink_settings, &target, &reader, &files).await?;
+        sink_settings.warn_if_soft(&sink.schema());
         (reader.known, reader.optional) = split_columns(&sink.schema());
         let bucket_column =
             BucketColumn::new(&sink.schema(), sink.primary_key(), sink_settings.bucket_count);
@@ -108,15 +112,13 @@ async fn open(
     }
     let opened = match builder.clone().open().await {
         Err(Error::TableNotFound { .. }) if settings.require(&AUTO_CREATE)? => {
-            if key.is_none() {
-                bail_usage!("--key is required to create the table at {target}");
-            }
-            let schema = read(reader, &files[0]).await?.schema;
+            let Some(key) = key else {
+                bail_usage!("--key is required to create the table at {target}")
+            };
+            let schema =
+                reader.new_schema(LocalCopy::of_file(&files[0]).await?.path(), &key).await?;
             let partition_columns = sink.partition_columns.as_deref().unwrap_or_default();
-            builder
-                .schema(BucketColumn::widen(all_nullable(&schema), partition_columns))
-                .open()
-                .await
+            builder.schema(BucketColumn::widen(schema, partition_columns)).open().await
         }
         other => other,
     };

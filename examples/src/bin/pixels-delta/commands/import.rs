@@ -64,6 +64,13 @@ impl Import {
         };
         let benchmark =
             load_benchmark(&or_setting(self.benchmark_name, &IMPORT_BENCHMARK)?, &origin)?;
+        let names_tables =
+            |list: &String| list.split(',').all(|name| benchmark.find_table(name).is_ok());
+        if let Some(list) = self.master.filter(names_tables) {
+            bail_usage!(
+                "the third argument is Spark's master, so every table would be replaced; write --tables {list}"
+            );
+        }
         let tables = match given(self.table_list).map(|list| list.parse::<Tables>()) {
             Some(Ok(tables)) => tables,
             Some(Err(expected)) => bail_usage!("invalid value for TABLES; give {expected}"),

@@ -110,7 +110,7 @@ impl Stream {
         let mut builder =
             source.builder(definitions.table(database, name).await?).catalog(definitions.catalog);
         if let Some(spool) = self.table.spool(settings)? {
-            builder = builder.spool_at(spool);
+            builder = builder.spool_at(spool).peek(true);
         }
         let explain = |error| source.explain(error);
         let (stop, opened) = (stop_on_signal()?, builder.open().await.map_err(explain)?);

@@ -47,12 +47,19 @@ impl Status {
                 None => facts.push("version=none".into()),
             }
             let (mut pending, mut bytes, mut dead_letters) = (0, 0, 0);
-            for spool in target.spool.inspect(&database, &name).await?.iter() {
+            let spools = target.spool.inspect(&database, &name).await?;
+            for spool in &spools {
                 let committed = table.as_ref().and_then(|table| table.committed_offset(&spool.id));
                 pending += spool.pending_after(committed);
                 bytes += spool.bytes;
                 dead_letters += spool.dead_letter_count;
             }
+            if spools.is_empty() {
+                tracing::warn!(
+                    "there is no spool of `{database}.{name}` at this checkpoint location"
+                );
+            }
+            facts.push(format!("spools={}", spools.len()));
             facts.push(format!("spooled_changes={pending}"));
             facts.push(format!("spool_bytes={bytes}"));
             facts.push(format!("dead_letters={dead_letters}"));

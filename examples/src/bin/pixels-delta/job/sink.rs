@@ -20,7 +20,7 @@ pub(crate) struct SinkSettings {
     pub(crate) partition_columns: Option<Vec<String>>,
     pub(crate) bucket_count: NonZeroU32,
     pub(crate) memory: MemoryBudget,
-    delete_mode: DeleteMode,
+    delete_mode: Option<DeleteMode>,
     deletion_vectors: Option<bool>,
     properties: Vec<(String, String)>,
     auto_create: bool,
@@ -35,13 +35,21 @@ impl SinkSettings {
             partition_columns: settings.get(&known::PARTITION_BY)?,
             bucket_count: settings.require(&known::BUCKET_COUNT)?,
             memory: memory_limit.map(MemoryBudget::new).unwrap_or_default(),
-            delete_mode: settings.require(&known::DELETE_MODE)?,
+            delete_mode: settings.explicit(&known::DELETE_MODE)?,
             deletion_vectors: settings.explicit(&known::DELETION_VECTORS)?,
             properties: settings.all(&known::TABLE_PROPERTY)?,
             auto_create: settings.require(&known::AUTO_CREATE)?,
             sequence_columns: settings.get(&known::SEQUENCE_COLUMN)?.unwrap_or_default(),
             delete_retention: settings.require(&known::DELETE_RETENTION)?,
         })
+    }
+
+    pub(crate) fn warn_if_soft(&self, table: &Schema) {
+        if self.delete_mode.is_none() && table.index_of(DELETED_FLAG_COLUMN).is_ok() {
+            tracing::warn!(
+                "the table has soft deletes, but without --delete-mode soft this run removes rows"
+            );
+        }
     }
 
     /// A sink that knows the `_pixels_*` columns, and is yet to be given a schema and a key.
@@ -52,7 +60,7 @@ impl SinkSettings {
             .ignore_columns(TRANSACTION_COLUMNS.into_iter().chain([OP_COLUMN]))
             .insert_only_columns([BUCKET_COLUMN])
             .soft_delete_columns(DELETED_FLAG_COLUMN, DELETED_AT_COLUMN)
-            .delete_mode(self.delete_mode)
+            .delete_mode(self.delete_mode.unwrap_or_default())
             .sequence_columns(&self.sequence_columns)
             .delete_retention(self.delete_retention)
             .auto_create(self.auto_create)

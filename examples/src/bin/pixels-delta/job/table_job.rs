@@ -70,6 +70,7 @@ impl Job {
             let Writer { sink, .. } = writer
                 .insert(self.open_writer(&table, target, self.own_sink(&table, target)?).await?);
             let stored = sink.schema();
+            self.sink.warn_if_soft(&stored);
             let is_stored = |name: &str| field_named(&stored, name).is_some();
             source = builder()
                 .spool_at(target.spool.clone())
@@ -106,7 +107,13 @@ impl Job {
                 Some(writer.sink.close().await.context("all is committed, but upkeep failed")?);
         }
         let stats = handle.stats();
-        if stats.change_count() + stats.empty_deletes + stats.discarded + stats.dead_letters == 0 {
+        if totals.changes
+            + stats.change_count()
+            + stats.empty_deletes
+            + stats.discarded
+            + stats.dead_letters
+            == 0
+        {
             tracing::warn!("{}", self.source.describe_silence(&self.database, name));
         }
         Ok(Totals {

@@ -6,7 +6,7 @@ mod watch;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use arrow::datatypes::Schema;
 use delta_merge::TableLocation;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -14,7 +14,7 @@ use iceberg_sink::{Error, IcebergSink, OutputMode};
 use pixels_benchdefs::CsvOptions;
 use pixels_cdc_source::Trigger;
 use pixels_examples::bail_usage;
-use pixels_examples::change_files::{ChangeFileReader, FileRows, all_nullable, field_named};
+use pixels_examples::change_files::{ChangeFileReader, FileRows, field_named};
 use pixels_examples::local_copy::LocalCopy;
 use pixels_examples::settings::Settings;
 
@@ -109,29 +109,31 @@ impl Folder {
         let Some(first) = files.keys().next() else {
             bail!("there is no file to take columns from")
         };
-        Ok(all_nullable(&self.read(first, &Schema::empty()).await?.schema))
+        self.reader(&Schema::empty()).new_schema(self.fetch(first).await?.path(), &[]).await
     }
 
-    async fn read(&self, name: &str, table: &Schema) -> Result<FileRows> {
+    fn reader(&self, table: &Schema) -> ChangeFileReader {
+        let (known, optional) = (Arc::new(table.clone()), Arc::new(Schema::empty()));
+        ChangeFileReader { known, optional, op_column: None, csv: self.csv.clone() }
+    }
+
+    async fn fetch(&self, name: &str) -> Result<LocalCopy> {
         let file =
             name.split('/').try_fold(self.location.clone(), |folder, part| folder.child(part))?;
         ensure!(
             file.local_path().is_none_or(|path| path.exists()),
             "{file} has gone, and its rows are needed; in complete mode every file so far is read again"
         );
-        let reader = ChangeFileReader {
-            known: Arc::new(table.clone()),
-            optional: Arc::new(Schema::empty()),
-            op_column: None,
-            csv: self.csv.clone(),
-        };
-        let rows =
-            reader.read(LocalCopy::of_file(&file).await.context(file.to_string())?.path()).await?;
+        LocalCopy::of_file(&file).await
+    }
+
+    async fn read(&self, name: &str, table: &Schema) -> Result<FileRows> {
+        let rows = self.reader(table).read(self.fetch(name).await?.path()).await?;
         let in_folders = name.rsplit('/').skip(1).filter_map(|folder| folder.split_once('='));
         for (column, _) in in_folders {
             ensure!(
                 field_named(&rows.schema, column).is_some(),
-                "{file} has the column `{column}` only in its folder's name, which is not read"
+                "{name} has the column `{column}` only in its folder's name, which is not read"
             );
         }
         Ok(rows)
