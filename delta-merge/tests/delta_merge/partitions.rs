@@ -1,11 +1,10 @@
 //! Partitioned tables.
 
-use delta_merge::{MergeSink, TableLocation, TableReader};
-use futures::TryStreamExt;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Date32Array, Int32Array, RecordBatch};
-use delta_merge::{Error, MergeSink};
+use delta_merge::{Error, MergeSink, TableLocation, TableReader};
+use futures::TryStreamExt;
 use serde_json::json;
 
 use crate::support::{Change, Table, assert_fails, batch, changes, render, sorted};
