@@ -12,6 +12,7 @@ const MAX_PRINTED_BYTES: usize = 64;
 
 /// What happened to a row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Operation {
     /// A new row.
     #[default]

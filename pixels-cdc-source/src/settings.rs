@@ -6,6 +6,7 @@ use crate::DecodeOptions;
 
 /// What to do with a record that cannot be decoded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum OnBadRecord {
     /// Yield the records before it, then an error. The record stays in the spool.
     #[default]
@@ -16,6 +17,7 @@ pub enum OnBadRecord {
 
 /// What to do with uncommitted records when the target's generation has changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum OnReplacedTarget {
     /// Fail with [`Error::TargetReplaced`](crate::Error::TargetReplaced).
     #[default]

@@ -19,6 +19,7 @@ const MAX_GROUP_ITEMS: usize = 1024;
 
 /// How the items of a stream are grouped into commits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Trigger {
     /// One group, then the end.
     #[default]

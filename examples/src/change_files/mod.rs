@@ -60,7 +60,7 @@ pub fn name_flag(error: pixels_benchdefs::Error) -> anyhow::Error {
         Some(CsvOption::TimeZone) => "--time-zone",
         Some(CsvOption::DecimalMark) => "--decimal-mark",
         Some(CsvOption::Encoding) => "--encoding",
-        None => return error.into(),
+        _ => return error.into(),
     };
     anyhow!("{error} (see {flag})")
 }

@@ -80,11 +80,10 @@ impl SourceSettings {
             max_pending_batches: settings.require(&known::MAX_PENDING_BATCHES)?,
             spool_limit: settings.require(&known::SPOOL_LIMIT)?,
             on_replaced_target: settings.require(&known::ON_REPLACED_TARGET)?,
-            decode: DecodeOptions {
-                decimal_form: settings.require(&known::DECIMAL_FORM)?,
-                timestamps_in_millis: settings.require(&known::TIMESTAMPS_IN_MILLIS)?,
-                trust_null_flag: settings.require(&known::TRUST_NULL_FLAG)?,
-            },
+            decode: DecodeOptions::default()
+                .with_decimal_form(settings.require(&known::DECIMAL_FORM)?)
+                .with_timestamps_in_millis(settings.require(&known::TIMESTAMPS_IN_MILLIS)?)
+                .with_trust_null_flag(settings.require(&known::TRUST_NULL_FLAG)?),
         })
     }
 

@@ -10,6 +10,7 @@ use crate::{Error, Result};
 
 /// One of the [`CsvOptions`], as named by [`Error::hint`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum CsvOption {
     /// [`CsvOptions::with_delimiter`].
     Delimiter,

@@ -29,6 +29,7 @@ pub const UNAVAILABLE_VALUE: &str = "__debezium_unavailable_value";
 
 /// How a server encodes decimals. Digits beyond a column's scale are rounded half away from zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum DecimalForm {
     /// Text if the bytes spell a number, and otherwise the form that has their length. This can
     /// misread only a float below 0.0005 or an unscaled value of 38 digits.
@@ -44,6 +45,7 @@ pub enum DecimalForm {
 
 /// Choices that the bytes of a value cannot settle.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct DecodeOptions {
     /// How decimals are encoded.
     pub decimal_form: DecimalForm,
@@ -52,6 +54,23 @@ pub struct DecodeOptions {
     pub timestamps_in_millis: bool,
     /// Whether the server flags NULLs, so that an empty string or binary value is not one.
     pub trust_null_flag: bool,
+}
+
+impl DecodeOptions {
+    /// Sets [`decimal_form`](Self::decimal_form).
+    pub fn with_decimal_form(self, decimal_form: DecimalForm) -> Self {
+        Self { decimal_form, ..self }
+    }
+
+    /// Sets [`timestamps_in_millis`](Self::timestamps_in_millis).
+    pub fn with_timestamps_in_millis(self, timestamps_in_millis: bool) -> Self {
+        Self { timestamps_in_millis, ..self }
+    }
+
+    /// Sets [`trust_null_flag`](Self::trust_null_flag).
+    pub fn with_trust_null_flag(self, trust_null_flag: bool) -> Self {
+        Self { trust_null_flag, ..self }
+    }
 }
 
 /// Decodes the replies of one table into batches in the form of [`change_schema`].

@@ -88,11 +88,10 @@ fn every_encoding_of_every_type_is_read() {
 
 #[test]
 fn options_settle_what_bytes_cannot() {
-    let options = DecodeOptions {
-        decimal_form: DecimalForm::Float,
-        timestamps_in_millis: true,
-        trust_null_flag: true,
-    };
+    let options = DecodeOptions::default()
+        .with_decimal_form(DecimalForm::Float)
+        .with_timestamps_in_millis(true)
+        .with_trust_null_flag(true);
     assert_eq!(
         decode_value("timestamp", &1500_i64.to_be_bytes(), options).unwrap(),
         "1970-01-01T00:00:01.500Z"
