@@ -88,10 +88,12 @@ impl SortedKeys {
 
 impl Entries {
     fn of(keys: Keys, memory: &MemoryBudget) -> Result<Self> {
-        let reserve = |bytes| match bytes {
-            ..=TINY_PART_BYTES => Some(memory.reserve(bytes)),
-            ..=HOT_PART_BYTES => memory.try_reserve(bytes, Priority::Hot),
-            _ => memory.try_reserve(bytes, Priority::Bulk),
+        let reserve = |bytes| {
+            if bytes <= TINY_PART_BYTES {
+                return Some(memory.reserve(bytes));
+            }
+            let priority = if bytes <= HOT_PART_BYTES { Priority::Hot } else { Priority::Bulk };
+            memory.try_reserve(bytes, priority)
         };
         if let Some(dense) = DenseKeys::of(&keys)
             && let Some(reservation) = reserve(dense.heap_bytes())

@@ -86,7 +86,7 @@ impl TableProviderFactory for PixelsTableFactory {
             None => {
                 let host = options.metadata_host.as_deref().unwrap_or(url.host());
                 Arc::new(
-                    MetadataClient::new(&format!("http://{host}:{}", options.metadata_port))
+                    MetadataClient::new(format!("http://{host}:{}", options.metadata_port))
                         .map_err(external)?,
                 )
             }
