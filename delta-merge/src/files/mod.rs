@@ -5,6 +5,7 @@ mod partition;
 mod read;
 mod rewrite;
 mod statistics;
+mod stretches;
 mod vectors;
 mod write;
 

@@ -11,10 +11,12 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt, TryStreamExt};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, RowSelection,
+};
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 use parquet::basic::Type as PhysicalType;
@@ -22,6 +24,7 @@ use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 use roaring::RoaringBitmap;
 
+use super::stretches::{Stretch, stretches};
 use super::{DataFile, partition};
 use crate::schema::{Layout, conform_stored, map_leaves, position_of, stored_name};
 use crate::task::{CORES, blocking, in_order};
@@ -36,6 +39,21 @@ pub(crate) enum Rows {
     All,
     Except(Arc<RoaringBitmap>),
     Only(Arc<RoaringBitmap>),
+}
+
+impl Rows {
+    /// The rows of the stretch's row group to decode. Deleted ones are cheaper to drop afterwards.
+    fn within(&self, stretch: &Stretch) -> RowSelection {
+        let in_group = |row: u32| (row - stretch.group_rows.start) as usize;
+        let ranges = match self {
+            Self::Only(wanted) => {
+                let rows = wanted.range(stretch.rows.clone()).map(in_group);
+                rows.map(|row| row..row + 1).collect()
+            }
+            _ => vec![in_group(stretch.rows.start)..in_group(stretch.rows.end)],
+        };
+        RowSelection::from_consecutive_ranges(ranges.into_iter(), stretch.group_rows.len())
+    }
 }
 
 /// Reads some of a table's columns. Whatever a file looks like inside, the batches have the
@@ -104,8 +122,6 @@ impl FileReader {
                 file.content.footer.get_or_init(|| footer).clone()
             }
         };
-        let row_count = u32::try_from(footer.metadata().file_metadata().num_rows())
-            .map_err(|_| Error::damaged(&file.add.path, "it has more than 2^32 rows"))?;
 
         let stored = self
             .schema
@@ -116,50 +132,48 @@ impl FileReader {
             stored.filter_map(|field| position_of(footer.schema().fields(), stored_name(field)));
         let projection = ProjectionMask::roots(footer.parquet_schema(), roots);
         let batch_rows = batch_rows(footer.metadata(), &projection);
-        let mut builder = ParquetRecordBatchStreamBuilder::new_with_metadata(input, footer)
-            .with_projection(projection)
-            .with_batch_size(batch_rows);
-        if let Rows::Only(wanted) = &rows {
-            let ranges = wanted.range(..row_count).map(|row| row as usize..row as usize + 1);
-            builder = builder.with_row_selection(RowSelection::from_consecutive_ranges(
-                ranges,
-                row_count as usize,
-            ));
-        }
+        let stretches = stretches(footer.metadata(), &projection)
+            .ok_or_else(|| Error::damaged(&file.add.path, "it has more than 2^32 rows"))?;
 
-        // Row groups are fetched on the runtime and decoded off it, a batch at a time.
         let named = file.clone();
-        let batches = stream::try_unfold(
-            (builder.build()?, None, 0),
-            move |(mut groups, mut group, first_row)| {
-                let (reader, file, rows) = (self.clone(), file.clone(), rows.clone());
-                async move {
-                    loop {
-                        let mut decoder = match group.take() {
-                            Some(decoder) => decoder,
-                            None => match groups.next_row_group().await? {
-                                Some(decoder) => decoder,
-                                None => return Ok(None),
-                            },
-                        };
-                        let (reader, file, rows) = (reader.clone(), file.clone(), rows.clone());
-                        let decoded = blocking(move || {
-                            let Some(stored) = decoder.next().transpose()? else { return Ok(None) };
-                            let next_row = first_row + stored.num_rows() as u32;
-                            Ok(Some((
-                                reader.present(&file, stored, &rows, first_row)?,
-                                decoder,
-                                next_row,
-                            )))
-                        });
-                        if let Some((batch, decoder, next_row)) = decoded.await? {
-                            return Ok(Some((batch, (groups, Some(decoder), next_row))));
-                        }
-                    }
-                }
-            },
-        );
+        let read_stretch = move |stretch: Stretch| {
+            let builder =
+                ParquetRecordBatchStreamBuilder::new_with_metadata(input.clone(), footer.clone())
+                    .with_projection(projection.clone())
+                    .with_batch_size(batch_rows)
+                    .with_row_groups(vec![stretch.group])
+                    .with_row_selection(rows.within(&stretch));
+            let (reader, file, rows) = (self.clone(), file.clone(), rows.clone());
+            async move {
+                let decoder = builder.build()?.next_row_group().await?;
+                Ok::<_, Error>(reader.decode(file, rows, decoder, stretch.rows.start))
+            }
+        };
+        let batches = stream::iter(stretches).then(read_stretch).try_flatten();
         Ok(batches.map_err(move |error| name_file(error, &named)).boxed())
+    }
+
+    /// Decodes fetched pages off the runtime, a batch at a time.
+    fn decode(
+        self,
+        file: Arc<DataFile>,
+        rows: Rows,
+        decoder: Option<ParquetRecordBatchReader>,
+        first_row: u32,
+    ) -> impl Stream<Item = Result<RecordBatch>> {
+        stream::try_unfold((decoder, first_row), move |(decoder, first_row)| {
+            let (reader, file, rows) = (self.clone(), file.clone(), rows.clone());
+            async move {
+                let Some(mut decoder) = decoder else { return Ok(None) };
+                blocking(move || {
+                    let Some(stored) = decoder.next().transpose()? else { return Ok(None) };
+                    let next_row = first_row + stored.num_rows() as u32;
+                    let batch = reader.present(&file, stored, &rows, first_row)?;
+                    Ok(Some((batch, (Some(decoder), next_row))))
+                })
+                .await
+            }
+        })
     }
 
     /// Turns a batch as the file has it into a batch as the table has it.
@@ -246,6 +260,7 @@ async fn load_footer(input: &mut StoredFile) -> Result<ArrowReaderMetadata> {
     Ok(ArrowReaderMetadata::try_new(footer, options.with_schema(Arc::new(Schema::new(fields))))?)
 }
 
+#[derive(Clone)]
 struct StoredFile {
     store: Arc<dyn ObjectStore>,
     path: Path,

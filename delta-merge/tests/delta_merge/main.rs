@@ -3,6 +3,7 @@
 mod faults;
 mod feed;
 mod keys_and_types;
+mod large_files;
 mod late_and_partial;
 mod merging;
 mod offsets;

@@ -1,6 +1,7 @@
 //! A store in memory that records its calls and fails or waits on request.
 
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
@@ -33,6 +34,7 @@ type Script = Box<dyn FnMut(usize, &str) -> Option<Fault> + Send>;
 #[derive(Clone, Default)]
 pub(crate) struct TestStore {
     pub(crate) content: Arc<InMemory>,
+    pub(crate) largest_read: Arc<AtomicU64>,
     calls: Arc<Mutex<Vec<String>>>,
     script: Arc<Mutex<Option<Script>>>,
 }
@@ -109,7 +111,9 @@ impl ObjectStore for TestStore {
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
-        self.call(format!("get {path}"), self.content.get_opts(path, options)).await
+        let read = self.call(format!("get {path}"), self.content.get_opts(path, options)).await?;
+        self.largest_read.fetch_max(read.range.end - read.range.start, Ordering::Relaxed);
+        Ok(read)
     }
 
     fn delete_stream(
