@@ -1,17 +1,16 @@
 """The merge scenarios that have targets."""
 
-import statistics
 from dataclasses import replace
 
 from .. import check, delta_log
 from ..bench import Bench
-from ..datasets import Workload
+from ..datasets import Dataset, Workload
 from ..engines import DELTA_RS, OURS, PEERS, SAIL, SPARK, Run, run_ours, run_peer
 from ..results import Figure, Outcome, mebibytes, milliseconds
 from .figures import our_time, peer_time, speed
 
 SHORT_RUN = 100
-COLD_RUNS = 3
+REPEATS = 3
 LARGE_PEER_COMMITS = 2
 MEMORY_LIMIT_MIB = 1024
 
@@ -19,11 +18,9 @@ MEMORY_LIMIT_MIB = 1024
 def headline(bench: Bench) -> Outcome:
     """The standard workload against Sail, delta-rs and Delta on Spark."""
     data, few = bench.standard, bench.peer_commits
-    ours = run_ours(bench, data)
-    short = run_ours(bench, data.first(SHORT_RUN))
-    cold = statistics.median(
-        run_ours(bench, data.first(1)).process.seconds for _ in range(COLD_RUNS)
-    )
+    ours = _median_run(bench, data)
+    short = _median_run(bench, data.first(SHORT_RUN))
+    cold = _median_run(bench, data.first(1)).process.seconds
     fresh_scan = check.scan_seconds(data.create_table(bench.new_path("fresh")))
     scan = check.scan_seconds(ours.table)
 
@@ -114,6 +111,11 @@ def change_feed(bench: Bench) -> Outcome:
         ),
     ]
     return Outcome(f"{data}. Sail refuses to write to a table with a feed", figures)
+
+
+def _median_run(bench: Bench, data: Dataset) -> Run:
+    runs = [run_ours(bench, data) for _ in range(REPEATS)]
+    return sorted(runs, key=lambda run: run.process.seconds)[REPEATS // 2]
 
 
 def _commit_interval(run: Run) -> float:
