@@ -15,6 +15,9 @@ const MIB: usize = 1 << 20;
 /// temporary folder (`TMPDIR`), and look-ups get slower. The rest is left for compaction, index
 /// builds and the commit in hand, which work in pieces sized to fit. The batches that a caller
 /// passes in are the caller's to bound.
+///
+/// An allocator may keep as much again after it is freed. With glibc, `MALLOC_MMAP_THRESHOLD_=131072`
+/// in the environment prevents that.
 #[derive(Debug, Clone)]
 pub struct MemoryBudget(Arc<Shared>);
 

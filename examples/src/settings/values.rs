@@ -77,8 +77,8 @@ pub(super) fn size(text: &str) -> Parsed<u64> {
 
 pub(super) fn memory_limit(text: &str) -> Parsed<usize> {
     match usize::try_from(size(text)?) {
-        Ok(bytes) if bytes >= 128 << 20 => Ok(bytes),
-        _ => Err("a size of at least `128MiB`".into()),
+        Ok(bytes) if bytes >= 256 << 20 => Ok(bytes),
+        _ => Err("a size of at least `256MiB`".into()),
     }
 }
 

@@ -75,7 +75,7 @@ async fn the_sinks_flags_apply() {
     let work = Workspace::new();
     work.write("1.csv", "id,seq,op\n1,5,c\n2,5,c\n");
     work.write("2.csv", "id,seq,size,op\n1,4,7,u\n2,6,,d\n3,1,8,c\n");
-    let flags = "--sequence-column seq --delete-mode soft --new-columns add --memory-limit 128MiB";
+    let flags = "--sequence-column seq --delete-mode soft --new-columns add --memory-limit 256MiB";
     work.succeed(&format!("{APPLY} {flags} 1.csv 2.csv")).await;
     let rows = work.rows("t").await;
     assert_eq!([&rows[0], &rows[2]], ["1,5,false,_,_", "3,1,false,_,8"]);

@@ -10,9 +10,6 @@ use clap::{CommandFactory, FromArgMatches};
 use commands::Command;
 use pixels_examples::settings::Settings;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     let matches = Command::command().get_matches();
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());

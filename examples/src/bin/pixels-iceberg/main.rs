@@ -18,9 +18,6 @@ use pixels_examples::{bail_usage, say};
 
 use job_file::JobFile;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Writes a stream to an Iceberg table, as a job file says.
 #[derive(Debug, clap::Parser)]
 #[command(name = "pixels-iceberg", version, args_override_self = true)]

@@ -17,9 +17,6 @@ use tokio::sync::mpsc;
 
 use session::Session;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Runs SQL over tables that are created STORED AS GENERATED, PIXELS or DELTA.
 #[derive(Debug, clap::Parser)]
 #[command(name = "pixels-sql", version, args_override_self = true)]

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use arrow::datatypes::SchemaRef;
-use delta_merge::{Error, MemoryBudget, ReplaceReport, TableLocation, TableReader};
+use delta_merge::{Error, ReplaceReport, TableLocation, TableReader};
 use futures::StreamExt;
 use indicatif::{ProgressBar, ProgressStyle};
 use pixels_benchdefs::{BenchmarkTable, CsvOptions, CsvReader};
@@ -16,7 +16,7 @@ use pixels_examples::process::describe;
 use pixels_examples::{bail_usage, say};
 
 use super::{choose_tables, report_failures};
-use crate::job::{BucketColumn, SinkSettings};
+use crate::job::{BucketColumn, SinkSettings, memory_budget};
 use pixels_examples::pixels::load_benchmark;
 use pixels_examples::settings::known::*;
 use pixels_examples::settings::{Setting, Settings, Tables, flags};
@@ -86,7 +86,7 @@ impl Import {
             sink: SinkSettings::read(settings)?,
         };
         let limit = settings.get(&MEMORY_LIMIT)?.unwrap_or(DEFAULT_MEMORY_LIMIT);
-        importer.sink.memory = MemoryBudget::new(limit);
+        importer.sink.memory = memory_budget(Some(limit));
 
         let mut failed = Vec::new();
         for table in &tables {

@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use delta_merge::{MemoryBudget, MergeSink, TableUpkeep, VacuumOptions};
+use delta_merge::{MergeSink, TableUpkeep, VacuumOptions};
 use pixels_examples::say;
 
 use pixels_examples::settings::known::{MEMORY, MEMORY_LIMIT, STORAGE};
 use pixels_examples::settings::{Settings, flags, names};
+
+use crate::job::memory_budget;
 
 #[derive(Debug, clap::Args)]
 #[command(args = flags(&[&MEMORY, &STORAGE]))]
@@ -42,7 +44,7 @@ fn parse_hours(text: &str) -> Result<Duration, &'static str> {
 impl Optimize {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let location = settings.location(&self.path)?;
-        let memory = settings.get(&MEMORY_LIMIT)?.map(MemoryBudget::new).unwrap_or_default();
+        let memory = memory_budget(settings.get(&MEMORY_LIMIT)?);
         if let Some(key) = self.dedupe {
             let sink =
                 MergeSink::builder(location.clone()).primary_key(key).memory_budget(memory.clone());

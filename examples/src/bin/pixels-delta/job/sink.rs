@@ -30,11 +30,10 @@ pub(crate) struct SinkSettings {
 
 impl SinkSettings {
     pub(crate) fn read(settings: &Settings) -> Result<Self> {
-        let memory_limit = settings.get(&known::MEMORY_LIMIT)?;
         Ok(Self {
             partition_columns: settings.get(&known::PARTITION_BY)?,
             bucket_count: settings.require(&known::BUCKET_COUNT)?,
-            memory: memory_limit.map(MemoryBudget::new).unwrap_or_default(),
+            memory: super::memory_budget(settings.get(&known::MEMORY_LIMIT)?),
             delete_mode: settings.explicit(&known::DELETE_MODE)?,
             deletion_vectors: settings.explicit(&known::DELETION_VECTORS)?,
             properties: settings.all(&known::TABLE_PROPERTY)?,
