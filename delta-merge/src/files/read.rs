@@ -50,7 +50,10 @@ impl Rows {
                 let rows = wanted.range(stretch.rows.clone()).map(in_group);
                 rows.map(|row| row..row + 1).collect()
             }
-            _ => vec![in_group(stretch.rows.start)..in_group(stretch.rows.end)],
+            _ => {
+                let whole_stretch = in_group(stretch.rows.start)..in_group(stretch.rows.end);
+                vec![whole_stretch]
+            }
         };
         RowSelection::from_consecutive_ranges(ranges.into_iter(), stretch.group_rows.len())
     }
