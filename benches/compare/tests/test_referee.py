@@ -36,7 +36,7 @@ def rows(ids, balance):
 @pytest.fixture
 def bench(tmp_path):
     tools = Path(os.environ["PIXELS_DELTA_TOOLS"])
-    bench = Bench(tmp_path, tools, tmp_path, quick=True, peer="sail", peer_commits=1)
+    bench = Bench(tmp_path, tools, tmp_path, builds=False, quick=True, peer="sail", peer_commits=1)
     with bench.scenario():
         yield bench
 
