@@ -1,6 +1,7 @@
 """Trino reads our table from MinIO, with the catalog and the SQL that the guide gives."""
 
 import re
+from datetime import datetime, timedelta
 
 from compare.bench import ROOT
 from harness import trino_server
@@ -17,13 +18,20 @@ def from_the_guide(language):
     return block
 
 
+def as_trino_gives(name, value):
+    """Names in lower case, and times rounded to the millisecond."""
+    if isinstance(value, datetime):
+        value += timedelta(microseconds=500)
+        value -= timedelta(microseconds=value.microsecond % 1000)
+    return name.lower(), value
+
+
 def test_trino_follows_a_registered_table(product, minio, trino_tools):
     model = Model(["accountID"])
 
     def merge(seed):
         model.apply(stream_accounts(product, TABLE, seed=seed))
-        # Trino gives names in lower case.
-        return [{name.lower(): value for name, value in row.items()} for row in model.rows]
+        return [dict(map(as_trino_gives, row, row.values())) for row in model.rows]
 
     merge(seed=1)
     expected = merge(seed=2)
