@@ -77,7 +77,8 @@ def save(path: Path, records: dict[str, Record]) -> None:
 def markdown(records: dict[str, Record]) -> str:
     lines = []
     for name, record in records.items():
-        lines += [f"### {name}", "", f"{record.outcome.workload}.", ""]
+        machine = "{cores} cores of {processor}".format_map(record.environment["hardware"])
+        lines += [f"### {name}", "", f"{record.outcome.workload}. On {machine}.", ""]
         lines += ["| Measure | Figure | Target |", "|---|--:|---|"]
         lines += [
             f"| {figure.measure} | {number(figure.value)} {figure.unit} | {figure.verdict} |"

@@ -11,7 +11,7 @@ RECORD = Record(
         [Figure("Speed", 39.9, "times", at_least=40), Figure("Scan", 5, "times", at_most=5)],
         {"Sail": 500, "pixels-delta": 10},
     ),
-    {"hardware": {"cores": 2}},
+    {"hardware": {"cores": 2, "processor": "Z80"}},
 )
 
 
@@ -19,6 +19,10 @@ def test_a_target_is_met_only_on_its_side_of_the_bound():
     table = results.markdown({"headline": RECORD})
     assert "| Speed | 39.9 times | at least 40: **missed** |" in table
     assert "| Scan | 5 times | at most 5: met |" in table
+
+
+def test_figures_name_their_machine():
+    assert "10 rows of `t`. On 2 cores of Z80." in results.markdown({"headline": RECORD})
 
 
 def test_stored_results_come_back_whole(tmp_path):
