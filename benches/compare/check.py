@@ -69,7 +69,7 @@ def of_model(data: Dataset) -> Checksum:
 def of_feed(table: Path, data: Dataset) -> Checksum:
     """The change files of as many merges as `data` has."""
     merges = delta_log.merges(table)[: len(data.changes)]
-    files = [file for merge in merges for file in merge.files("cdc")]
+    files = [file for merge in merges for file in merge.new_files("cdc")]
     if not files:
         raise BenchmarkError(f"the feed of {table} is on, but its merges wrote no change files")
     return _checksum(f"read_parquet({_list(files)})", _names([*data.schema.names, "_change_type"]))

@@ -74,9 +74,10 @@ class Commit:
         lines = filter(None, self.path.read_text().splitlines())
         return [action for line in lines if (action := json.loads(line).get(kind))]
 
-    def files(self, kind: str) -> list[Path]:
-        """The files that its `add` or `cdc` actions name."""
-        return [self.path.parents[1] / unquote(action["path"]) for action in self.actions(kind)]
+    def new_files(self, kind: str) -> list[Path]:
+        """The `add` or `cdc` files that it wrote. An old file comes back with a deletion vector."""
+        written = (action for action in self.actions(kind) if not action.get("deletionVector"))
+        return [self.path.parents[1] / unquote(action["path"]) for action in written]
 
 
 def commits(table: Path) -> list[Commit]:

@@ -61,7 +61,9 @@ def latency(bench: Bench) -> Outcome:
     check.require_equal("repeated keys", check.repeated_keys(table, bench.standard.key), 0)
 
     merges = delta_log.merges(table)
-    files = [(merge.landed, _published(file)) for merge in merges for file in merge.files("add")]
+    files = [
+        (merge.landed, _published(file)) for merge in merges for file in merge.new_files("add")
+    ]
     published = np.concatenate([times for _, times in files])
     waited = np.concatenate([landed - times for landed, times in files])
     # What queued up while the job started and built its index is reported apart.
