@@ -112,23 +112,26 @@ group! { POLLING, "Polling":
         .or_property(&["pixels.spark.sink.mode"])
         .or("delta")
         .help("`delta`, or `noop` to poll, decode and discard");
-    ON_BAD_RECORD: OnBadRecord = flag("on-bad-record", "ACTION", on_bad_record)
-        .or("fail")
-        .help("`fail` and keep the record, or set it aside as a `dead-letter`");
     ON_REPLACED_TARGET: OnReplacedTarget = flag("on-replaced-target", "ACTION", on_replaced_target)
         .or("refuse")
         .help("For changes spooled before an import: `refuse` to start, `replay` or `discard` them");
+    MAX_ROWS_PER_BATCH: usize = property(&["pixels.spark.source.max-rows-per-batch"], count).or("10000");
+    MAX_WAIT: Duration = property(&["pixels.spark.source.max-wait-ms-per-batch"], millis).or("1000");
+    EMPTY_POLL_PAUSE: Duration = property(&["pixels.spark.source.empty-poll-sleep-ms"], millis).or("100");
+    MAX_PENDING_BATCHES: usize = property(&["pixels.spark.delta.max-pending-batches"], count).or("8");
+    BUCKET_COUNT: NonZeroU32 = property(&["node.bucket.num"], bucket_count).or("128");
+}
+
+group! { FAULTS, "Polling":
+    ON_BAD_RECORD: OnBadRecord = flag("on-bad-record", "ACTION", on_bad_record)
+        .or("fail")
+        .help("`fail` and keep the record, or set it aside as a `dead-letter`");
     SPOOL_LIMIT: u64 = flag("spool-limit", "SIZE", size)
         .or("4GiB")
         .help("Polling pauses while a table's spool is this large");
     GIVE_UP_AFTER: Duration = flag("give-up-after", "TIME", parse_interval)
         .or("5 minutes")
         .help("How long a service or a store may keep failing before the job does");
-    MAX_ROWS_PER_BATCH: usize = property(&["pixels.spark.source.max-rows-per-batch"], count).or("10000");
-    MAX_WAIT: Duration = property(&["pixels.spark.source.max-wait-ms-per-batch"], millis).or("1000");
-    EMPTY_POLL_PAUSE: Duration = property(&["pixels.spark.source.empty-poll-sleep-ms"], millis).or("100");
-    MAX_PENDING_BATCHES: usize = property(&["pixels.spark.delta.max-pending-batches"], count).or("8");
-    BUCKET_COUNT: NonZeroU32 = property(&["node.bucket.num"], bucket_count).or("128");
 }
 
 group! { SHARDING, "Scaling out":

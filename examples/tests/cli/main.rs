@@ -1,8 +1,10 @@
-//! The `pixels-delta` binary, run as a user runs it.
+//! The binaries, run as a user runs them.
 
 #![cfg(unix)]
 
 mod apply;
+#[cfg(feature = "iceberg")]
+mod iceberg;
 mod import;
 mod inspection;
 mod kills;

@@ -111,6 +111,20 @@ async fn what_a_limit_leaves_unread_is_there_for_the_next_reader() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_bad_record_stops_a_query_until_it_is_set_aside() {
+    let (work, shop) = (Workspace::new(), Shop::start().await);
+    publish_in_order(&shop, 1..2, &[0xff]).await;
+    publish_in_order(&shop, 2..5, b"a").await;
+    let strict = feed(&shop, ", 'end_when_idle' 'true'");
+    let names = "SELECT id, name FROM feed";
+    run(&work, &[&strict, names]).await.logged(&["bad record at offset 1", "`name`"]);
+
+    let lenient = feed(&shop, ", 'end_when_idle' 'true', 'on_bad_record' 'dead-letter'");
+    assert_eq!(lines(&work, &[&lenient, &format!("{names} LIMIT 1")]).await, "id,name 2,a");
+    assert_eq!(lines(&work, &[&strict, names]).await, "id,name 3,a 4,a");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn an_endless_query_prints_as_it_goes_and_decodes_only_its_columns() {
     let (work, shop) = (Workspace::new(), Shop::start().await);
     publish_in_order(&shop, 0..2, b"\xff is no text").await;

@@ -2,10 +2,10 @@
 
 use std::{collections::HashMap, num::NonZeroU32, str::FromStr, time::Duration};
 
-use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
 use pixels_metadata::DEFAULT_BUCKET_COUNT;
 
-use crate::SpoolLocation;
+use crate::{OnBadRecord, SpoolLocation};
 
 #[derive(Clone, Debug)]
 pub(super) struct Options {
@@ -14,6 +14,7 @@ pub(super) struct Options {
     pub(super) metadata_host: Option<String>,
     pub(super) metadata_port: u16,
     pub(super) bucket_count: NonZeroU32,
+    pub(super) on_bad_record: OnBadRecord,
     pub(super) spool: Option<SpoolLocation>,
 }
 
@@ -25,6 +26,7 @@ impl Options {
             metadata_host: None,
             metadata_port: 18888,
             bucket_count: DEFAULT_BUCKET_COUNT,
+            on_bad_record: OnBadRecord::Fail,
             spool: None,
         };
         for (name, value) in given {
@@ -43,6 +45,13 @@ impl Options {
                         parse::<std::num::NonZeroU16>(name, value, "a number from 1 to 65535")?
                             .into()
                 }
+                "on_bad_record" => {
+                    options.on_bad_record = match value.trim().to_lowercase().as_str() {
+                        "fail" => OnBadRecord::Fail,
+                        "dead-letter" => OnBadRecord::DeadLetter,
+                        _ => return Err(invalid(name, value, "fail or dead-letter")),
+                    }
+                }
                 "checkpoint_location" if value.contains("://") => {
                     return plan_err!("the option `{name}` takes a local folder");
                 }
@@ -50,7 +59,7 @@ impl Options {
                 _ => {
                     return plan_err!(
                         "PIXELS has no option `{name}`; it has end_when_idle, idle_ms, metadata_host, \
-                     metadata_port, bucket_count and checkpoint_location"
+                         metadata_port, bucket_count, on_bad_record and checkpoint_location"
                     );
                 }
             }
@@ -60,8 +69,9 @@ impl Options {
 }
 
 fn parse<T: FromStr>(name: &str, value: &str, expected: &str) -> Result<T> {
-    let parsed = value.trim().to_lowercase().parse();
-    parsed.map_err(|_| {
-        plan_datafusion_err!("invalid value `{value}` for the option `{name}`; give {expected}")
-    })
+    value.trim().to_lowercase().parse().map_err(|_| invalid(name, value, expected))
+}
+
+fn invalid(name: &str, value: &str, expected: &str) -> DataFusionError {
+    plan_datafusion_err!("invalid value `{value}` for the option `{name}`; give {expected}")
 }

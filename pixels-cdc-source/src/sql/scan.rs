@@ -96,6 +96,7 @@ impl Scan {
             .catalog(catalog.clone())
             .decode_options(factory.decode)
             .buckets(all_buckets(options.bucket_count))
+            .on_bad_record(options.on_bad_record)
             .end_when_idle(options.end_when_idle)
             .max_wait(options.idle_time)
             .spool_at(self.table.spool().clone());

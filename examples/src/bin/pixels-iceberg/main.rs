@@ -21,7 +21,7 @@ use job_file::JobFile;
 /// Writes a stream to an Iceberg table, as a job file says.
 #[derive(Debug, clap::Parser)]
 #[command(name = "pixels-iceberg", version, args_override_self = true)]
-#[command(args = flags(&[&known::CATALOG, &known::DECODING, &known::STORAGE]))]
+#[command(args = flags(&[&known::CATALOG, &known::FAULTS, &known::DECODING, &known::STORAGE]))]
 struct Command {
     /// The job file: .yaml, .json or .xml
     #[arg(long, value_name = "JOB")]

@@ -48,6 +48,8 @@ pub(crate) async fn run(job: &mut Job, url: &str, settings: &Settings) -> Result
     let source = source.map_err(|error| pixels.explain(error))?;
     let handle = source.handle();
     let outcome = consume(job, source, &mut sink).await;
+    let outcome =
+        outcome.map_err(|error| error.downcast().map_or_else(|it| it, |it| pixels.explain(it)));
     let closed = handle.close().await;
     outcome.and(closed.map_err(Into::into))?;
     if handle.stats().change_count() == 0 {

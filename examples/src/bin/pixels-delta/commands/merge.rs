@@ -19,6 +19,7 @@ const SETTINGS: &[&Group] = &[
     &POLLING_SERVICE,
     &CATALOG,
     &POLLING,
+    &FAULTS,
     &SHARDING,
     &DECODING,
     &TABLE_FORM,
