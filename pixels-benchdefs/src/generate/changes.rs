@@ -143,6 +143,7 @@ impl ChangeGenerator {
     /// The next `size` changes. There are fewer only if keys must be distinct and the key's types
     /// have no more to offer.
     pub fn next_batch(&mut self, size: usize) -> Result<RecordBatch> {
+        self.settings.rows.check_batch_size(size as u64)?;
         let mut rows = Vec::with_capacity(size);
         let mut operations = StringBuilder::with_capacity(size, size * "UPDATE".len());
         let mut taken = Taken::default();

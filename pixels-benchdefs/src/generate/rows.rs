@@ -16,6 +16,7 @@ use super::{
 use crate::{BenchmarkTable, CsvWriter, Error, Result, benchmark::Size};
 
 const ROWS_PER_WRITE: u64 = 16_384;
+const MOST_ROWS_IN_A_BATCH: u64 = 1 << 24;
 
 /// Makes a table's rows.
 ///
@@ -60,9 +61,10 @@ impl RowGenerator {
     ///
     /// # Errors
     ///
-    /// If the key's types cannot tell that many rows apart.
+    /// If the key's types cannot tell that many rows apart, or there are more than 2^24.
     pub fn rows(&self, range: Range<u64>) -> Result<RecordBatch> {
         self.check_capacity(range.end)?;
+        self.check_batch_size(range.end.saturating_sub(range.start))?;
         let rows: Vec<u64> = range.collect();
         Ok(RecordBatch::try_new(self.schema(), self.columns(&rows, None)?)?)
     }
@@ -73,7 +75,8 @@ impl RowGenerator {
         range: Range<u64>,
         batch_size: u64,
     ) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
-        let (generator, end, size) = (self.clone(), range.end, batch_size.max(1));
+        let (generator, end, size) =
+            (self.clone(), range.end, batch_size.clamp(1, MOST_ROWS_IN_A_BATCH));
         range
             .step_by(usize::try_from(size).unwrap_or(usize::MAX))
             .map(move |start| generator.rows(start..end.min(start.saturating_add(size))))
@@ -151,6 +154,15 @@ impl RowGenerator {
             return Err(self.invalid(format!(
                 "its key has room for {capacity} rows, not {row_count}; ask for fewer rows or \
                  widen the key"
+            )));
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_batch_size(&self, size: u64) -> Result<()> {
+        if size > MOST_ROWS_IN_A_BATCH {
+            return Err(self.invalid(format!(
+                "a batch holds at most {MOST_ROWS_IN_A_BATCH} rows, not {size}; ask for several"
             )));
         }
         Ok(())

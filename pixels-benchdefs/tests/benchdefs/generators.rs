@@ -92,4 +92,11 @@ fn an_impossible_workload_is_refused() {
     let rows = RowGenerator::new(&table("id:tinyint,a:int"), 1);
     assert_fails(rows.rows(0..1000), &["room for"]);
     assert_fails(rows.changes(1).with_mix(0, 0, 0).build(), &["mix"]);
+
+    let rows = RowGenerator::new(&table("id:bigint,a:int"), 1);
+    assert_fails(rows.rows(0..1 << 60), &["a batch holds at most"]);
+    assert_fails(
+        rows.changes(1).build().unwrap().next_batch(usize::MAX),
+        &["a batch holds at most"],
+    );
 }
