@@ -100,6 +100,8 @@ mod task;
 mod upkeep;
 
 pub use arrow;
+pub use async_trait::async_trait;
+pub use bytes;
 pub use object_store;
 
 pub use error::{BoxError, Error, Rejection, Result};

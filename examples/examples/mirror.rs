@@ -28,7 +28,7 @@ async fn main() -> anyhow::Result<()> {
     // The source's versions serve as offsets, so each of its commits is applied exactly once.
     let version = sink.committed_offset(table.table_id()).map_or(0, |applied| applied + 1);
     let mut feed =
-        ChangeFeed::builder(source).resume_after(FeedPosition { version, row: 0 }).open().await?;
+        ChangeFeed::builder(source).resume_after(FeedPosition::new(version, 0)).open().await?;
     let mut rows = Vec::new();
     while let Some(batch) = feed.try_next().await? {
         rows.push(batch.rows);

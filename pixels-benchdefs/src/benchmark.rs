@@ -26,7 +26,7 @@ pub struct Benchmark {
 
 impl Benchmark {
     /// The names of the built-in benchmarks.
-    pub const BUILT_IN: [&str; 2] = ["hybench", "chbenchmark"];
+    pub const BUILT_IN: &[&str] = &["hybench", "chbenchmark"];
 
     /// Loads a built-in benchmark by its name, in any letter case, or else a definitions file.
     pub fn load(name_or_path: &str) -> Result<Self> {

@@ -102,6 +102,7 @@ mod trigger;
 mod url;
 
 pub use arrow;
+pub use bytes;
 #[cfg(feature = "datafusion")]
 pub use datafusion;
 pub use object_store;

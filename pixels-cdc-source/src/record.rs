@@ -60,6 +60,7 @@ impl fmt::Display for Operation {
 
 /// A record's place in its source transaction.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Transaction {
     /// The transaction's id.
     pub id: String,
@@ -71,6 +72,7 @@ pub struct Transaction {
 
 /// A record whose values are still in their wire form. `None` is a value flagged `is_null`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Record {
     /// What happened.
     pub operation: Operation,
@@ -83,6 +85,15 @@ pub struct Record {
 }
 
 impl Record {
+    /// A record that names no transaction.
+    pub fn new(
+        operation: Operation,
+        before: Option<Vec<Option<Vec<u8>>>>,
+        after: Option<Vec<Option<Vec<u8>>>>,
+    ) -> Self {
+        Self { operation, before, after, transaction: None }
+    }
+
     /// The record as the server sends it.
     pub fn encode(&self) -> RawRecord {
         let value = |value: &Option<Vec<u8>>| proto::ColumnValue {

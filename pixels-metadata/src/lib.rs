@@ -52,6 +52,7 @@ mod types;
 mod wire;
 
 pub use arrow;
+pub use async_trait::async_trait;
 
 pub use bucket::{BUCKET_COLUMN, DEFAULT_BUCKET_COUNT, all_buckets, bucket_ids, bucket_of};
 pub use cache::CachedCatalog;

@@ -44,11 +44,19 @@ pub struct FeedBatch {
 
 /// A place in a table's feed: all before it has been read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct FeedPosition {
     /// The first version that has not been read to its end.
     pub version: u64,
     /// How many of its changes have been read.
     pub row: u64,
+}
+
+impl FeedPosition {
+    /// The place after the first `row` changes of `version`.
+    pub fn new(version: u64, row: u64) -> Self {
+        Self { version, row }
+    }
 }
 
 impl ChangeFeed {

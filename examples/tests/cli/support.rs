@@ -191,7 +191,7 @@ pub(crate) fn record(operation: Operation, id: i64, others: &[&[u8]]) -> RawReco
     let key = id.to_be_bytes();
     let row = Some([&key[..]].iter().chain(others).map(|value| Some(value.to_vec())).collect());
     let (before, after) = if operation == Operation::Delete { (row, None) } else { (None, row) };
-    Record { operation, before, after, transaction: None }.encode()
+    Record::new(operation, before, after).encode()
 }
 
 /// A simulator with the table `shop.item`, of an `id` and a `name`.

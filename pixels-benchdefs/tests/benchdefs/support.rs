@@ -13,9 +13,7 @@ pub(crate) fn table(schema: &str) -> BenchmarkTable {
 }
 
 pub(crate) fn built_in_tables() -> impl Iterator<Item = BenchmarkTable> {
-    Benchmark::BUILT_IN
-        .into_iter()
-        .flat_map(|name| Benchmark::load(name).unwrap().tables().to_vec())
+    Benchmark::BUILT_IN.iter().flat_map(|name| Benchmark::load(name).unwrap().tables().to_vec())
 }
 
 /// Each row as its values joined by `|`, with `_` for NULL.

@@ -37,7 +37,7 @@ async fn a_bad_record_stops_the_stream_and_is_kept_until_it_is_set_aside() {
 #[tokio::test]
 async fn a_row_that_the_sink_rejects_is_set_aside_with_its_bytes() {
     let (shop, folder) = (Shop::start().await, tempfile::tempdir().unwrap());
-    let empty_delete = Record { operation: Operation::Delete, ..Record::default() }.encode();
+    let empty_delete = Record::new(Operation::Delete, None, None).encode();
     shop.publish_raw([empty_delete, insert(&[&[1], b"a"]), insert(&[&[2], b"b"])]).await;
     let source = shop.source().spool(folder.path()).open().await.unwrap();
     let (handle, mut changes) = (source.handle(), source.resume_after(None).await.unwrap());

@@ -125,11 +125,7 @@ fn a_value_that_does_not_fit_names_its_column() {
 
 #[test]
 fn a_delete_is_trusted_only_for_its_key_and_an_empty_one_gives_no_row() {
-    let delete = |row: &[&[u8]]| Record {
-        operation: Operation::Delete,
-        before: Some(values(row)),
-        ..Record::default()
-    };
+    let delete = |row: &[&[u8]]| Record::new(Operation::Delete, Some(values(row)), None);
     let rows = decode(&[delete(&[&[1], &[0xff]]), delete(&[b"", b""])], &["id", "name"]);
     assert_eq!(rows.unwrap(), ["1,_"]);
     assert_fails(decode(&[delete(&[b"", b"x"])], &[]), &["`id`", "NULL"]);
@@ -137,11 +133,8 @@ fn a_delete_is_trusted_only_for_its_key_and_an_empty_one_gives_no_row() {
 
 #[test]
 fn an_update_tells_its_former_key_and_its_unchanged_columns() {
-    let update = |before: &[u8], name: &[u8]| Record {
-        operation: Operation::Update,
-        before: Some(values(&[before, b""])),
-        after: Some(values(&[&[2], name])),
-        transaction: None,
+    let update = |before: &[u8], name: &[u8]| {
+        Record::new(Operation::Update, Some(values(&[before, b""])), Some(values(&[&[2], name])))
     };
     let records =
         [update(&[1], b"a"), update(&[0, 2], b"b"), update(b"", UNAVAILABLE_VALUE.as_bytes())];

@@ -28,7 +28,7 @@ pub(crate) fn values(values: &[&[u8]]) -> Values {
 }
 
 pub(crate) fn insert(row: &[&[u8]]) -> RawRecord {
-    Record { after: Some(values(row)), ..Record::default() }.encode()
+    Record::new(Operation::Insert, None, Some(values(row))).encode()
 }
 
 /// A `PollResponse`.
