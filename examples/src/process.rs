@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
@@ -9,6 +10,9 @@ use tracing_subscriber::EnvFilter;
 /// The Delta kernel reports at length on what goes right.
 const DEFAULT_LOG_FILTER: &str =
     "warn,pixels=info,delta_merge=info,iceberg_sink=info,buoyant_kernel=off";
+
+/// `timeout` and other launchers signal both the process and its group, which is one request to stop.
+const SAME_SIGNAL_WITHIN: Duration = Duration::from_secs(1);
 
 /// A mistake in the flags or settings, which ends the process with status 2.
 #[derive(Debug, thiserror::Error)]
@@ -55,7 +59,7 @@ pub fn describe(error: &anyhow::Error) -> String {
     })
 }
 
-/// A token that Ctrl-C or SIGTERM cancels. A second signal ends the process at once.
+/// A token that Ctrl-C or SIGTERM cancels. A later signal ends the process at once.
 ///
 /// If `PIXELS_STOP_ON_EOF` is set, so does the end of standard input, by which a process learns
 /// that its launcher has gone.
@@ -71,8 +75,15 @@ pub fn stop_on_signal() -> io::Result<CancellationToken> {
     let (mut signals, on_signal) = (Signals::listen()?, stop.clone());
     tokio::spawn(async move {
         signals.next().await;
-        tracing::info!("stopping; a second signal ends the process at once");
+        tracing::info!("stopping");
         on_signal.cancel();
+        let repeats = async {
+            loop {
+                signals.next().await;
+            }
+        };
+        tokio::time::timeout(SAME_SIGNAL_WITHIN, repeats).await.ok();
+        tracing::info!("still stopping; another signal ends the process at once");
         signals.next().await;
         std::process::exit(1);
     });

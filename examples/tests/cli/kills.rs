@@ -135,6 +135,16 @@ async fn clean_stops_lose_nothing() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn signals_that_come_together_are_one_clean_stop() {
+    let (work, shop) = (Workspace::new(), Shop::start().await);
+    let job = work.start(&shop.merge("--trigger-mode processing-time --trigger-interval 1h"));
+    shop.insert(0..100, "a").await;
+    shop.0.drained().await;
+    // Two kinds, since the system may deliver two of one kind as one.
+    job.signal("TERM INT").await.succeeded().printed(&["changes=100", "possible_gaps=0"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_kill_is_counted_once_as_a_possible_gap() {
     let (work, shop) = (Workspace::new(), Shop::start().await);
     let job = work.start(&shop.merge("--trigger-mode processing-time"));

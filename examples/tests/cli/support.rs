@@ -135,9 +135,10 @@ impl Running {
         }
     }
 
-    /// Sends `TERM`, `INT` or `KILL`, and waits for the end.
-    pub(crate) async fn signal(self, name: &str) -> Finished {
-        let script = format!("kill -{name} {}", self.0.id().unwrap());
+    /// Sends `TERM`, `INT` or `KILL`, or several of them in turn, and waits for the end.
+    pub(crate) async fn signal(self, names: &str) -> Finished {
+        let id = self.0.id().unwrap();
+        let script = format!("for name in {names}; do kill -$name {id}; done");
         assert!(Command::new("sh").args(["-c", &script]).status().await.unwrap().success());
         self.finish().await
     }
