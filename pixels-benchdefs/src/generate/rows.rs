@@ -78,7 +78,7 @@ impl RowGenerator {
         let (generator, end, size) =
             (self.clone(), range.end, batch_size.clamp(1, MOST_ROWS_IN_A_BATCH));
         range
-            .step_by(usize::try_from(size).unwrap_or(usize::MAX))
+            .step_by(size as usize)
             .map(move |start| generator.rows(start..end.min(start.saturating_add(size))))
     }
 

@@ -47,9 +47,7 @@ pub(crate) async fn run(job: &mut Job, url: &str, settings: &Settings) -> Result
     let source = builder().spool_at(spool).target(sink.table_id(), None).open().await;
     let source = source.map_err(|error| pixels.explain(error))?;
     let handle = source.handle();
-    let outcome = consume(job, source, &mut sink).await;
-    let outcome =
-        outcome.map_err(|error| error.downcast().map_or_else(|it| it, |it| pixels.explain(it)));
+    let outcome = consume(job, &pixels, source, &mut sink).await;
     let closed = handle.close().await;
     outcome.and(closed.map_err(Into::into))?;
     if handle.stats().change_count() == 0 {
@@ -58,11 +56,17 @@ pub(crate) async fn run(job: &mut Job, url: &str, settings: &Settings) -> Result
     Ok(())
 }
 
-async fn consume(job: &mut Job, source: CdcSource, sink: &mut IcebergSink) -> Result<()> {
+async fn consume(
+    job: &mut Job,
+    pixels: &SourceSettings,
+    source: CdcSource,
+    sink: &mut IcebergSink,
+) -> Result<()> {
+    let explain = |error| pixels.explain(error);
     let handle = source.handle();
-    let changes = source.resume_after(sink.committed_offset(handle.id())).await?;
+    let changes = source.resume_after(sink.committed_offset(handle.id())).await.map_err(explain)?;
     let mut groups = changes.groups(job.file.trigger, job.stop.clone());
-    while let Some(group) = groups.try_next().await? {
+    while let Some(group) = groups.try_next().await.map_err(explain)? {
         let Some(offset) = group.last().map(|batch| batch.last_offset) else { continue };
         let table = sink.schema();
         let batches: Vec<_> = group.iter().map(|batch| for_table(&batch.rows, &table)).collect();
