@@ -35,7 +35,8 @@ class Product:
     transcript: str = ""
     _numbers: "itertools.count[int]" = field(default_factory=itertools.count)
 
-    def run(self, *words: process.Word, status: int = 0) -> subprocess.CompletedProcess[str]:
+    def run(self, *words: process.Word, status: int | None = 0) -> subprocess.CompletedProcess[str]:
+        """With `status=None` it may either succeed or refuse."""
         command = [str(word) for word in (self.binary, *words)]
         done = subprocess.run(
             command,
@@ -45,7 +46,7 @@ class Product:
             timeout=GIVE_UP_SECONDS,
         )
         self.transcript += done.stdout + done.stderr
-        assert done.returncode == status, (
+        assert done.returncode in ((0, 1) if status is None else (status,)), (
             f"`{' '.join(command)}` exited with {done.returncode}:\n{done.stdout}{done.stderr}"
         )
         return done

@@ -63,6 +63,12 @@ def _comparable(row: Row) -> tuple[tuple[str, Any], ...]:
 def _plain(value: Any) -> Any:
     if isinstance(value, float) and math.isnan(value):
         return "NaN"
+    if isinstance(value, bytearray):
+        return bytes(value)
+    if isinstance(value, dict):
+        return _comparable(value)
+    if isinstance(value, list):
+        return tuple(map(_plain, value))
     if isinstance(value, datetime):
         # Spark returns times in its zone, UTC, without naming it.
         return (value.astimezone(UTC) if value.tzinfo else value).replace(tzinfo=None).isoformat()

@@ -2,7 +2,7 @@
 
 import json
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +24,18 @@ class Spark:
         reply = pickle.loads(bytes.fromhex(self.worker.wait_for("reply")["reply"]))
         assert isinstance(reply, list), f"Spark failed on {request}:\n{reply}"
         return reply
+
+    @contextmanager
+    def using(self, settings: Mapping[str, str]) -> Iterator[None]:
+        """Puts the old values back afterwards, as all tests share one Spark."""
+        old = {name: self.sql(f"SET {name}")[0]["value"] for name in settings}
+        try:
+            for name, value in settings.items():
+                self.sql(f"SET {name}={value}")
+            yield
+        finally:
+            for name, value in old.items():
+                self.sql(f"SET {name}={value}")
 
     def add_iceberg_catalog(self, name: str, uri: str, warehouse: str) -> str:
         """Returns the name of its table `web.clicks`."""
