@@ -15,6 +15,11 @@ pub(crate) struct Backoff {
 }
 
 impl Backoff {
+    /// For failures that began at `first_failure_at`.
+    pub(crate) fn since(first_failure_at: Instant) -> Self {
+        Self { first_failure_at: Some(first_failure_at), ..Self::default() }
+    }
+
     /// The pause before the next attempt, or `None` once the failures have outlasted `patience`.
     pub(crate) fn after_failure(&mut self, patience: Option<Duration>) -> Option<Duration> {
         let failing_for = self.first_failure_at.get_or_insert_with(Instant::now).elapsed();

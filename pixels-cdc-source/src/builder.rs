@@ -1,23 +1,29 @@
 //! Configuring and opening a source.
 
-use std::{num::NonZeroU32, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    num::NonZeroU32,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use object_store::{ObjectStore, path::Path};
 use pixels_metadata::{Catalog, DEFAULT_BUCKET_COUNT, TableDefinition, all_buckets};
 
 use crate::{
-    CdcSource, DecodeOptions, Decoder, Error, OnBadRecord, OnReplacedTarget, Result, Shard,
-    SourceHandle, SpoolLocation,
+    CdcSource, ColumnForm, DecodeOptions, Decoder, Error, OnBadRecord, OnReplacedTarget, Result,
+    Shard, SourceHandle, SpoolLocation,
     client::Client,
+    evolution::Halt,
     settings::Settings,
-    spool::{Claim, Handover, SpoolOptions, Target},
+    spool::{Claim, Handover, Spool, SpoolOptions, Target},
 };
 
 /// Keeps the strings of a batch within Arrow's 32-bit offsets.
 const BATCH_BYTES_CEILING: usize = 1 << 30;
 
 /// Configures a [`CdcSource`].
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct CdcSourceBuilder {
     endpoint: String,
@@ -30,6 +36,8 @@ pub struct CdcSourceBuilder {
     on_replaced_target: OnReplacedTarget,
     shard: Option<(Shard, NonZeroU32)>,
     columns: Option<Vec<String>>,
+    forms: Vec<(String, ColumnForm)>,
+    sequence_columns: Vec<String>,
 }
 
 impl CdcSourceBuilder {
@@ -39,6 +47,7 @@ impl CdcSourceBuilder {
             table,
             settings: Settings {
                 buckets: all_buckets(DEFAULT_BUCKET_COUNT),
+                spare_buckets: Vec::new(),
                 discard_buckets: Vec::new(),
                 max_rows_per_bucket: 10_000,
                 max_batch_bytes: 32 << 20,
@@ -57,12 +66,21 @@ impl CdcSourceBuilder {
             on_replaced_target: OnReplacedTarget::default(),
             shard: None,
             columns: None,
+            forms: Vec::new(),
+            sequence_columns: Vec::new(),
         }
     }
 
     /// The buckets to poll: all of 128 by default. One that nobody polls stalls the table.
     pub fn buckets(mut self, buckets: impl IntoIterator<Item = i32>) -> Self {
         self.settings.buckets = buckets.into_iter().collect();
+        self
+    }
+
+    /// Buckets that the server is not thought to have. One more poll asks for them all, and if it
+    /// brings records, they are kept and a warning is logged.
+    pub fn spare_buckets(mut self, buckets: impl IntoIterator<Item = i32>) -> Self {
+        self.settings.spare_buckets = buckets.into_iter().collect();
         self
     }
 
@@ -139,8 +157,22 @@ impl CdcSourceBuilder {
         self
     }
 
-    /// Where to look the table up again when a record's column count does not fit. Without a
-    /// catalog such a record is bad.
+    /// Declares how the server sends `column`. Without that, a value that could be in several forms
+    /// fails the stream with [`Error::UnknownForm`].
+    pub fn column_form(mut self, column: impl Into<String>, form: ColumnForm) -> Self {
+        self.forms.push((column.into(), form));
+        self
+    }
+
+    /// The columns by which the sink orders a key's changes. A delete carries them besides its key,
+    /// unless they are all empty or zero, as they are where the source logs only the key.
+    pub fn sequence_columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.sequence_columns = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Where to look the table up again before records are decoded. Without a catalog, a change to
+    /// the table goes unnoticed unless it makes a record bad.
     pub fn catalog(mut self, catalog: Arc<dyn Catalog>) -> Self {
         self.catalog = Some(catalog);
         self
@@ -192,6 +224,13 @@ impl CdcSourceBuilder {
         self
     }
 
+    /// When the target got its present generation. Records that were polled later are then meant for
+    /// it, and [`on_replaced_target`](Self::on_replaced_target) concerns only the others.
+    pub fn target_replaced_at(mut self, time: impl Into<Option<SystemTime>>) -> Self {
+        self.spool_options.target_replaced_at = time.into();
+        self
+    }
+
     /// Reads the spool without taking anything out of it: a release does nothing. Only so can a
     /// spool that is tied to a target be read without naming that.
     pub fn peek(mut self, is_peek: bool) -> Self {
@@ -213,7 +252,9 @@ impl CdcSourceBuilder {
 
     /// Connects to the service and locks the spool, without polling.
     ///
-    /// In an object store, this waits out the lease of a holder that was killed.
+    /// In an object store, this waits out the lease of a holder that was killed. If the table has
+    /// changed since the spool's last run in a way that cannot be followed, the stream will not poll:
+    /// it yields what was spooled before, by the definition of that time, and then fails.
     ///
     /// # Errors
     ///
@@ -226,30 +267,45 @@ impl CdcSourceBuilder {
         if let Some(names) = &self.columns {
             decoder = decoder.with_columns(names)?;
         }
+        for (column, form) in &self.forms {
+            decoder = decoder.with_column_form(column, *form)?;
+        }
+        decoder = decoder.with_sequence_columns(&self.sequence_columns)?;
         let client = Client::connect(&self.endpoint, table.database(), table.name()).await?;
 
-        let (mut spool, mut handover) = (None, Handover::default());
+        let (mut spool, mut handover, mut halt) = (None, Handover::default(), None);
         if let Some(location) = &self.spool {
-            let (database, definition, options) =
-                (table.database(), Some(table.as_ref()), self.spool_options);
+            let (database, options) = (table.database(), self.spool_options);
             let own;
             (own, handover) =
-                Claim { location, database, table: table.name(), definition, shard, options }
-                    .acquire()
-                    .await?;
-            for spool in handover.spools().chain([&own]) {
-                self.earlier_column_counts.extend(spool.earlier_column_counts(&table).await);
+                Claim { location, database, table: table.name(), shard, options }.acquire().await?;
+            let spools: Vec<_> = handover.spools().chain([&own]).cloned().collect();
+            match fit_to_spools(decoder, &spools).await {
+                Ok(fitted) => (decoder, halt) = fitted,
+                Err(error) => {
+                    own.close().await.ok();
+                    handover.finish().await.ok();
+                    return Err(error);
+                }
             }
             spool = Some(own);
         }
-        for count in self.earlier_column_counts {
-            decoder = decoder.with_earlier_column_count(count);
+        if halt.is_none() {
+            decoder = self
+                .earlier_column_counts
+                .into_iter()
+                .fold(decoder, Decoder::with_earlier_column_count);
         }
 
         let handle = SourceHandle::new(decoder.table_name(), self.settings, spool);
         handle.shared.stats().possible_gaps += handover.interrupted_count();
+        if halt.is_some() {
+            handle.stop();
+        }
         Ok(CdcSource {
             handle,
+            halt,
+            may_outrun_spool: false,
             client,
             decoder,
             catalog: self.catalog,
@@ -261,7 +317,9 @@ impl CdcSourceBuilder {
     fn validate(&mut self) -> Result<()> {
         let settings = &mut self.settings;
         // A bucket listed twice could be polled by two lanes at once, which would lose its order.
-        for buckets in [&mut settings.buckets, &mut settings.discard_buckets] {
+        for buckets in
+            [&mut settings.buckets, &mut settings.spare_buckets, &mut settings.discard_buckets]
+        {
             buckets.sort_unstable();
             buckets.dedup();
             buckets.retain(|&bucket| {
@@ -269,6 +327,10 @@ impl CdcSourceBuilder {
             });
         }
         settings.buckets.retain(|bucket| settings.discard_buckets.binary_search(bucket).is_err());
+        let named = [&settings.buckets, &settings.discard_buckets];
+        settings
+            .spare_buckets
+            .retain(|bucket| named.iter().all(|it| it.binary_search(bucket).is_err()));
         if settings.buckets.is_empty() && settings.discard_buckets.is_empty() {
             return Err(Error::invalid(
                 "bucket list",
@@ -294,4 +356,31 @@ impl CdcSourceBuilder {
         }
         Ok(())
     }
+}
+
+/// The decoder for what `spools` hold. If their records were polled under a definition that the
+/// table has not simply grown from, it is the decoder for that one, and comes with a halt.
+async fn fit_to_spools(
+    mut decoder: Decoder,
+    spools: &[Arc<Spool>],
+) -> Result<(Decoder, Option<Halt>)> {
+    let (current, mut halt) = (Arc::clone(decoder.table()), None);
+    for spool in spools {
+        if let Some(polled) = spool.polled_under(&current).await?
+            && let Some(found) = polled.halt_for(&current)
+        {
+            (decoder, halt) = (decoder.for_table(polled.table)?, Some(found));
+        }
+    }
+    for spool in spools {
+        let counts = spool.earlier_column_counts(decoder.table()).await;
+        decoder = counts.into_iter().fold(decoder, Decoder::with_earlier_column_count);
+        if halt.is_none() {
+            spool.read_under(&current).await?;
+        }
+    }
+    // Each spool counts its own offsets, so with several, none is read.
+    let halt =
+        halt.map(|halt| if spools.len() > 1 { Halt { last_offset: 0, ..halt } } else { halt });
+    Ok((decoder, halt))
 }

@@ -2,7 +2,7 @@
 
 use arrow::error::ArrowError;
 
-use crate::Shard;
+use crate::{ColumnForm, Shard};
 
 /// A result whose error defaults to [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -61,11 +61,30 @@ pub enum Error {
         reason: String,
     },
 
+    /// A value could be in several forms, and nothing settles which. It is never set aside as a dead
+    /// letter, since the rest of its column would follow.
+    #[error(
+        "record {offset} of `{table}`, column `{column}`: {reason}; say which form the column has"
+    )]
+    UnknownForm {
+        /// The table.
+        table: String,
+        /// The record's offset.
+        offset: u64,
+        /// The column.
+        column: String,
+        /// The value, and the forms that it fits.
+        reason: String,
+        /// Those forms, to choose from for [`column_form`](crate::CdcSourceBuilder::column_form).
+        forms: Vec<ColumnForm>,
+    },
+
     /// The table changed in another way than by gaining columns at its end.
     #[error(
         "column `{column}` of `{table}` {change}, and only columns added at the end can be \
-         followed; bring the source and the target back in line and start again, and spooled \
-         records will be decoded afresh"
+     followed; undo the change if no row has changed since, or else copy the table anew: \
+     discard the changes that wait on the server, load the table again, and start with a new \
+     checkpoint location"
     )]
     SchemaChange {
         /// The table.

@@ -7,10 +7,12 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use tokio::time::{Instant, sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    ChangeBatch, DeadLetter, Error, Result, progress::Progress, settings::Settings, spool::Spool,
+    ChangeBatch, DeadLetter, Error, Result, backoff::Backoff, poll::Ending, progress::Progress,
+    settings::Settings, spool::Spool,
 };
 
 /// What a source has done since it was opened, and what it holds now.
@@ -69,6 +71,8 @@ pub(crate) struct Shared {
     pub(crate) abandoned: CancellationToken,
     pub(crate) tasks: TaskTracker,
     stats: Mutex<Stats>,
+    /// Since when the spool's storage has been failing. All who wait for it give up together.
+    failing_since: Mutex<Option<Instant>>,
 }
 
 impl SourceHandle {
@@ -85,6 +89,7 @@ impl SourceHandle {
             abandoned: CancellationToken::new(),
             tasks: TaskTracker::new(),
             stats: Mutex::new(Stats { possible_gaps, ..Stats::default() }),
+            failing_since: Mutex::default(),
         };
         Self { shared: Arc::new(shared) }
     }
@@ -92,6 +97,40 @@ impl SourceHandle {
     /// See [`CdcSource::id`](crate::CdcSource::id).
     pub fn id(&self) -> &str {
         &self.shared.id
+    }
+
+    /// The offset of the newest record in the spool, or 0.
+    pub fn spooled_offset(&self) -> u64 {
+        self.shared.spool.as_ref().map_or(0, |spool| spool.last_offset())
+    }
+
+    /// What a sink must record with the rows up to `offset`: the offset under the source's id and,
+    /// if the spool lacks those rows, under a second id too.
+    /// [`resume_from`](crate::CdcSource::resume_from) reads both back.
+    pub fn offsets_to_commit(&self, offset: u64) -> Vec<(String, u64)> {
+        let is_unspooled = self.shared.spool.as_ref().is_some_and(|it| it.last_offset() < offset);
+        let ids =
+            [self.id().to_owned()].into_iter().chain(is_unspooled.then(|| self.unspooled_id()));
+        ids.map(|id| (id, offset)).collect()
+    }
+
+    pub(crate) fn unspooled_id(&self) -> String {
+        format!("{}.unspooled", self.id())
+    }
+
+    /// Makes sure that this process still holds the spool, and will for some seconds. Call it before
+    /// each attempt to commit: a process that was paused may have been replaced.
+    ///
+    /// # Errors
+    ///
+    /// If another process has taken over, or the store has been away for too long to tell.
+    pub async fn confirm(&self) -> Result<()> {
+        let Some(spool) = &self.shared.spool else { return Ok(()) };
+        // A fresh lease says nothing about the store, so it must not count as an answer.
+        if spool.confirm_lock().await.is_ok() {
+            return Ok(());
+        }
+        self.shared.keep_trying(|| spool.confirm_lock()).await
     }
 
     /// Lets the spool delete everything up to `offset`. Call it only once that is committed.
@@ -155,15 +194,27 @@ impl SourceHandle {
     ///
     /// # Errors
     ///
-    /// If the spool cannot be written.
+    /// If the spool cannot be written, unless all that was polled has been released.
     pub async fn close(&self) -> Result<()> {
         self.stop();
         self.shared.abandoned.cancel();
         self.shared.tasks.close();
         self.shared.tasks.wait().await;
-        match &self.shared.spool {
-            Some(spool) => spool.close().await,
-            None => Ok(()),
+        let Some(spool) = &self.shared.spool else { return Ok(()) };
+        if !spool.is_local() {
+            // A stop that is not marked as clean makes the next run wait, and count a possible gap.
+            self.shared.keep_trying(|| spool.mark_stopped()).await.ok();
+        }
+        match spool.close().await {
+            Err(error)
+                if error.is_retryable()
+                    && !spool.has_unreleased()
+                    && !spool.lacks_uncommitted() =>
+            {
+                tracing::warn!(%error, "all is committed, but the stop cannot be marked as clean");
+                Ok(())
+            }
+            closed => closed,
         }
     }
 }
@@ -173,11 +224,61 @@ impl Shared {
         self.stats.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Repeats a call to the spool's storage while its failure may pass.
+    pub(crate) async fn keep_trying<T, F: Future<Output = Result<T>>>(
+        &self,
+        call: impl Fn() -> F,
+    ) -> Result<T> {
+        self.keep_trying_for(self.settings.give_up_after, call).await
+    }
+
+    pub(crate) async fn keep_trying_for<T, F: Future<Output = Result<T>>>(
+        &self,
+        patience: Option<Duration>,
+        call: impl Fn() -> F,
+    ) -> Result<T> {
+        let failing_since = || self.failing_since.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut backoff = None;
+        loop {
+            let error = match call().await {
+                Err(error) if error.is_retryable() => error,
+                done => {
+                    *failing_since() = None;
+                    return done;
+                }
+            };
+            let since = *failing_since().get_or_insert_with(Instant::now);
+            let Some(pause) = backoff.get_or_insert(Backoff::since(since)).after_failure(patience)
+            else {
+                return Err(error);
+            };
+            tracing::warn!(table = self.table_name, %error, "waiting for the spool's storage");
+            if self.spool.as_ref().is_some_and(|spool| spool.is_local()) {
+                self.make_room().await;
+            }
+            sleep(pause).await;
+        }
+    }
+
+    /// A full disk is waited out for as long as the stream is meant to run.
+    pub(crate) fn patience_for_room(&self, ending: Ending) -> Option<Duration> {
+        let is_local = self.spool.as_ref().is_some_and(|spool| spool.is_local());
+        self.settings.give_up_after.filter(|_| !is_local || ending != Ending::OnRequest)
+    }
+
+    /// Deletes what an earlier release could not. With polling paused, no other release may come.
+    pub(crate) async fn make_room(&self) {
+        if let Some(spool) = &self.spool {
+            spool.release(0).await.ok();
+            self.progress.wake();
+        }
+    }
+
     pub(crate) async fn set_aside(&self, letters: Vec<DeadLetter>) -> Result<()> {
         for letter in letters {
             let (table, offset, cause) = (&self.table_name, letter.offset, &letter.cause);
             if let Some(spool) = &self.spool {
-                if !spool.add_dead_letter(&letter).await? {
+                if !self.keep_trying(|| spool.add_dead_letter(&letter)).await? {
                     continue;
                 }
                 tracing::warn!(table, offset, cause, "set a record aside as a dead letter");

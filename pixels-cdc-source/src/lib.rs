@@ -46,7 +46,12 @@
 //!
 //! A batch has the table's columns, then [`OP_COLUMN`], [`TXN_ID_COLUMN`], [`TOTAL_ORDER_COLUMN`],
 //! [`DATA_COLLECTION_ORDER_COLUMN`], [`PREVIOUS_KEY_COLUMN`] and [`UNCHANGED_COLUMN`]. A delete
-//! carries only its key. The table's columns may grow from one batch to the next.
+//! carries only its key and its [sequence columns](CdcSourceBuilder::sequence_columns). The table's
+//! columns may grow from one batch to the next.
+//!
+//! A server sends a value in the [form](ColumnForm) that the source database suggests. Where the
+//! column's values leave that in doubt, the stream fails until the form is
+//! [declared](CdcSourceBuilder::column_form).
 //!
 //! # Ordering
 //!
@@ -83,7 +88,9 @@ mod changes;
 mod client;
 mod decode;
 mod error;
+mod evolution;
 mod handle;
+mod key_changes;
 mod pipeline;
 mod poll;
 mod progress;
@@ -116,11 +123,12 @@ pub use batch::{
 pub use builder::CdcSourceBuilder;
 pub use changes::Changes;
 pub use decode::{
-    DecimalForm, DecodeOptions, Decoder, MAX_RECORD_BYTES, MAX_REPLY_BYTES, MAX_VALUE_BYTES,
-    UNAVAILABLE_VALUE,
+    ColumnForm, DecimalForm, DecodeOptions, Decoder, MAX_RECORD_BYTES, MAX_REPLY_BYTES,
+    MAX_VALUE_BYTES, UNAVAILABLE_VALUE,
 };
 pub use error::{Error, Result};
 pub use handle::{SourceHandle, Stats};
+pub use key_changes::join_key_changes;
 pub use pull::pull;
 pub use record::{Operation, RawRecord, Record, Transaction};
 pub use settings::{OnBadRecord, OnReplacedTarget};

@@ -1,7 +1,7 @@
 //! The lanes that poll. Each has buckets of its own, so no bucket is ever polled twice at once.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, Once, PoisonError},
     time::Duration,
 };
 
@@ -14,7 +14,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Result,
+    Error, Result,
     backoff::Backoff,
     client::{Client, PollFailure},
     decode::records,
@@ -51,12 +51,17 @@ pub(crate) fn start_lanes(
 ) -> (JoinSet<Result<()>>, mpsc::UnboundedReceiver<Reply>) {
     let (kept, discarded) = (&shared.settings.buckets, &shared.settings.discard_buckets);
     let discarding =
-        deal(discarded, if kept.is_empty() { MAX_LANES } else { MAX_DISCARDING_LANES });
-    let keeping = deal(kept, MAX_LANES - discarding.len());
+        deal(discarded, if kept.is_empty() { MAX_LANES - 1 } else { MAX_DISCARDING_LANES });
+    let spare = deal(&shared.settings.spare_buckets, 1);
+    let keeping = deal(kept, MAX_LANES - discarding.len() - spare.len());
+    let lanes = [(keeping, Duty::Keep), (spare, Duty::Spare), (discarding, Duty::Discard)];
+    let lanes =
+        lanes.into_iter().flat_map(|(lanes, duty)| lanes.into_iter().map(move |it| (it, duty)));
+    let lanes: Vec<_> = lanes.collect();
 
     let (replies, received) = mpsc::unbounded_channel();
     let started_at = Instant::now();
-    let is_quiet = vec![false; keeping.len() + discarding.len()];
+    let is_quiet = vec![false; lanes.len()];
     let common = Arc::new(Common {
         shared: Arc::clone(shared),
         client,
@@ -64,12 +69,11 @@ pub(crate) fn start_lanes(
         done,
         replies,
         started_at,
+        spare_warning: Once::new(),
         silence: Mutex::new(Silence { since: started_at, is_quiet }),
     });
-    let keeping_count = keeping.len();
-    let lanes = keeping.into_iter().chain(discarding).enumerate().map(|(number, buckets)| {
-        let keeps_records = number < keeping_count;
-        let lane = Lane { common: Arc::clone(&common), number, buckets, keeps_records };
+    let lanes = lanes.into_iter().enumerate().map(|(number, (buckets, duty))| {
+        let lane = Lane { common: Arc::clone(&common), number, buckets, duty };
         let done = common.done.clone();
         async move { lane.run().await.inspect_err(|_| done.cancel()) }
     });
@@ -88,6 +92,7 @@ struct Common {
     done: CancellationToken,
     replies: mpsc::UnboundedSender<Reply>,
     started_at: Instant,
+    spare_warning: Once,
     silence: Mutex<Silence>,
 }
 
@@ -103,7 +108,16 @@ struct Lane {
     common: Arc<Common>,
     number: usize,
     buckets: Vec<i32>,
-    keeps_records: bool,
+    duty: Duty,
+}
+
+/// What a lane's buckets are to the caller.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Duty {
+    Keep,
+    /// The server is not thought to have them, but their records are kept.
+    Spare,
+    Discard,
 }
 
 impl Lane {
@@ -114,6 +128,13 @@ impl Lane {
             let polled_at = Instant::now();
             let reply = match self.poll().await {
                 Ok(reply) => reply,
+                // The one commit makes room, and it waits for the lanes.
+                Err(PollFailure { error: Error::Storage { .. }, .. })
+                    if self.time_left().is_zero()
+                        && self.common.shared.progress.has_admitted_any() =>
+                {
+                    break;
+                }
                 Err(failure) => {
                     let pause = self.pause_after(failure, &mut backoff)?;
                     self.common.done.run_until_cancelled(sleep(pause)).await;
@@ -160,8 +181,8 @@ impl Lane {
 
     async fn poll(&self) -> Result<Bytes, PollFailure> {
         if let Some(spool) = &self.common.shared.spool {
-            let held = spool.confirm_lock().await;
-            held.map_err(|error| PollFailure { error, may_have_lost_records: false })?;
+            let prepared = spool.prepare_for_reply().await;
+            prepared.map_err(|error| PollFailure { error, may_have_lost_records: false })?;
         }
         self.common.client.poll(&self.buckets).await
     }
@@ -171,24 +192,38 @@ impl Lane {
         let shared = &self.common.shared;
         let (table, buckets) = (&shared.table_name, &self.buckets);
         shared.stats().poll_retries += 1;
-        if may_have_lost_records && self.keeps_records {
+        if may_have_lost_records && self.duty != Duty::Discard {
             shared.stats().possible_gaps += 1;
             tracing::warn!(table, ?buckets, %error, "possible gap: a poll failed in flight");
         } else if self.number == 0 {
             // The other lanes would only repeat it.
             tracing::warn!(table, %error, "cannot poll");
         }
-        let pause = backoff.after_failure(shared.settings.give_up_after);
+        let pause = backoff.after_failure(match error {
+            Error::Storage { .. } => shared.patience_for_room(self.common.ending),
+            _ => shared.settings.give_up_after,
+        });
         pause.filter(|_| error.is_retryable()).ok_or(error)
     }
 
     /// Returns whether the records were taken care of.
     async fn hand_over(&self, bytes: Bytes) -> bool {
-        if !self.keeps_records {
+        if self.duty == Duty::Discard {
             let count = records(&bytes).count() as u64;
             self.common.shared.stats().discarded += count;
             return true;
         }
+        let shared = &self.common.shared;
+        if self.duty == Duty::Spare {
+            self.common.spare_warning.call_once(|| {
+                tracing::warn!(
+                    table = shared.table_name,
+                    "the server has another number of buckets than was assumed; set \
+                     `node.bucket.num` to its value, or some may go unpolled"
+                );
+            });
+        }
+        shared.spool.iter().for_each(|spool| spool.note_reply(bytes.len()));
         let (spooled, is_spooled) = oneshot::channel();
         self.common.replies.send(Reply { bytes, spooled }).is_ok() && is_spooled.await.is_ok()
     }

@@ -92,6 +92,10 @@ impl Progress {
         self.state().admitted.reaches(self.batch)
     }
 
+    pub(crate) fn has_admitted_any(&self) -> bool {
+        self.state().admitted.records > 0
+    }
+
     pub(crate) fn yielded(&self, offset: u64) {
         let mut state = self.state();
         state.yielded_offset = offset;

@@ -1,5 +1,7 @@
 //! One poll, undecoded.
 
+use std::sync::Arc;
+
 use crate::{
     Error, RawRecord, Result, Shard, SpoolLocation,
     client::Client,
@@ -29,8 +31,7 @@ pub async fn pull(
         None => Frame::of(1, &[client.poll(buckets).await.map_err(|failure| failure.error)?]),
         Some(location) => {
             let options = SpoolOptions::default();
-            let claim =
-                Claim { location, database, table, definition: None, shard: Shard::WHOLE, options };
+            let claim = Claim { location, database, table, shard: Shard::WHOLE, options };
             let (spool, handover) = claim.acquire().await?;
             let polled = match handover.finish().await {
                 Ok(()) => poll_into(&spool, &client, buckets).await,
@@ -45,8 +46,9 @@ pub async fn pull(
     Ok(frame.records().map(|(_, record)| RawRecord(frame.payload.slice_ref(record))).collect())
 }
 
-async fn poll_into(spool: &Spool, client: &Client, buckets: &[i32]) -> Result<Frame> {
+async fn poll_into(spool: &Arc<Spool>, client: &Client, buckets: &[i32]) -> Result<Frame> {
     spool.mark_running().await?;
+    spool.prepare_for_reply().await?;
     let reply = client.poll(buckets).await.map_err(|failure| {
         if failure.may_have_lost_records {
             spool.mark_gap();

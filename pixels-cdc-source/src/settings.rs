@@ -32,6 +32,7 @@ pub enum OnReplacedTarget {
 pub(crate) struct Settings {
     /// The buckets whose records are kept.
     pub(crate) buckets: Vec<i32>,
+    pub(crate) spare_buckets: Vec<i32>,
     pub(crate) discard_buckets: Vec<i32>,
     pub(crate) max_rows_per_bucket: usize,
     pub(crate) max_batch_bytes: usize,

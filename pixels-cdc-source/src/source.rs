@@ -8,6 +8,7 @@ use pixels_metadata::{Catalog, TableDefinition};
 use crate::{
     CdcSourceBuilder, Changes, Decoder, OnReplacedTarget, Result, SourceHandle,
     client::Client,
+    evolution::Halt,
     spool::{Handover, Spool},
 };
 
@@ -20,6 +21,8 @@ pub struct CdcSource {
     pub(crate) catalog: Option<Arc<dyn Catalog>>,
     pub(crate) on_replaced_target: OnReplacedTarget,
     pub(crate) handover: Handover,
+    pub(crate) halt: Option<Halt>,
+    pub(crate) may_outrun_spool: bool,
 }
 
 impl CdcSource {
@@ -65,6 +68,8 @@ impl CdcSource {
                 catalog: self.catalog.clone(),
                 on_replaced_target: self.on_replaced_target,
                 handover: Handover::default(),
+                halt: self.halt.clone(),
+                may_outrun_spool: false,
             }
         };
         self.handover.spools().filter(|spool| spool.has_unreleased()).map(source).collect()
@@ -81,15 +86,33 @@ impl CdcSource {
     /// If the offset is outside the spool's range, an earlier source still has changes, or the target
     /// was replaced while records were uncommitted and the policy is to refuse. The source is closed
     /// then.
-    pub async fn resume_after(mut self, committed: Option<u64>) -> Result<Changes> {
-        let resumed =
-            match (std::mem::take(&mut self.handover).finish().await, &self.handle.shared.spool) {
-                (Err(error), _) => Err(error),
-                (Ok(()), Some(spool)) => {
-                    spool.resume_after(committed, self.on_replaced_target).await
+    pub async fn resume_after(self, committed: Option<u64>) -> Result<Changes> {
+        self.resume(committed, None).await
+    }
+
+    /// As [`resume_after`](Self::resume_after), for a sink that records all of
+    /// [`offsets_to_commit`](SourceHandle::offsets_to_commit). `committed` gives its last offset
+    /// under an id.
+    ///
+    /// Replies that the spool cannot take within a second are then yielded all the same, so that the
+    /// target can save them. Polling pauses until the spool has them too.
+    pub async fn resume_from(self, committed: impl Fn(&str) -> Option<u64>) -> Result<Changes> {
+        let (offset, unspooled) = (committed(self.id()), committed(&self.handle.unspooled_id()));
+        Self { may_outrun_spool: true, ..self }.resume(offset, unspooled).await
+    }
+
+    async fn resume(mut self, committed: Option<u64>, unspooled: Option<u64>) -> Result<Changes> {
+        let (shared, policy) = (&self.handle.shared, self.on_replaced_target);
+        let resumed = match (std::mem::take(&mut self.handover).finish().await, &shared.spool) {
+            (Err(error), _) => Err(self.halt.take().map_or(error, |halt| halt.error)),
+            (Ok(()), Some(spool)) => {
+                if let Some(offset) = committed.filter(|_| committed == unspooled) {
+                    spool.skip_to(offset);
                 }
-                (Ok(()), None) => Ok(committed.unwrap_or(0)),
-            };
+                shared.keep_trying(|| spool.resume_after(committed, policy)).await
+            }
+            (Ok(()), None) => Ok(committed.unwrap_or(0)),
+        };
         match resumed {
             Ok(offset) => Ok(Changes::new(self, offset)),
             Err(error) => {

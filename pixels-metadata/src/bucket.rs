@@ -1,8 +1,11 @@
 //! How the server spreads a table's changes over its queues.
 
-use std::num::NonZeroU32;
+use std::{num::NonZeroU32, sync::Arc};
 
-use arrow::array::{Array, ArrayRef, Int32Array, Int32Builder};
+use arrow::{
+    array::{Array, ArrayRef, AsArray, Int32Array, Int32Builder},
+    datatypes::{Int16Type, Int32Type},
+};
 
 use crate::{Error, Result, write_wire_value};
 
@@ -41,6 +44,14 @@ pub fn all_buckets(bucket_count: NonZeroU32) -> Vec<i32> {
 ///
 /// If a column's type has no wire form, or the columns differ in length.
 pub fn bucket_ids(key_columns: &[ArrayRef], bucket_count: NonZeroU32) -> Result<Int32Array> {
+    buckets_modulo(key_columns, bucket_count, bucket_count)
+}
+
+fn buckets_modulo(
+    key_columns: &[ArrayRef],
+    bucket_count: NonZeroU32,
+    modulus: NonZeroU32,
+) -> Result<Int32Array> {
     let row_count = key_columns.first().map_or(0, |column| column.len());
     if let Some(column) = key_columns.iter().find(|column| column.len() != row_count) {
         return Err(Error::Unencodable {
@@ -62,7 +73,26 @@ pub fn bucket_ids(key_columns: &[ArrayRef], bucket_count: NonZeroU32) -> Result<
             write_wire_value(column.as_ref(), row, &mut key)?;
         }
         let bucket = i64::from(bucket_of(&key, bucket_count));
-        ids.append_value(bucket.rem_euclid(bucket_count.get().into()) as i32);
+        ids.append_value(bucket.rem_euclid(modulus.get().into()) as i32);
     }
     Ok(ids.finish())
+}
+
+/// The value that pixels-spark gives [`BUCKET_COLUMN`] for each row: the bucket on a server that
+/// has `server_count`, modulo the job's own `job_count`. It hashes a `smallint` in 4 bytes.
+///
+/// # Errors
+///
+/// As [`bucket_ids`].
+pub fn spark_bucket_ids(
+    key_columns: &[ArrayRef],
+    server_count: NonZeroU32,
+    job_count: NonZeroU32,
+) -> Result<Int32Array> {
+    let widened = |column: &ArrayRef| match column.as_primitive_opt::<Int16Type>() {
+        Some(shorts) => Arc::new(shorts.unary::<_, Int32Type>(i32::from)),
+        None => column.clone(),
+    };
+    let key_columns: Vec<ArrayRef> = key_columns.iter().map(widened).collect();
+    buckets_modulo(&key_columns, server_count, job_count)
 }

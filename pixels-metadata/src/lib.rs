@@ -54,7 +54,9 @@ mod wire;
 pub use arrow;
 pub use async_trait::async_trait;
 
-pub use bucket::{BUCKET_COLUMN, DEFAULT_BUCKET_COUNT, all_buckets, bucket_ids, bucket_of};
+pub use bucket::{
+    BUCKET_COLUMN, DEFAULT_BUCKET_COUNT, all_buckets, bucket_ids, bucket_of, spark_bucket_ids,
+};
 pub use cache::CachedCatalog;
 pub use catalog::Catalog;
 pub use client::MetadataClient;

@@ -13,10 +13,11 @@ use arrow::{
         Int8Type, Int16Type, Int32Type, Int64Type, Time32MillisecondType, TimestampMicrosecondType,
     },
 };
+use base64::{Engine, prelude::BASE64_STANDARD};
 use pixels_metadata::PixelsType;
 
 use super::{
-    DecodeOptions, MAX_VALUE_BYTES,
+    ColumnForm,
     decimal::DecimalReader,
     protobuf::Slot,
     value::{self, Reason},
@@ -30,7 +31,9 @@ pub(super) struct ColumnBuilder {
     pixels_type: PixelsType,
     values: Values,
     nulls: NullBufferBuilder,
-    options: DecodeOptions,
+    is_key: bool,
+    /// Whether an empty value is the empty string, rather than NULL.
+    takes_empty: bool,
 }
 
 #[derive(Debug)]
@@ -70,7 +73,8 @@ macro_rules! on_values {
 impl ColumnBuilder {
     pub(super) fn new(
         pixels_type: PixelsType,
-        options: DecodeOptions,
+        is_key: bool,
+        trusts_null_flag: bool,
         rows: usize,
     ) -> Result<Self> {
         let values = match pixels_type {
@@ -82,7 +86,7 @@ impl ColumnBuilder {
             PixelsType::Double => Values::Double(Vec::with_capacity(rows)),
             PixelsType::Boolean => Values::Boolean(Vec::with_capacity(rows)),
             PixelsType::Decimal { precision, scale } => {
-                let reader = DecimalReader::new(precision, scale, options.decimal_form);
+                let reader = DecimalReader::new(precision, scale);
                 Values::Decimal(Vec::with_capacity(rows), reader)
             }
             PixelsType::Date => Values::Date(Vec::with_capacity(rows)),
@@ -92,7 +96,10 @@ impl ColumnBuilder {
             PixelsType::Binary => Values::Binary(ByteStrings::new(rows)),
             other => return Err(Error::internal(format!("no decoder for the type {other}"))),
         };
-        Ok(Self { pixels_type, values, nulls: NullBufferBuilder::new(rows), options })
+        // A key is never NULL.
+        let takes_empty =
+            (is_key || trusts_null_flag) && matches!(values, Values::String(_) | Values::Binary(_));
+        Ok(Self { pixels_type, values, nulls: NullBufferBuilder::new(rows), is_key, takes_empty })
     }
 
     #[inline]
@@ -103,31 +110,32 @@ impl ColumnBuilder {
     /// The bytes in `slot`, unless they stand for NULL in this column.
     #[inline]
     pub(super) fn non_null<'a>(&self, slot: Slot<'a>) -> Option<&'a [u8]> {
-        slot.filter(|bytes| {
-            !bytes.is_empty() || (self.options.trust_null_flag && self.holds_byte_strings())
-        })
+        slot.filter(|bytes| !bytes.is_empty() || self.takes_empty)
     }
 
     #[inline]
-    pub(super) fn push(&mut self, bytes: &[u8]) -> Result<(), Reason> {
-        if bytes.len() > MAX_VALUE_BYTES {
-            return Err("it is larger than 128 MiB");
-        }
+    pub(super) fn push(&mut self, bytes: &[u8], form: ColumnForm) -> Result<(), Reason> {
         match &mut self.values {
-            Values::TinyInt(values) => values.push(value::integer(bytes)?),
-            Values::SmallInt(values) => values.push(value::integer(bytes)?),
-            Values::Int(values) => values.push(value::integer(bytes)?),
-            Values::BigInt(values) => values.push(value::integer(bytes)?),
-            Values::Float(values) => values.push(value::float(bytes)?),
-            Values::Double(values) => values.push(value::double(bytes)?),
+            Values::TinyInt(values) => values.push(value::integer(bytes, form)?),
+            Values::SmallInt(values) => values.push(value::integer(bytes, form)?),
+            Values::Int(values) => values.push(value::integer(bytes, form)?),
+            Values::BigInt(values) => values.push(value::integer(bytes, form)?),
+            Values::Float(values) => values.push(value::float(bytes, form)?),
+            Values::Double(values) => values.push(value::double(bytes, form)?),
             Values::Boolean(values) => values.push(value::boolean(bytes)?),
-            Values::Decimal(values, reader) => values.push(reader.read(bytes)?),
-            Values::Date(values) => values.push(value::date(bytes)?),
-            Values::Time(values) => values.push(value::time_millis(bytes)?),
-            Values::Timestamp(values) => {
-                values.push(value::timestamp_micros(bytes, self.options.timestamps_in_millis)?);
+            Values::Decimal(values, reader) => {
+                if self.is_key {
+                    reader.check_is_told_apart(bytes, form)?;
+                }
+                values.push(reader.read(bytes, form)?);
             }
+            Values::Date(values) => values.push(value::date(bytes, form)?),
+            Values::Time(values) => values.push(value::time_millis(bytes, form)?),
+            Values::Timestamp(values) => values.push(value::timestamp_micros(bytes, form)?),
             Values::String(values) => values.push(value::text(bytes)?)?,
+            Values::Binary(values) if form == ColumnForm::Base64 => {
+                values.push(&BASE64_STANDARD.decode(bytes).map_err(|_| "it is not base64")?)?;
+            }
             Values::Binary(values) => values.push(bytes)?,
         }
         self.nulls.append_non_null();

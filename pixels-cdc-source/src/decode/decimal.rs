@@ -5,40 +5,83 @@ use std::{
     io::{Cursor, Write},
 };
 
+use arrow::datatypes::{Decimal128Type, DecimalType};
+
 use super::{
-    DecimalForm,
-    value::{OUT_OF_RANGE, Reason},
+    ColumnForm,
+    value::{OUT_OF_RANGE, Reason, ieee},
 };
+
+const FLOAT_OUT_OF_RANGE: Reason = "it came as a float that is out of range or not finite; set \
+    `decimal.handling.mode=string` in Debezium";
+const FLOAT_TOO_COARSE: Reason = "it came as a float, which cannot tell it from its neighbours; set \
+    `decimal.handling.mode=string` in Debezium";
 
 /// Reads the values of one decimal column.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct DecimalReader {
-    form: DecimalForm,
+    precision: u8,
     scale: i8,
-    /// Ten to the power of the precision.
-    bound: u128,
 }
 
 impl DecimalReader {
-    pub(super) fn new(precision: u8, scale: i8, form: DecimalForm) -> Self {
-        Self { form, scale, bound: 10_u128.saturating_pow(precision.into()) }
+    pub(super) fn new(precision: u8, scale: i8) -> Self {
+        Self { precision, scale }
     }
 
     /// The unscaled value.
     #[inline]
-    pub(super) fn read(&self, bytes: &[u8]) -> Result<i128, Reason> {
-        let value = match self.form {
-            DecimalForm::Auto => match Spelled::parse(bytes) {
-                Some(number) => number.unscaled(self.scale),
-                None if bytes.len() == 4 => self.float(bytes),
-                None => unscaled(bytes)
-                    .ok_or("a decimal is a number as text, a 4-byte float, or 8 or 16 bytes"),
-            },
-            DecimalForm::Unscaled => unscaled(bytes).ok_or("an unscaled decimal has 8 or 16 bytes"),
-            DecimalForm::Text => self.text(bytes),
-            DecimalForm::Float => self.float(bytes),
-        }?;
-        if value.unsigned_abs() < self.bound { Ok(value) } else { Err(OUT_OF_RANGE) }
+    pub(super) fn read(&self, bytes: &[u8], form: ColumnForm) -> Result<i128, Reason> {
+        let in_range = |value: i128| {
+            let fits = Decimal128Type::is_valid_decimal_precision(value, self.precision);
+            if fits { Ok(value) } else { Err(OUT_OF_RANGE) }
+        };
+        match form {
+            ColumnForm::Text => in_range(self.text(bytes)?),
+            ColumnForm::Float | ColumnForm::Double => {
+                ieee(bytes)?;
+                self.float(bytes).and_then(in_range).map_err(|_| FLOAT_OUT_OF_RANGE)
+            }
+            _ => in_range(unscaled(bytes).ok_or("an unscaled decimal has 8 or 16 bytes")?),
+        }
+    }
+
+    /// Refuses a float that two values of the column would both be sent as.
+    pub(super) fn check_is_told_apart(&self, bytes: &[u8], form: ColumnForm) -> Result<(), Reason> {
+        let step = match form {
+            ColumnForm::Float => {
+                let size = ieee(bytes)?.abs() as f32;
+                f64::from(size.next_up() - size)
+            }
+            ColumnForm::Double => {
+                let size = ieee(bytes)?.abs();
+                size.next_up() - size
+            }
+            _ => return Ok(()),
+        };
+        if step * 10_f64.powi(self.scale.into()) > 1.0 { Err(FLOAT_TOO_COARSE) } else { Ok(()) }
+    }
+
+    /// Whether the bytes are the float that some value with the column's scale is sent as.
+    pub(super) fn is_exact_float(&self, bytes: &[u8]) -> bool {
+        // Most text is a float far below the last digit, which is cheaper to see.
+        let is_too_small =
+            |float: f64| float != 0.0 && float.abs() * 10_f64.powi(self.scale.into()) < 0.5;
+        if ieee(bytes).is_ok_and(is_too_small) {
+            return false;
+        }
+        let Ok(unscaled) = self.float(bytes) else { return false };
+        let spelled = format!("{unscaled}e-{}", self.scale);
+        match bytes.try_into() {
+            Ok(short) => spelled.parse() == Ok(f32::from_be_bytes(short)),
+            Err(_) => spelled.parse().ok() == ieee(bytes).ok(),
+        }
+    }
+
+    /// Whether 8 bytes are an integer of at most 18 digits.
+    #[inline]
+    pub(super) fn is_short_unscaled(bytes: &[u8]) -> bool {
+        unscaled(bytes).is_some_and(|value| value.unsigned_abs() < 10_u128.pow(18))
     }
 
     fn text(&self, bytes: &[u8]) -> Result<i128, Reason> {
@@ -46,11 +89,10 @@ impl DecimalReader {
     }
 
     fn float(&self, bytes: &[u8]) -> Result<i128, Reason> {
-        if let Ok(bytes) = bytes.try_into() {
-            return self.shortest_spelling(f32::from_be_bytes(bytes));
+        match bytes.try_into() {
+            Ok(short) => self.shortest_spelling(f32::from_be_bytes(short)),
+            Err(_) => self.shortest_spelling(ieee(bytes)?),
         }
-        let bytes = bytes.try_into().map_err(|_| "a decimal sent as a float has 4 or 8 bytes")?;
-        self.shortest_spelling(f64::from_be_bytes(bytes))
     }
 
     /// Going through text makes the float nearest to 19.99 read as 19.9900, not 19.9899.
@@ -67,6 +109,11 @@ fn unscaled(bytes: &[u8]) -> Option<i128> {
         Ok(short) => Some(i64::from_be_bytes(short).into()),
         Err(_) => bytes.try_into().ok().map(i128::from_be_bytes),
     }
+}
+
+#[inline]
+pub(super) fn is_spelled_number(bytes: &[u8]) -> bool {
+    matches!(bytes.first(), Some(b'+'..=b'9')) && Spelled::parse(bytes).is_some()
 }
 
 /// A number as text, such as `-12.5E+3`.

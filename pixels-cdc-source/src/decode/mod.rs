@@ -2,6 +2,8 @@
 
 mod column;
 mod decimal;
+mod evidence;
+mod form;
 mod protobuf;
 mod rows;
 mod value;
@@ -9,11 +11,16 @@ mod value;
 use std::sync::Arc;
 
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
-use pixels_metadata::{FRESHNESS_COLUMN, TableDefinition};
+use pixels_metadata::{Column, FRESHNESS_COLUMN, PixelsType, TableDefinition};
 
-use crate::{Error, Result, change_schema};
+use crate::{Error, Result, change_schema, evolution::check_grows_into};
+pub(crate) use evidence::Evidence;
+pub use form::ColumnForm;
+use form::Forms;
 pub(crate) use protobuf::{put_field, records};
-pub(crate) use rows::{Fault, RowsBuilder};
+pub(crate) use rows::{Fault, FaultKind, RowsBuilder};
+#[cfg(feature = "simulator")]
+pub(crate) use value::MICROS_PER_DAY;
 
 /// The largest reply that is read: 1 GiB. A larger one is refused from its header, and is lost.
 pub const MAX_REPLY_BYTES: usize = 1 << 30;
@@ -31,8 +38,7 @@ pub const UNAVAILABLE_VALUE: &str = "__debezium_unavailable_value";
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DecimalForm {
-    /// Text if the bytes spell a number, and otherwise the form that has their length. This can
-    /// misread only a float below 0.0005 or an unscaled value of 38 digits.
+    /// The form that each column's values show. A value that nothing settles is refused.
     #[default]
     Auto,
     /// The unscaled value in 8 or 16 bytes, as newer servers send it.
@@ -43,7 +49,7 @@ pub enum DecimalForm {
     Float,
 }
 
-/// Choices that the bytes of a value cannot settle.
+/// Choices for all columns that the bytes of a value cannot settle. A [`ColumnForm`] overrides them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DecodeOptions {
@@ -83,6 +89,10 @@ pub struct Decoder {
     min_column_count: usize,
     /// The positions of the columns that are decoded, if not all are.
     chosen: Option<Arc<[usize]>>,
+    /// The forms that the caller has declared, by column name. The last of a name counts.
+    forms: Vec<(String, ColumnForm)>,
+    /// The positions of the columns that are read from a delete besides its key.
+    sequence: Vec<usize>,
 }
 
 impl Decoder {
@@ -100,7 +110,49 @@ impl Decoder {
             return Err(Error::invalid("table", reason));
         }
         let min_column_count = shortest_record(own.iter().map(|field| field.name().as_str()));
-        Ok(Self { table, schema, options, min_column_count, chosen: None })
+        let (forms, sequence) = (Vec::new(), Vec::new());
+        Ok(Self { table, schema, options, min_column_count, chosen: None, forms, sequence })
+    }
+
+    /// Declares how the server sends `column`.
+    ///
+    /// # Errors
+    ///
+    /// If the table has no such column, or its type cannot come in that form.
+    pub fn with_column_form(mut self, column: &str, form: ColumnForm) -> Result<Self> {
+        form.check_suits(column, self.table.columns()[self.position(column)?].pixels_type())?;
+        self.forms.push((column.to_owned(), form));
+        Ok(self)
+    }
+
+    /// Reads these columns from a delete's row too, where the source has logged them.
+    pub(crate) fn with_sequence_columns(self, names: &[String]) -> Result<Self> {
+        let sequence = names.iter().map(|name| self.position(name)).collect::<Result<_>>()?;
+        Ok(Self { sequence, ..self })
+    }
+
+    fn position(&self, name: &str) -> Result<usize> {
+        let found = self.table.columns().iter().position(|it| is_same_name(it.name(), name));
+        found.ok_or_else(|| {
+            Error::invalid("column", format!("`{}` has no `{name}`", self.table_name()))
+        })
+    }
+
+    /// What is known of each column's form before any record is seen.
+    fn first_evidence(&self) -> impl Iterator<Item = Evidence> {
+        let declared = |column: &Column| {
+            let own = self.forms.iter().rfind(|(name, _)| is_same_name(name, column.name()));
+            own.map(|&(_, form)| form).or(match (column.pixels_type(), self.options.decimal_form) {
+                (PixelsType::Timestamp, _) if self.options.timestamps_in_millis => {
+                    Some(ColumnForm::Millis)
+                }
+                (PixelsType::Decimal { .. }, DecimalForm::Unscaled) => Some(ColumnForm::Unscaled),
+                (PixelsType::Decimal { .. }, DecimalForm::Text) => Some(ColumnForm::Text),
+                (PixelsType::Decimal { .. }, DecimalForm::Float) => Some(ColumnForm::Float),
+                _ => None,
+            })
+        };
+        self.table.columns().iter().map(move |it| Evidence::new(it.pixels_type(), declared(it)))
     }
 
     /// Also accepts records from when the table had only its first `count` columns, or more.
@@ -112,14 +164,8 @@ impl Decoder {
 
     /// Decodes only these columns and the key.
     pub(crate) fn with_columns(self, names: &[String]) -> Result<Self> {
-        let columns = self.table.columns();
-        let position = |name: &String| {
-            let found = columns.iter().position(|column| is_same_name(column.name(), name));
-            found.ok_or_else(|| {
-                Error::invalid("column", format!("`{}` has no `{name}`", self.table_name()))
-            })
-        };
-        let mut chosen: Vec<_> = names.iter().map(position).collect::<Result<_>>()?;
+        let mut chosen: Vec<_> =
+            names.iter().map(|name| self.position(name)).collect::<Result<_>>()?;
         chosen.extend(self.table.key_positions());
         chosen.sort_unstable();
         chosen.dedup();
@@ -150,15 +196,18 @@ impl Decoder {
     ///
     /// # Errors
     ///
-    /// At the first bad record, whose offset counts from 1 within the reply.
+    /// At the first record that is bad, or has a value whose form the reply does not settle. Its
+    /// offset counts from 1 within the reply.
     pub fn decode(&self, reply: &[u8]) -> Result<RecordBatch> {
         if reply.len() > MAX_REPLY_BYTES {
             return Err(Error::invalid("reply", "it is larger than 1 GiB"));
         }
-        let mut rows = RowsBuilder::new(self, records(reply).count())?;
+        let mut evidence = Vec::new();
+        let mut rows = RowsBuilder::new(self, &mut evidence, records(reply).count())?;
         for (offset, record) in (1..).zip(records(reply)) {
-            let pushed =
-                record.map_err(|_| Fault::malformed()).and_then(|record| rows.push(record));
+            let pushed = record
+                .map_err(|_| Fault::malformed())
+                .and_then(|record| rows.push(record, || records(reply).flatten()));
             pushed.map_err(|fault| self.bad_record(offset, fault))?;
         }
         rows.finish()
@@ -177,32 +226,27 @@ impl Decoder {
         Error::BadRecord { table: self.table_name(), offset, column, reason }
     }
 
-    /// The decoder for the table as the catalog has it now, or `None` if no column was added.
-    pub(crate) fn follow(&self, current: Arc<TableDefinition>) -> Result<Option<Self>> {
-        let refuse = |column: &str, change: String| Error::SchemaChange {
-            table: self.table_name(),
-            column: column.to_owned(),
-            change,
+    pub(crate) fn unknown_form(&self, offset: u64, fault: Fault, forms: Forms) -> Error {
+        let (column, reason) = (fault.column.unwrap_or_default(), fault.reason);
+        let (table, forms) = (self.table_name(), forms.iter().collect());
+        Error::UnknownForm { table, offset, column, reason, forms }
+    }
+
+    /// A decoder with the same choices for another definition of the table, as far as they apply.
+    pub(crate) fn for_table(&self, table: Arc<TableDefinition>) -> Result<Self> {
+        let mut decoder = Self::new(table, self.options)?;
+        let moved = |positions: &[usize]| -> Vec<usize> {
+            let names = positions.iter().map(|&at| self.table.columns()[at].name());
+            names.filter_map(|name| decoder.position(name).ok()).collect()
         };
-        for (position, old) in self.table.columns().iter().enumerate() {
-            let new = current.columns().get(position);
-            let Some(new) = new.filter(|new| is_same_name(new.name(), old.name())) else {
-                return Err(refuse(old.name(), "was dropped, renamed or moved".to_owned()));
-            };
-            let (from, to) = (old.pixels_type(), new.pixels_type());
-            if from != to {
-                return Err(refuse(old.name(), format!("changed its type from {from} to {to}")));
-            }
+        let chosen = self.chosen.as_deref().map(|chosen| moved(chosen).into());
+        decoder.sequence = moved(&self.sequence);
+        for (column, form) in &self.forms {
+            decoder = decoder.clone().with_column_form(column, *form).unwrap_or(decoder);
         }
-        if current.key_positions() != self.table.key_positions() {
-            let change = format!("is no longer the key, which is now {:?}", current.primary_key());
-            return Err(refuse(&self.table.primary_key().join(", "), change));
-        }
-        if current.columns().len() == self.table.columns().len() {
-            return Ok(None);
-        }
-        let decoder = Self::new(current, self.options)?.with_chosen(self.chosen.clone())?;
-        Ok(Some(decoder.with_earlier_column_count(self.min_column_count)))
+        let has_grown = check_grows_into(&self.table, &decoder.table, |_, _| false).is_ok();
+        let earlier_count = if has_grown { self.min_column_count } else { usize::MAX };
+        Ok(decoder.with_chosen(chosen)?.with_earlier_column_count(earlier_count))
     }
 }
 

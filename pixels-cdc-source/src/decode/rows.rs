@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, Int64Array, NullBufferBuilder, RecordBatch, StructA
 use pixels_metadata::Column;
 
 use super::{
-    Decoder, MAX_RECORD_BYTES, UNAVAILABLE_VALUE,
+    Decoder, Evidence, Forms, MAX_RECORD_BYTES, MAX_VALUE_BYTES, UNAVAILABLE_VALUE,
     column::{ByteStrings, ColumnBuilder, NameLists},
     protobuf::{Malformed, RowRecord, Slot, TransactionInfo, read_row},
     value::{self, Reason},
@@ -21,8 +21,16 @@ const MAX_RESERVED_VALUES: usize = 1 << 20;
 pub(crate) struct Fault {
     pub(crate) column: Option<String>,
     pub(crate) reason: String,
-    /// Whether the record has a number of values that the table never had.
-    pub(crate) is_column_count: bool,
+    pub(crate) kind: FaultKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FaultKind {
+    Value,
+    /// The record has a number of values that the table never had.
+    ColumnCount,
+    /// A value could be in any of these forms. The record itself may well be sound.
+    UnknownForm(Forms),
 }
 
 impl Fault {
@@ -31,7 +39,7 @@ impl Fault {
     }
 
     fn of_record(reason: impl Into<String>) -> Self {
-        Self { column: None, reason: reason.into(), is_column_count: false }
+        Self { column: None, reason: reason.into(), kind: FaultKind::Value }
     }
 
     fn of_column(column: &Column, reason: impl Into<String>) -> Self {
@@ -47,6 +55,13 @@ impl Fault {
             format!("cannot read {shown} as {}: {reason}", column.pixels_type()),
         )
     }
+
+    #[cold]
+    fn of_form(column: &Column, bytes: &[u8], forms: Forms) -> Self {
+        let mut fault = Self::of_value(column, bytes, "its form could be ");
+        fault.reason += &forms.to_string();
+        Self { kind: FaultKind::UnknownForm(forms), ..fault }
+    }
 }
 
 impl From<Malformed> for Fault {
@@ -58,6 +73,8 @@ impl From<Malformed> for Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Role {
     Key,
+    /// Read from a delete's row too.
+    Sequence,
     Value,
     /// Not asked for, so its builder stays empty.
     Skipped,
@@ -70,6 +87,9 @@ pub(crate) struct RowsBuilder<'a> {
     row_count: usize,
     columns: Vec<ColumnBuilder>,
     roles: Vec<Role>,
+    evidence: &'a mut [Evidence],
+    /// Whether the evidence covers the records that follow.
+    has_surveyed: bool,
     operations: ByteStrings,
     transaction_ids: ByteStrings,
     total_orders: Vec<i64>,
@@ -84,27 +104,42 @@ pub(crate) struct RowsBuilder<'a> {
 }
 
 impl<'a> RowsBuilder<'a> {
-    pub(crate) fn new(decoder: &'a Decoder, expected_rows: usize) -> Result<Self> {
+    /// `evidence` is what earlier records have shown, and gains what these show.
+    pub(crate) fn new(
+        decoder: &'a Decoder,
+        evidence: &'a mut Vec<Evidence>,
+        expected_rows: usize,
+    ) -> Result<Self> {
+        evidence.extend(decoder.first_evidence().skip(evidence.len()));
         let (columns, keys) = (decoder.table.columns(), decoder.table.key_positions());
         let rows = expected_rows.min(MAX_RESERVED_VALUES / columns.len());
-        let builder =
-            |column: &Column| ColumnBuilder::new(column.pixels_type(), decoder.options, rows);
+        let builder = |at: usize| {
+            ColumnBuilder::new(
+                columns[at].pixels_type(),
+                keys.contains(&at),
+                decoder.options.trust_null_flag,
+                rows,
+            )
+        };
         let role = |position| match () {
             () if keys.contains(&position) => Role::Key,
-            () if decoder.is_chosen(position) => Role::Value,
-            () => Role::Skipped,
+            () if !decoder.is_chosen(position) => Role::Skipped,
+            () if decoder.sequence.contains(&position) => Role::Sequence,
+            () => Role::Value,
         };
         Ok(Self {
             decoder,
             row_count: 0,
-            columns: columns.iter().map(builder).collect::<Result<_>>()?,
+            evidence,
+            has_surveyed: false,
+            columns: (0..columns.len()).map(builder).collect::<Result<_>>()?,
             roles: (0..columns.len()).map(role).collect(),
             operations: ByteStrings::new(rows),
             transaction_ids: ByteStrings::new(rows),
             total_orders: Vec::with_capacity(rows),
             data_collection_orders: Vec::with_capacity(rows),
             has_transaction: NullBufferBuilder::new(rows),
-            previous_key: keys.iter().map(|&at| builder(&columns[at])).collect::<Result<_>>()?,
+            previous_key: keys.iter().copied().map(builder).collect::<Result<_>>()?,
             has_previous_key: NullBufferBuilder::new(rows),
             unchanged: NameLists::new(),
             row: Vec::new(),
@@ -113,8 +148,39 @@ impl<'a> RowsBuilder<'a> {
     }
 
     /// Adds a row and returns its operation, or `None` for a delete that names no row. A bad record
-    /// leaves no trace.
-    pub(crate) fn push(&mut self, record: &'a [u8]) -> Result<Option<Operation>, Fault> {
+    /// leaves no trace. At the first value that could be in several forms, the records that are
+    /// `at_hand` are asked what they show.
+    pub(crate) fn push<I: Iterator<Item = &'a [u8]>>(
+        &mut self,
+        record: &'a [u8],
+        at_hand: impl FnOnce() -> I,
+    ) -> Result<Option<Operation>, Fault> {
+        match self.push_whole(record) {
+            Err(Fault { kind: FaultKind::UnknownForm(_), .. }) if !self.has_surveyed => {
+                at_hand().for_each(|record| self.note(record));
+                self.has_surveyed = true;
+                self.push_whole(record)
+            }
+            pushed => pushed,
+        }
+    }
+
+    /// Adds to the evidence. A delete is no witness, as its row may be filled with zeros.
+    fn note(&mut self, record: &'a [u8]) {
+        let Ok(RowRecord { after: Some(row), .. }) = RowRecord::read(record) else { return };
+        let count = read_row(row, self.columns.len(), &mut self.row);
+        if count.is_ok_and(|count| self.check_value_count(count).is_ok()) {
+            for (evidence, slot) in self.evidence.iter_mut().zip(&self.row) {
+                if let Some(bytes) =
+                    slot.filter(|it| !it.is_empty() && *it != UNAVAILABLE_VALUE.as_bytes())
+                {
+                    evidence.note(bytes);
+                }
+            }
+        }
+    }
+
+    fn push_whole(&mut self, record: &'a [u8]) -> Result<Option<Operation>, Fault> {
         self.try_push(record).inspect_err(|_| {
             for column in self.columns.iter_mut().chain(&mut self.previous_key) {
                 column.truncate(self.row_count);
@@ -141,7 +207,7 @@ impl<'a> RowsBuilder<'a> {
             None => return Err(Fault::of_record(format!("this {operation} carries no row"))),
         };
         let value_count = read_row(row, self.columns.len(), &mut self.row)?;
-        if is_delete && self.is_row_empty() {
+        if is_delete && self.names_no_row() {
             return Ok(None);
         }
         self.check_value_count(value_count)?;
@@ -169,8 +235,13 @@ impl<'a> RowsBuilder<'a> {
         Ok(Some(operation))
     }
 
-    fn is_row_empty(&self) -> bool {
-        self.columns.iter().zip(&self.row).all(|(column, &slot)| column.non_null(slot).is_none())
+    /// Whether the row in hand is all empty, and that cannot be its key.
+    fn names_no_row(&self) -> bool {
+        let has_value = |&at: &usize| {
+            self.row.get(at).is_some_and(|&slot| self.columns[at].non_null(slot).is_some())
+        };
+        self.row.iter().all(|slot| slot.is_none_or(<[u8]>::is_empty))
+            && !self.decoder.table.key_positions().iter().all(has_value)
     }
 
     fn check_value_count(&self, count: usize) -> Result<(), Fault> {
@@ -179,19 +250,27 @@ impl<'a> RowsBuilder<'a> {
             return Ok(());
         }
         let reason = format!("it has {count} values, but the table has {column_count} columns");
-        Err(Fault { is_column_count: true, ..Fault::of_record(reason) })
+        Err(Fault { kind: FaultKind::ColumnCount, ..Fault::of_record(reason) })
     }
 
     fn push_values(&mut self, is_delete: bool) -> Result<(), Fault> {
-        let columns = self.columns.iter_mut().zip(self.decoder.table.columns());
-        for ((builder, column), (&slot, &role)) in columns.zip(self.row.iter().zip(&self.roles)) {
+        // Where the source logs only the key of a delete, Debezium puts zeros in NOT NULL columns.
+        let is_filler =
+            |&at: &usize| self.row[at].is_none_or(|it| it.iter().all(|&byte| byte == 0));
+        let has_sequence = is_delete && !self.decoder.sequence.iter().all(is_filler);
+        let columns =
+            self.columns.iter_mut().zip(&mut *self.evidence).zip(self.decoder.table.columns());
+        for (((builder, evidence), column), (&slot, &role)) in
+            columns.zip(self.row.iter().zip(&self.roles))
+        {
             let (is_key, is_decoded) = (role == Role::Key, role != Role::Skipped);
             match builder.non_null(slot) {
                 value
                     if !is_decoded
                         && (is_delete || !value.is_some_and(|it| is_unavailable(builder, it))) => {}
-                // Only the key of a delete can be trusted.
-                _ if is_delete && !is_key => builder.push_null(),
+                _ if is_delete && !is_key && !(role == Role::Sequence && has_sequence) => {
+                    builder.push_null()
+                }
                 None if is_key => return Err(Fault::of_column(column, "a key cannot be NULL")),
                 None => builder.push_null(),
                 Some(bytes) if is_unavailable(builder, bytes) => {
@@ -202,9 +281,7 @@ impl<'a> RowsBuilder<'a> {
                     named.map_err(|reason| Fault::of_column(column, reason))?;
                     builder.push_null();
                 }
-                Some(bytes) => {
-                    builder.push(bytes).map_err(|reason| Fault::of_value(column, bytes, reason))?;
-                }
+                Some(bytes) => push_value(builder, evidence, self.has_surveyed, column, bytes)?,
             }
         }
         Ok(())
@@ -220,14 +297,16 @@ impl<'a> RowsBuilder<'a> {
                 .non_null(*self.row_before.get(at)?)
                 .filter(|bytes| !is_unavailable(column, bytes))
         };
+        // A row that is all empty was not logged, even if the key could be the empty string.
         if keys.iter().all(|&at| old(at).is_some())
+            && self.row_before.iter().flatten().any(|bytes| !bytes.is_empty())
             && keys.iter().any(|&at| old(at) != self.row[at])
         {
             // Other bytes may still be the same value in another width.
             let mut has_changed = false;
             for (builder, &at) in self.previous_key.iter_mut().zip(keys) {
                 let (column, bytes) = (&table.columns()[at], old(at).unwrap_or_default());
-                builder.push(bytes).map_err(|reason| Fault::of_value(column, bytes, reason))?;
+                push_value(builder, &mut self.evidence[at], self.has_surveyed, column, bytes)?;
                 has_changed |= !builder.ends_like(&self.columns[at]);
             }
             if has_changed {
@@ -270,4 +349,20 @@ impl<'a> RowsBuilder<'a> {
 #[inline]
 fn is_unavailable(column: &ColumnBuilder, bytes: &[u8]) -> bool {
     bytes == UNAVAILABLE_VALUE.as_bytes() && column.holds_byte_strings()
+}
+
+#[inline]
+fn push_value(
+    builder: &mut ColumnBuilder,
+    evidence: &mut Evidence,
+    has_surveyed: bool,
+    column: &Column,
+    bytes: &[u8],
+) -> Result<(), Fault> {
+    if bytes.len() > MAX_VALUE_BYTES {
+        return Err(Fault::of_value(column, bytes, "it is larger than 128 MiB"));
+    }
+    let form = evidence.form_of(bytes, has_surveyed);
+    let form = form.map_err(|forms| Fault::of_form(column, bytes, forms))?;
+    builder.push(bytes, form).map_err(|reason| Fault::of_value(column, bytes, reason))
 }

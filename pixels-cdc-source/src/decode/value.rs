@@ -1,26 +1,61 @@
-//! Single values. Older servers take the width from the source database, so the length decides.
+//! Single values, each in a known form. Older servers take the width from the source database.
 
-const MICROS_PER_DAY: i64 = 86_400_000_000;
+use std::{ops::RangeInclusive, str::FromStr};
+
+use arrow::{
+    array::timezone::Tz,
+    compute::kernels::cast_utils::{Parser, string_to_datetime},
+    datatypes::Date32Type,
+};
+
+use super::{ColumnForm, decimal::DecimalReader};
+
+pub(crate) const MICROS_PER_DAY: i64 = 86_400_000_000;
+
+/// From 4714 BC, where Postgres starts, to the year 262142, where Arrow's calendar ends. Debezium
+/// sends the infinities as values beyond both.
+pub(super) const STORABLE_DAYS: RangeInclusive<i64> = -2_440_588..=95_026_236;
 
 /// What is wrong with a value.
 pub(super) type Reason = &'static str;
 
 pub(super) const OUT_OF_RANGE: Reason = "it is out of range";
+const NO_DATE: Reason = "it is infinity, or further from today than a date can be";
 
 #[inline]
-pub(super) fn integer<T: TryFrom<i64>>(bytes: &[u8]) -> Result<T, Reason> {
-    let value = match *bytes {
+fn count(bytes: &[u8]) -> Result<i64, Reason> {
+    Ok(match *bytes {
         [a, b, c, d, e, f, g, h] => i64::from_be_bytes([a, b, c, d, e, f, g, h]),
         [a, b, c, d] => i32::from_be_bytes([a, b, c, d]).into(),
         [a, b] => i16::from_be_bytes([a, b]).into(),
         [a] => a.cast_signed().into(),
         _ => return Err("an integer has 1, 2, 4 or 8 bytes"),
+    })
+}
+
+#[inline]
+pub(super) fn integer<T: TryFrom<i64>>(bytes: &[u8], form: ColumnForm) -> Result<T, Reason> {
+    let value = match form {
+        ColumnForm::Raw | ColumnForm::Unscaled => count(bytes)?,
+        _ => whole_decimal(bytes, form)?,
     };
     T::try_from(value).map_err(|_| OUT_OF_RANGE)
 }
 
+#[cold]
+fn whole_decimal(bytes: &[u8], form: ColumnForm) -> Result<i64, Reason> {
+    const SCALE: u8 = 18;
+    let unit = 10_i128.pow(SCALE.into());
+    let scaled = DecimalReader::new(38, SCALE.cast_signed()).read(bytes, form)?;
+    if scaled % unit != 0 {
+        return Err("it is not a whole number");
+    }
+    DecimalReader::new(38, 0).check_is_told_apart(bytes, form)?;
+    i64::try_from(scaled / unit).map_err(|_| OUT_OF_RANGE)
+}
+
 #[inline]
-pub(super) fn double(bytes: &[u8]) -> Result<f64, Reason> {
+pub(super) fn ieee(bytes: &[u8]) -> Result<f64, Reason> {
     match *bytes {
         [a, b, c, d, e, f, g, h] => Ok(f64::from_be_bytes([a, b, c, d, e, f, g, h])),
         [a, b, c, d] => Ok(f32::from_be_bytes([a, b, c, d]).into()),
@@ -28,45 +63,82 @@ pub(super) fn double(bytes: &[u8]) -> Result<f64, Reason> {
     }
 }
 
+#[cold]
+fn spelled<T: FromStr>(bytes: &[u8]) -> Result<T, Reason> {
+    str::from_utf8(bytes).ok().and_then(|text| text.parse().ok()).ok_or("it is not a number")
+}
+
 #[inline]
-pub(super) fn float(bytes: &[u8]) -> Result<f32, Reason> {
-    let wide = double(bytes)?;
-    let narrow = wide as f32;
+pub(super) fn double(bytes: &[u8], form: ColumnForm) -> Result<f64, Reason> {
+    if form == ColumnForm::Text { spelled(bytes) } else { ieee(bytes) }
+}
+
+#[inline]
+pub(super) fn float(bytes: &[u8], form: ColumnForm) -> Result<f32, Reason> {
+    let wide = double(bytes, form)?;
+    let narrow = if form == ColumnForm::Text { spelled(bytes)? } else { wide as f32 };
     if narrow.is_infinite() && wide.is_finite() { Err(OUT_OF_RANGE) } else { Ok(narrow) }
 }
 
 #[inline]
 pub(super) fn boolean(bytes: &[u8]) -> Result<bool, Reason> {
-    match bytes {
-        [0] | b"false" => Ok(false),
-        [1] | b"true" => Ok(true),
-        _ => Err("a boolean is the byte 0 or 1, or the text true or false"),
+    match (bytes, count(bytes)) {
+        (b"false", _) | (_, Ok(0)) => Ok(false),
+        (b"true", _) | (_, Ok(1)) => Ok(true),
+        _ => Err("a boolean is the number 0 or 1, or the text true or false"),
     }
 }
 
 #[inline]
-pub(super) fn date(bytes: &[u8]) -> Result<i32, Reason> {
-    bytes.try_into().map(i32::from_be_bytes).map_err(|_| "a date has 4 bytes")
-}
-
-#[inline]
-pub(super) fn time_millis(bytes: &[u8]) -> Result<i32, Reason> {
-    match bytes.len() {
-        4 => integer(bytes),
-        8 => i32::try_from(integer::<i64>(bytes)?.div_euclid(1000)).map_err(|_| OUT_OF_RANGE),
-        _ => Err("a time has 4 or 8 bytes"),
-    }
-}
-
-#[inline]
-pub(super) fn timestamp_micros(bytes: &[u8], is_in_millis: bool) -> Result<i64, Reason> {
-    let micros_per_unit = match bytes.len() {
-        8 if is_in_millis => 1000,
-        8 => 1,
-        4 => MICROS_PER_DAY,
-        _ => return Err("a timestamp has 4 or 8 bytes"),
+pub(super) fn date(bytes: &[u8], form: ColumnForm) -> Result<i32, Reason> {
+    let day = if form == ColumnForm::Text {
+        // Arrow would take a timestamp too, and drop its time.
+        let text = str::from_utf8(bytes).ok().filter(|text| text.len() == "2024-02-29".len());
+        text.and_then(Date32Type::parse).ok_or("a date is 4 bytes of days, or ISO text")?.into()
+    } else {
+        count(bytes)?
     };
-    integer::<i64>(bytes)?.checked_mul(micros_per_unit).ok_or(OUT_OF_RANGE)
+    if STORABLE_DAYS.contains(&day) { Ok(day as i32) } else { Err(NO_DATE) }
+}
+
+#[inline]
+fn micros(bytes: &[u8], unit: ColumnForm) -> Result<i64, Reason> {
+    if !matches!(bytes.len(), 4 | 8) {
+        return Err("a count of time has 4 or 8 bytes");
+    }
+    let count = count(bytes)?;
+    match unit {
+        ColumnForm::Days => count.checked_mul(MICROS_PER_DAY).ok_or(NO_DATE),
+        ColumnForm::Millis => count.checked_mul(1000).ok_or(NO_DATE),
+        // Debezium's infinities lie within a day of the ends, in any unit.
+        ColumnForm::Nanos if count.unsigned_abs() > (i64::MAX - MICROS_PER_DAY).unsigned_abs() => {
+            Err(NO_DATE)
+        }
+        ColumnForm::Nanos => Ok(count.div_euclid(1000)),
+        _ => Ok(count),
+    }
+}
+
+#[inline]
+pub(super) fn time_millis(bytes: &[u8], form: ColumnForm) -> Result<i32, Reason> {
+    i32::try_from(micros(bytes, form)?.div_euclid(1000)).map_err(|_| OUT_OF_RANGE)
+}
+
+#[inline]
+pub(super) fn timestamp_micros(bytes: &[u8], form: ColumnForm) -> Result<i64, Reason> {
+    let micros = match form {
+        ColumnForm::Text => {
+            iso_instant(bytes).ok_or("a timestamp is a count in 4 or 8 bytes, or ISO text")?
+        }
+        unit => micros(bytes, unit)?,
+    };
+    let day = micros.div_euclid(MICROS_PER_DAY);
+    if STORABLE_DAYS.contains(&day) { Ok(micros) } else { Err(NO_DATE) }
+}
+
+fn iso_instant(bytes: &[u8]) -> Option<i64> {
+    let utc: Tz = "+00:00".parse().ok()?;
+    Some(string_to_datetime(&utc, str::from_utf8(bytes).ok()?).ok()?.timestamp_micros())
 }
 
 #[inline]

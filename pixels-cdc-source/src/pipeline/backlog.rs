@@ -4,7 +4,7 @@ use std::{collections::VecDeque, sync::Arc};
 
 use crate::{
     ChangeBatch, DeadLetter, Decoder, OnBadRecord, Operation, Result, Stats,
-    decode::{Fault, RowsBuilder, records},
+    decode::{Evidence, Fault, FaultKind, RowsBuilder, records},
     settings::Settings,
     spool::Frame,
 };
@@ -17,6 +17,10 @@ pub(super) struct Backlog {
     /// How far the first frame has been read, in records and in bytes.
     read_records: u64,
     read_bytes: usize,
+    /// What the records so far have shown of each column's form.
+    evidence: Vec<Evidence>,
+    /// The evidence also covers the records up to here, which may not be decoded yet.
+    surveyed_offset: u64,
 }
 
 /// The offsets up to which a newer definition of the table cannot explain a fault.
@@ -32,7 +36,12 @@ impl Checked {
     }
 
     pub(super) fn covers(self, offset: u64, fault: &Fault) -> bool {
-        offset <= if fault.is_column_count { self.column_counts } else { self.values }
+        match fault.kind {
+            FaultKind::ColumnCount => offset <= self.column_counts,
+            FaultKind::Value => offset <= self.values,
+            // The same doubt would hang over the whole column.
+            FaultKind::UnknownForm(_) => false,
+        }
     }
 }
 
@@ -59,21 +68,39 @@ impl Backlog {
         self.frames.is_empty()
     }
 
+    pub(super) fn done_offset(&self) -> u64 {
+        self.done_offset
+    }
+
+    pub(super) fn evidence(&self) -> &[Evidence] {
+        &self.evidence
+    }
+
+    pub(super) fn forget_evidence(&mut self) {
+        (self.evidence, self.surveyed_offset) = (Vec::new(), 0);
+    }
+
     pub(super) fn last_offset(&self) -> u64 {
         self.frames.back().map_or(self.done_offset, Frame::last_offset)
     }
 
-    /// Decodes records until a batch is full, none is left, or one needs a decision.
+    /// Decodes the records up to offset `until`, a full batch, or one that needs a decision.
     pub(super) fn cut(
         &mut self,
         decoder: &Decoder,
         settings: &Settings,
         checked: Checked,
+        until: u64,
     ) -> Result<Cut> {
         let first_offset = self.done_offset.saturating_add(1);
+        let last_offset = self.last_offset().min(until);
         let max_records =
-            (self.last_offset() - self.done_offset).min(settings.max_batch_rows() as u64);
-        let mut rows = RowsBuilder::new(decoder, max_records as usize)?;
+            last_offset.saturating_sub(self.done_offset).min(settings.max_batch_rows() as u64);
+        if self.evidence.len() != decoder.table().columns().len() {
+            // Records with the new number of values were passed over.
+            self.surveyed_offset = 0;
+        }
+        let mut rows = RowsBuilder::new(decoder, &mut self.evidence, max_records as usize)?;
         let mut cut = Cut::default();
         let (mut row_offsets, mut frames, mut wire_bytes) = (Vec::new(), Vec::new(), 0);
         let mut finished_frames = 0;
@@ -89,7 +116,16 @@ impl Backlog {
                     if taken == max_records || (taken > 0 && is_too_large) {
                         break 'frames;
                     }
-                    match rows.push(record) {
+                    let unsurveyed = || {
+                        let surveyed = std::mem::replace(&mut self.surveyed_offset, last_offset);
+                        let frames =
+                            self.frames.iter().filter(move |it| it.last_offset() > surveyed);
+                        let records = frames
+                            .flat_map(Frame::records)
+                            .take_while(|(at, _)| *at <= last_offset);
+                        records.map(|(_, record)| record)
+                    };
+                    match rows.push(record, unsurveyed) {
                         Ok(operation) => {
                             *counter(&mut cut.counts, operation) += 1;
                             row_offsets.extend(operation.map(|_| offset));

@@ -1,15 +1,16 @@
-//! Arrow rows as the records that a current server sends.
+//! Arrow rows as the records that a server sends.
 
 use std::{num::NonZeroU32, sync::Arc};
 
 use arrow::array::RecordBatch;
 use bytes::Bytes;
-use pixels_metadata::{TableDefinition, bucket_of, write_wire_value};
+use pixels_metadata::{TableDefinition, bucket_of};
 use prost::{
     Message,
     encoding::{WireType, encode_key, encode_varint},
 };
 
+use super::forms::Encoding;
 use crate::{Error, Operation, Result, decode::put_field, proto};
 
 /// Changes that are ready to be [published](crate::Simulator::publish_encoded), any number of
@@ -28,6 +29,7 @@ impl EncodedChanges {
         operations: &[Operation],
         bucket_count: NonZeroU32,
         transaction_id: u64,
+        encoding: &Encoding,
     ) -> Result<Self> {
         if operations.len() != rows.num_rows() {
             return Err(Error::invalid("operations", "give one for each row"));
@@ -37,6 +39,11 @@ impl EncodedChanges {
             return Err(Error::invalid("rows", "they lack a key column"));
         }
 
+        let mut forms = vec![None; rows.num_columns()];
+        for (form, column) in forms.iter_mut().zip(table.columns()) {
+            *form = encoding.form_of(table.name(), column.name());
+            form.map(|form| form.check_suits(column.name(), column.pixels_type())).transpose()?;
+        }
         let mut transaction =
             proto::TransactionInfo { id: transaction_id.to_string(), ..Default::default() };
         let (mut value, mut slot, mut message) = (Vec::new(), Vec::new(), Vec::new());
@@ -48,8 +55,8 @@ impl EncodedChanges {
             for (position, column) in rows.columns().iter().enumerate() {
                 value.clear();
                 slot.clear();
-                if !is_delete || key_positions.contains(&position) {
-                    write_wire_value(column.as_ref(), row, &mut value)?;
+                if !is_delete || encoding.is_real_sink || key_positions.contains(&position) {
+                    encoding.write(column.as_ref(), row, forms[position], &mut value)?;
                 }
                 if !value.is_empty() {
                     put_field(1, &value, &mut slot);
@@ -68,7 +75,7 @@ impl EncodedChanges {
 
             value.clear();
             for &at in key_positions {
-                write_wire_value(rows.column(at).as_ref(), row, &mut value)?;
+                encoding.write(rows.column(at).as_ref(), row, forms[at], &mut value)?;
             }
             spans.push((bucket_of(&value, bucket_count), start..all.len()));
         }

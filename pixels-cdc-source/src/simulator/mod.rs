@@ -1,6 +1,7 @@
 //! In-process stand-ins for both Pixels services.
 
 mod encode;
+mod forms;
 mod queues;
 
 use std::{
@@ -19,10 +20,11 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::transport::{Server, server::TcpIncoming};
 
 use crate::{
-    Error, Operation, RawRecord, Result,
+    ColumnForm, Error, Operation, RawRecord, Result,
     proto::pixels_polling_service_server::PixelsPollingServiceServer,
 };
 pub use encode::EncodedChanges;
+use forms::Encoding;
 pub use queues::LedgerEntry;
 use queues::Queues;
 
@@ -39,6 +41,7 @@ pub struct SimulatorBuilder {
     queue_capacity: usize,
     max_reply_records: usize,
     keeps_ledger: bool,
+    encoding: Encoding,
     tables: Vec<Arc<TableDefinition>>,
 }
 
@@ -80,6 +83,19 @@ impl SimulatorBuilder {
         self
     }
 
+    /// Sends values as the Pixels sink does that Debezium's engine feeds: booleans and small integers
+    /// in 4 bytes, decimals as 4-byte floats, and a delete with its whole row. Off by default.
+    pub fn real_sink_forms(mut self, enabled: bool) -> Self {
+        self.encoding.is_real_sink = enabled;
+        self
+    }
+
+    /// Sends one column of `table` in `form`. Days take 8 bytes in a timestamp column.
+    pub fn column_form(mut self, table: &str, column: &str, form: ColumnForm) -> Self {
+        self.encoding.forms.insert((table.to_lowercase(), column.to_lowercase()), form);
+        self
+    }
+
     /// Adds a table.
     pub fn table(mut self, table: Arc<TableDefinition>) -> Self {
         self.tables.push(table);
@@ -102,6 +118,7 @@ impl SimulatorBuilder {
             polling_address,
             metadata_address,
             bucket_count: self.bucket_count,
+            encoding: Arc::new(self.encoding),
             queues: Arc::new(queues),
             metadata: MetadataSimulator::default(),
             servers: Arc::default(),
@@ -126,6 +143,7 @@ pub struct Simulator {
     polling_address: SocketAddr,
     metadata_address: SocketAddr,
     bucket_count: NonZeroU32,
+    encoding: Arc<Encoding>,
     queues: Arc<Queues>,
     metadata: MetadataSimulator,
     servers: Arc<Mutex<Option<Servers>>>,
@@ -147,6 +165,7 @@ impl Simulator {
             queue_capacity: 1000,
             max_reply_records: 500,
             keeps_ledger: false,
+            encoding: Encoding::default(),
             tables: Vec::new(),
         }
     }
@@ -217,7 +236,14 @@ impl Simulator {
     ) -> Result<EncodedChanges> {
         let table = self.queues.table(database, table)?;
         let transaction_id = self.queues.next_transaction_id();
-        EncodedChanges::new(table, rows, operations, self.bucket_count, transaction_id)
+        EncodedChanges::new(
+            table,
+            rows,
+            operations,
+            self.bucket_count,
+            transaction_id,
+            &self.encoding,
+        )
     }
 
     /// Queues changes that were encoded earlier, as [`publish`](Self::publish) does.

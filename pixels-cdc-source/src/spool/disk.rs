@@ -75,6 +75,16 @@ pub(super) fn write_after(path: &Path, length: u64, parts: &[Bytes]) -> io::Resu
     if length == 0 { sync_entry(path) } else { Ok(()) }
 }
 
+/// Lengthens a file with zeros that take up room. On a failure it is left as it was.
+pub(super) fn fill_to(path: &Path, length: u64) -> io::Result<()> {
+    let mut file = open_or_create(path)?;
+    let before = file.seek(SeekFrom::End(0))?;
+    let zeros = vec![0; length.saturating_sub(before) as usize];
+    file.write_all(&zeros).inspect_err(|_| {
+        file.set_len(before).ok();
+    })
+}
+
 pub(super) fn remove(path: &Path) -> io::Result<()> {
     if_present(fs::remove_file(path))?;
     sync_entry(path)

@@ -7,12 +7,15 @@ use object_store::{ObjectStore, path::Path};
 use super::{
     DeadLetter, dead_letter,
     log::{list_segments, segment_name},
-    manifest::Manifest,
+    manifest::{MANIFEST_FILE, Manifest},
     segment::read_segment,
     shards,
     storage::Storage,
 };
 use crate::{Result, Shard, blocking::off_thread};
+
+/// File systems allow no longer a name, and neither does MinIO.
+const MAX_NAME_BYTES: usize = 255;
 
 /// A checkpoint location. Each table's spool is at `spool/<database>/<table>/` below it.
 #[derive(Clone)]
@@ -72,7 +75,7 @@ impl SpoolLocation {
     ///
     /// If the spool cannot be read, is damaged, or is of a later format.
     pub async fn inspect(&self, database: &str, table: &str) -> Result<Vec<SpoolInfo>> {
-        let (table, mut spools) = (self.storage(database, table), Vec::new());
+        let (table, mut spools) = (self.storage(database, table).await, Vec::new());
         for shard in shards::list(&table).await? {
             spools.extend(Self::inspect_one(shards::storage(&table, shard), shard).await?);
         }
@@ -112,7 +115,7 @@ impl SpoolLocation {
     ///
     /// If a letter cannot be read, is damaged, or is of a later format.
     pub async fn dead_letters(&self, database: &str, table: &str) -> Result<Vec<DeadLetter>> {
-        let (table, mut letters) = (self.storage(database, table), Vec::new());
+        let (table, mut letters) = (self.storage(database, table).await, Vec::new());
         for shard in shards::list(&table).await? {
             letters.extend(dead_letter::load_all(&shards::storage(&table, shard)).await?);
         }
@@ -120,13 +123,24 @@ impl SpoolLocation {
         Ok(letters)
     }
 
-    pub(super) fn storage(&self, database: &str, table: &str) -> Storage {
-        let parts = ["spool".to_owned(), escape(database), escape(table)];
+    pub(super) async fn storage(&self, database: &str, table: &str) -> Storage {
+        let names = [escape(database), escape(table)];
+        let in_full = self.storage_at(&names);
+        // S3 takes long names, so an earlier release may have made a spool under them.
+        if names.iter().all(|name| name.len() <= MAX_NAME_BYTES)
+            || matches!(in_full.read(MANIFEST_FILE).await, Ok(Some(_)))
+        {
+            return in_full;
+        }
+        self.storage_at(&names.map(shorten))
+    }
+
+    fn storage_at(&self, [database, table]: &[String; 2]) -> Storage {
+        let parts = ["spool", database, table];
         match &self.0 {
             Root::Local(folder) => Storage::Local(folder.join(parts.iter().collect::<PathBuf>())),
             Root::Store(store, prefix) => {
-                let prefix =
-                    parts.iter().fold(prefix.clone(), |path, part| path.join(part.as_str()));
+                let prefix = parts.iter().fold(prefix.clone(), |path, part| path.join(*part));
                 Storage::Store(Arc::clone(store), prefix)
             }
         }
@@ -150,4 +164,12 @@ fn escape(name: &str) -> String {
         _ => format!("={byte:02X}"),
     };
     name.bytes().map(escape_byte).collect()
+}
+
+/// Cuts an escaped name that is too long, and ends it with a checksum of the whole.
+fn shorten(name: String) -> String {
+    if name.len() <= MAX_NAME_BYTES {
+        return name;
+    }
+    format!("{}.{:08x}", &name[..200], crc32fast::hash(name.as_bytes()))
 }

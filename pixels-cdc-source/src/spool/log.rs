@@ -61,6 +61,7 @@ struct State {
     is_last_open: bool,
     is_appending: bool,
     has_append_failed: bool,
+    is_disk_full: bool,
 }
 
 impl State {
@@ -135,6 +136,20 @@ impl Log {
         state.segments.front().map_or(state.last_offset, |first| first.first_offset - 1)
     }
 
+    pub(super) fn is_at_size_limit(&self) -> bool {
+        self.size() >= self.size_limit
+    }
+
+    pub(super) fn set_disk_full(&self, is_full: bool) {
+        self.state().is_disk_full = is_full;
+    }
+
+    /// Goes on after `offset`, as if the records up to it had been stored and deleted.
+    pub(super) fn skip_to(&self, offset: u64) {
+        let mut state = self.state();
+        (state.last_offset, state.is_last_open) = (offset, false);
+    }
+
     pub(super) fn has_room(&self) -> bool {
         let state = self.state();
         state.size < self.size_limit && !state.has_append_failed
@@ -193,7 +208,7 @@ impl Log {
     pub(super) fn count_spent(&self, offset: u64, is_closing: bool) -> (usize, bool) {
         let mut state = self.state();
         // The open segment saves creating a file for every commit, but not at the cost of room.
-        if (is_closing || state.has_append_failed) && !state.is_appending {
+        if (is_closing || state.has_append_failed || state.is_disk_full) && !state.is_appending {
             // An empty one keeps its place, or the next segment would get its name.
             let is_empty = state.segments.back().is_some_and(|last| last.size == 0);
             state.is_last_open &= state.last_offset > offset || (is_empty && !is_closing);

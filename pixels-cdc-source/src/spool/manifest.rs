@@ -3,11 +3,8 @@
 use pixels_metadata::TableDefinition;
 use serde::{Deserialize, Serialize};
 
-use super::{json, segment::MAX_OFFSET, storage::Storage};
-use crate::{
-    Error, OnReplacedTarget, Result,
-    decode::{is_same_name, shortest_record},
-};
+use super::{json, schema::Schema, segment::MAX_OFFSET, storage::Storage};
+use crate::{Error, OnReplacedTarget, Result};
 
 pub(super) const MANIFEST_FILE: &str = "manifest.json";
 
@@ -19,6 +16,12 @@ pub(super) struct Manifest {
     pub(super) target: Option<Target>,
     /// Every definition that the table has been seen with, oldest first.
     pub(super) schemas: Vec<Schema>,
+    /// Which of them the records are read by. The first release did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) current_schema: Option<usize>,
+    /// The records after this one may have been sent under a definition that cannot be followed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) changed_after: Option<u64>,
     /// Segments up to here may be gone.
     pub(super) released_offset: u64,
     pub(super) skip: Option<Skip>,
@@ -32,13 +35,6 @@ pub(super) struct Manifest {
 pub(crate) struct Target {
     pub(crate) table_id: String,
     pub(crate) generation: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Schema {
-    /// Names and types.
-    columns: Vec<(String, String)>,
-    primary_key: Vec<String>,
 }
 
 /// A target at offset `from` resumes after `to`, as the records between are not meant for it.
@@ -88,34 +84,29 @@ impl Manifest {
         })
     }
 
-    pub(super) fn add_schema(&mut self, table: &TableDefinition) {
-        let columns = table.columns().iter();
-        let schema = Schema {
-            columns: columns
-                .map(|it| (it.name().to_owned(), it.pixels_type().to_string()))
-                .collect(),
-            primary_key: table.primary_key().to_vec(),
-        };
+    /// Makes `table` the definition that the records are read by.
+    pub(super) fn read_under(&mut self, table: &TableDefinition) {
+        let schema = Schema::of(table);
         if !self.schemas.contains(&schema) {
-            self.schemas.push(schema);
+            self.schemas.push(schema.clone());
         }
+        self.current_schema = self.schemas.iter().position(|known| *known == schema);
+        self.changed_after = None;
     }
 
-    /// How short a record could be under each definition that `table` has grown from.
-    pub(super) fn earlier_column_counts(&self, table: &TableDefinition) -> Vec<usize> {
-        let is_start_of_table = |schema: &&Schema| {
-            let mut pairs = schema.columns.iter().zip(table.columns());
-            schema.columns.len() <= table.columns().len()
-                && pairs.all(|((name, _), column)| is_same_name(name, column.name()))
-        };
-        let shortest =
-            |schema: &Schema| shortest_record(schema.columns.iter().map(|(name, _)| name.as_str()));
-        self.schemas.iter().filter(is_start_of_table).map(shortest).collect()
+    /// The definition that the records are read by, for a table that is now defined as `table`.
+    pub(super) fn schema_for(&self, table: &TableDefinition) -> Option<&Schema> {
+        let now = Schema::of(table);
+        match self.current_schema {
+            Some(current) => self.schemas.get(current),
+            None => self.schemas.iter().find(|known| **known == now).or(self.schemas.last()),
+        }
     }
 
     /// Ties the spool to `target`, and returns the offset after which that resumes.
     pub(super) fn resume(&mut self, request: &Resume<'_>) -> Result<u64> {
-        let &Resume { location, target, committed, released, last, policy } = request;
+        let &Resume { location, target, committed, released, last, last_before_target, policy } =
+            request;
         let misfit = |reason| Err(Error::SpoolMismatch { location: location.to_owned(), reason });
         if let (Some(own), None, None) = (&self.target, target, committed) {
             return misfit(format!(
@@ -145,13 +136,13 @@ impl Manifest {
             ));
         }
         match policy {
-            _ if !was_replaced || offset >= last => {}
+            _ if !was_replaced || offset >= last_before_target => {}
             OnReplacedTarget::Refuse => {
-                let (location, record_count) = (location.to_owned(), last - offset);
+                let (location, record_count) = (location.to_owned(), last_before_target - offset);
                 return Err(Error::TargetReplaced { location, record_count });
             }
             OnReplacedTarget::Replay => {}
-            OnReplacedTarget::Discard => offset = last,
+            OnReplacedTarget::Discard => offset = last_before_target,
         }
 
         if let Some(target) = target {
@@ -171,4 +162,6 @@ pub(super) struct Resume<'a> {
     pub(super) policy: OnReplacedTarget,
     pub(super) released: u64,
     pub(super) last: u64,
+    /// The last record that was polled before the target got its generation.
+    pub(super) last_before_target: u64,
 }

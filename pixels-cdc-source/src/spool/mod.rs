@@ -9,6 +9,8 @@ mod location;
 mod lock;
 mod log;
 mod manifest;
+mod reserve;
+mod schema;
 mod segment;
 mod shards;
 mod storage;
@@ -18,21 +20,22 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
     },
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use pixels_metadata::TableDefinition;
 use tokio::sync::Mutex;
 
-use crate::{Error, OnReplacedTarget, Result, blocking::to_completion};
+use crate::{Error, OnReplacedTarget, Result, blocking::to_completion, evolution::PolledUnder};
 pub use dead_letter::DeadLetter;
 pub(crate) use frame::Frame;
 pub use location::{SpoolInfo, SpoolLocation};
 use lock::Lock;
-pub(crate) use log::SegmentRange;
+use log::SegmentRange;
 use log::{Log, list_segments};
 pub(crate) use manifest::Target;
 use manifest::{MANIFEST_FILE, Manifest, Resume};
+use reserve::Reserve;
 pub use segment::scan_segment;
 pub(crate) use shards::{Claim, Handover};
 use storage::Storage;
@@ -42,6 +45,7 @@ pub(crate) struct SpoolOptions {
     pub(crate) size_limit: u64,
     pub(crate) lease_time: Duration,
     pub(crate) target: Option<Target>,
+    pub(crate) target_replaced_at: Option<SystemTime>,
     pub(crate) is_peek: bool,
 }
 
@@ -51,6 +55,7 @@ impl Default for SpoolOptions {
             size_limit: 4 << 30,
             lease_time: Duration::from_secs(15),
             target: None,
+            target_replaced_at: None,
             is_peek: false,
         }
     }
@@ -63,11 +68,16 @@ pub(crate) struct Spool {
     storage: Storage,
     lock: Lock,
     log: Log,
+    /// Only on local disk.
+    reserve: Option<Reserve>,
     target: Option<Target>,
+    target_replaced_at: Option<SystemTime>,
     /// As it is stored. Whoever deletes segments or closes the spool holds this lock too.
     manifest: Mutex<Manifest>,
     /// May be ahead of the manifest, which is only written when there is something to delete.
     released_offset: AtomicU64,
+    /// The last record that went to the consumer without waiting for its write.
+    outrun_offset: AtomicU64,
     was_interrupted: bool,
     is_peek: bool,
     has_lost_reply: AtomicBool,
@@ -84,12 +94,11 @@ impl Spool {
         storage: Storage,
         database: &str,
         table: &str,
-        definition: Option<&TableDefinition>,
         options: SpoolOptions,
     ) -> Result<Arc<Self>> {
         let lock = Lock::acquire(&storage, options.lease_time).await?;
         let (manifest, log, was_interrupted) =
-            match recover(&storage, database, table, definition, &options).await {
+            match recover(&storage, database, table, &options).await {
                 Ok(recovered) => recovered,
                 Err(error) => {
                     lock.release().await;
@@ -103,10 +112,16 @@ impl Spool {
         Ok(Arc::new(Self {
             id: manifest.id.clone(),
             released_offset: manifest.released_offset.max(log.deleted_offset()).into(),
+            outrun_offset: 0.into(),
+            reserve: match &storage {
+                Storage::Local(folder) => Some(Reserve::in_folder(folder)),
+                Storage::Store(..) => None,
+            },
             storage,
             lock,
             log,
             target: options.target,
+            target_replaced_at: options.target_replaced_at,
             is_peek: options.is_peek,
             manifest: manifest.into(),
             was_interrupted,
@@ -141,9 +156,53 @@ impl Spool {
         self.last_offset() > self.released_offset.load(SeqCst)
     }
 
-    /// Whether it is below its size limit, and its last write succeeded.
+    pub(crate) fn is_released(&self, offset: u64) -> bool {
+        offset <= self.released_offset.load(SeqCst)
+    }
+
+    /// Whether it is below its size limit, and no write is failing or stalled.
     pub(crate) fn has_room(&self) -> bool {
-        self.log.has_room()
+        self.log.has_room() && self.outrun_offset.load(SeqCst) <= self.last_offset()
+    }
+
+    pub(crate) fn is_at_size_limit(&self) -> bool {
+        self.log.is_at_size_limit()
+    }
+
+    /// Notes that the records up to `offset` have gone to the consumer before they were stored.
+    pub(crate) fn note_outrun(&self, offset: u64) {
+        self.outrun_offset.store(offset, SeqCst);
+    }
+
+    /// Whether there are records that neither the spool nor the target has.
+    pub(crate) fn lacks_uncommitted(&self) -> bool {
+        let outrun = self.outrun_offset.load(SeqCst);
+        outrun > self.last_offset() && !self.is_released(outrun)
+    }
+
+    /// Goes on after `offset`, up to which the target has records that were never stored here.
+    pub(crate) fn skip_to(&self, offset: u64) {
+        if offset > self.last_offset() {
+            self.log.skip_to(offset);
+            self.released_offset.fetch_max(offset, SeqCst);
+        }
+    }
+
+    /// Call it before each poll. It fails unless the spool is still ours and has room for the reply.
+    pub(crate) async fn prepare_for_reply(self: &Arc<Self>) -> Result<()> {
+        if let Some(reserve) = &self.reserve
+            && reserve.secure().await.is_err()
+        {
+            self.log.set_disk_full(true);
+            self.release(0).await.ok();
+            reserve.secure().await?;
+            self.log.set_disk_full(false);
+        }
+        self.confirm_lock().await
+    }
+
+    pub(crate) fn note_reply(&self, bytes: usize) {
+        self.reserve.iter().for_each(|reserve| reserve.note_reply(bytes));
     }
 
     pub(crate) async fn confirm_lock(&self) -> Result<()> {
@@ -153,12 +212,35 @@ impl Spool {
         self.lock.confirm().await
     }
 
+    /// How short a record could be under each definition that `table` has grown from.
     pub(crate) async fn earlier_column_counts(&self, table: &TableDefinition) -> Vec<usize> {
-        self.manifest.lock().await.earlier_column_counts(table)
+        let manifest = self.manifest.lock().await;
+        manifest.schemas.iter().filter_map(|schema| schema.shortest_record_in(table)).collect()
     }
 
-    pub(crate) async fn add_schema(&self, table: &TableDefinition) -> Result<()> {
-        self.update(&mut *self.manifest.lock().await, |manifest| manifest.add_schema(table)).await
+    /// The definition that the records were polled under, if a run has recorded one.
+    pub(crate) async fn polled_under(
+        &self,
+        current: &TableDefinition,
+    ) -> Result<Option<PolledUnder>> {
+        let manifest = self.manifest.lock().await;
+        let Some(schema) = manifest.schema_for(current) else { return Ok(None) };
+        Ok(Some(PolledUnder {
+            table: Arc::new(schema.to_definition(current)?),
+            last_offset: manifest.changed_after.unwrap_or(self.last_offset()),
+            has_target: manifest.target.is_some(),
+        }))
+    }
+
+    /// Makes `table` the definition that the records are read by.
+    pub(crate) async fn read_under(&self, table: &TableDefinition) -> Result<()> {
+        self.update(&mut *self.manifest.lock().await, |manifest| manifest.read_under(table)).await
+    }
+
+    /// Notes that the records after `offset` may have been sent under another definition.
+    pub(crate) async fn note_change_after(&self, offset: u64) -> Result<()> {
+        let note = |manifest: &mut Manifest| manifest.changed_after = Some(offset);
+        self.update(&mut *self.manifest.lock().await, note).await
     }
 
     /// Checks the target's offset against the spool's, and returns the offset to resume after.
@@ -174,6 +256,12 @@ impl Spool {
         to_completion(async move {
             let mut manifest = spool.manifest.lock().await;
             let mut resumed = manifest.clone();
+            let last_before_target = match spool.target_replaced_at {
+                Some(time) if manifest.target != spool.target => {
+                    spool.last_polled_by(time, committed).await?
+                }
+                _ => spool.last_offset(),
+            };
             let offset = resumed.resume(&Resume {
                 location: &spool.storage.location(),
                 target: spool.target.as_ref(),
@@ -181,6 +269,7 @@ impl Spool {
                 policy,
                 released: spool.released_offset.load(SeqCst),
                 last: spool.last_offset(),
+                last_before_target,
             })?;
             spool.update(&mut manifest, |manifest| *manifest = resumed).await?;
             spool.released_offset.fetch_max(offset, SeqCst);
@@ -190,6 +279,19 @@ impl Spool {
             }
         })
         .await
+    }
+
+    /// The last record after `committed` that had arrived at `time`, or 0.
+    async fn last_polled_by(&self, time: SystemTime, committed: Option<u64>) -> Result<u64> {
+        let mut last_offset = 0;
+        for segment in
+            self.segments_after(committed.unwrap_or(0).max(self.released_offset.load(SeqCst)))
+        {
+            let frames = self.read(segment).await?;
+            let older = frames.iter().rfind(|frame| frame.arrived_at <= time);
+            last_offset = older.map_or(last_offset, Frame::last_offset);
+        }
+        Ok(last_offset)
     }
 
     pub(crate) fn segments_after(&self, offset: u64) -> Vec<SegmentRange> {
@@ -213,7 +315,12 @@ impl Spool {
     /// Stores the frame that follows the last. After a failure, only that frame may be tried.
     pub(crate) async fn append(&self, frame: &Frame) -> Result<()> {
         self.confirm_lock().await?;
-        self.log.append(frame).await
+        match (self.log.append(frame).await, &self.reserve) {
+            (Err(error), Some(reserve)) if error.is_retryable() => {
+                reserve.spend_on(self.log.append(frame)).await
+            }
+            (written, _) => written,
+        }
     }
 
     /// Returns whether the letter is new.
@@ -234,6 +341,20 @@ impl Spool {
         .await
     }
 
+    /// Marks the stop as clean, as [`close`](Self::close) does, and keeps the lock.
+    pub(crate) async fn mark_stopped(&self) -> Result<()> {
+        self.save_stop(&mut *self.manifest.lock().await).await
+    }
+
+    async fn save_stop(&self, manifest: &mut Manifest) -> Result<()> {
+        let stop = |manifest: &mut Manifest| {
+            manifest.running = false;
+            manifest.lost_reply = self.has_lost_reply.load(SeqCst) || self.lacks_uncommitted();
+            manifest.released_offset = self.released_offset.load(SeqCst);
+        };
+        self.update(manifest, stop).await
+    }
+
     /// Marks the stop as clean, and unlocks the spool even if that fails.
     pub(crate) async fn close(self: &Arc<Self>) -> Result<()> {
         let spool = Arc::clone(self);
@@ -242,12 +363,11 @@ impl Spool {
             if spool.is_closed.load(SeqCst) {
                 return Ok(());
             }
-            let stop = |manifest: &mut Manifest| {
-                manifest.running = false;
-                manifest.lost_reply = spool.has_lost_reply.load(SeqCst);
-                manifest.released_offset = spool.released_offset.load(SeqCst);
+            let stop = spool.save_stop(&mut manifest);
+            let stopped = match &spool.reserve {
+                Some(reserve) => reserve.spend_on(stop).await,
+                None => stop.await,
             };
-            let stopped = spool.update(&mut manifest, stop).await;
             if stopped.is_ok()
                 && let Err(error) = spool.delete_released(&mut manifest, true).await
             {
@@ -302,7 +422,6 @@ async fn recover(
     storage: &Storage,
     database: &str,
     table: &str,
-    definition: Option<&TableDefinition>,
     options: &SpoolOptions,
 ) -> Result<(Manifest, Log, bool)> {
     let stored = Manifest::load(storage).await?;
@@ -311,7 +430,7 @@ async fn recover(
         let reason = "it is missing, though there are segments".to_owned();
         return Err(Error::SpoolDamaged { file: storage.describe(MANIFEST_FILE), reason });
     }
-    let mut manifest = stored.clone().unwrap_or_else(|| Manifest {
+    let manifest = stored.clone().unwrap_or_else(|| Manifest {
         id: Spool::fresh_id(),
         database: database.to_owned(),
         table: table.to_owned(),
@@ -328,10 +447,8 @@ async fn recover(
     if was_torn {
         tracing::warn!(spool = storage.location(), "cut off a write that was not finished");
     }
-    if let Some(definition) = definition {
-        manifest.add_schema(definition);
-    }
-    if stored.as_ref() != Some(&manifest) {
+
+    if stored.is_none() {
         manifest.save(storage).await?;
     }
     Ok((manifest, log, was_interrupted || was_torn))

@@ -7,7 +7,6 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
-use pixels_metadata::TableDefinition;
 
 use super::{
     Spool, SpoolLocation, SpoolOptions, lock::Lock, manifest::MANIFEST_FILE, storage::Storage,
@@ -24,7 +23,7 @@ pub(crate) struct Claim<'a> {
     pub(crate) location: &'a SpoolLocation,
     pub(crate) database: &'a str,
     pub(crate) table: &'a str,
-    pub(crate) definition: Option<&'a TableDefinition>,
+
     pub(crate) shard: Shard,
     pub(crate) options: SpoolOptions,
 }
@@ -50,7 +49,7 @@ impl Claim<'_> {
     }
 
     async fn take_over(&self, handover: &mut Handover) -> Result<()> {
-        let table = self.location.storage(self.database, self.table);
+        let table = self.location.storage(self.database, self.table).await;
         let others = async || -> Result<Vec<Shard>> {
             Ok(list(&table)
                 .await?
@@ -85,8 +84,8 @@ impl Claim<'_> {
     }
 
     async fn open(&self, shard: Shard) -> Result<Arc<Spool>> {
-        let storage = storage(&self.location.storage(self.database, self.table), shard);
-        Spool::open(storage, self.database, self.table, self.definition, self.options.clone()).await
+        let storage = storage(&self.location.storage(self.database, self.table).await, shard);
+        Spool::open(storage, self.database, self.table, self.options.clone()).await
     }
 }
 

@@ -240,7 +240,10 @@ pub(super) async fn on_disk<T: Send + 'static>(
         work(&path).map_err(|error| Error::Storage {
             file: path.display().to_string(),
             reason: error.to_string(),
-            is_transient: matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded),
+            is_transient: matches!(
+                error.kind(),
+                ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge
+            ),
         })
     };
     off_thread(work).await?

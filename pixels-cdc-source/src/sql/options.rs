@@ -5,7 +5,7 @@ use std::{collections::HashMap, num::NonZeroU32, str::FromStr, time::Duration};
 use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
 use pixels_metadata::DEFAULT_BUCKET_COUNT;
 
-use crate::{OnBadRecord, SpoolLocation};
+use crate::{ColumnForm, OnBadRecord, SpoolLocation};
 
 #[derive(Clone, Debug)]
 pub(super) struct Options {
@@ -16,6 +16,7 @@ pub(super) struct Options {
     pub(super) bucket_count: NonZeroU32,
     pub(super) on_bad_record: OnBadRecord,
     pub(super) spool: Option<SpoolLocation>,
+    pub(super) column_forms: Vec<(String, ColumnForm)>,
 }
 
 impl Options {
@@ -28,6 +29,7 @@ impl Options {
             bucket_count: DEFAULT_BUCKET_COUNT,
             on_bad_record: OnBadRecord::Fail,
             spool: None,
+            column_forms: Vec::new(),
         };
         for (name, value) in given {
             // DataFusion adds the prefix.
@@ -52,6 +54,16 @@ impl Options {
                         _ => return Err(invalid(name, value, "fail or dead-letter")),
                     }
                 }
+                "column_forms" => {
+                    let expected = "pairs such as `seen=millis,photo=base64`";
+                    for pair in value.split(',') {
+                        let (column, form) =
+                            pair.rsplit_once('=').ok_or_else(|| invalid(name, pair, expected))?;
+                        options
+                            .column_forms
+                            .push((column.trim().to_owned(), parse(name, form, expected)?));
+                    }
+                }
                 "checkpoint_location" if value.contains("://") => {
                     return plan_err!("the option `{name}` takes a local folder");
                 }
@@ -59,7 +71,7 @@ impl Options {
                 _ => {
                     return plan_err!(
                         "PIXELS has no option `{name}`; it has end_when_idle, idle_ms, metadata_host, \
-                         metadata_port, bucket_count, on_bad_record and checkpoint_location"
+                         metadata_port, bucket_count, column_forms, on_bad_record and checkpoint_location"
                     );
                 }
             }

@@ -100,6 +100,10 @@ impl Scan {
             .end_when_idle(options.end_when_idle)
             .max_wait(options.idle_time)
             .spool_at(self.table.spool().clone());
+        let source = options
+            .column_forms
+            .iter()
+            .fold(source, |it, (column, form)| it.column_form(column, *form));
         // A query that can end may release nothing before it does.
         let source = if self.is_endless() { source } else { source.spool_size_limit(u64::MAX) };
         let changes =

@@ -3,6 +3,7 @@
 mod arbitrary_bytes;
 mod bad_records;
 mod decoding;
+mod forms;
 mod polling;
 mod shards;
 mod spool;

@@ -1,0 +1,43 @@
+//! A table's definition as the manifest records it.
+
+use pixels_metadata::{Column, PixelsType, TableDefinition};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Error, Result,
+    decode::{is_same_name, shortest_record},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Schema {
+    /// Names and types.
+    columns: Vec<(String, String)>,
+    primary_key: Vec<String>,
+}
+
+impl Schema {
+    pub(super) fn of(table: &TableDefinition) -> Self {
+        let spelled = |it: &Column| (it.name().to_owned(), it.pixels_type().to_string());
+        Self {
+            columns: table.columns().iter().map(spelled).collect(),
+            primary_key: table.primary_key().to_vec(),
+        }
+    }
+
+    /// The definition that `table` had.
+    pub(super) fn to_definition(&self, table: &TableDefinition) -> Result<TableDefinition> {
+        let column = |(name, declared): &(String, String)| {
+            declared.parse::<PixelsType>().map(|it| Column::new(name, it)).map_err(Error::internal)
+        };
+        let columns = self.columns.iter().map(column).collect::<Result<_>>()?;
+        Ok(TableDefinition::new(table.database(), table.name(), columns, &self.primary_key)?)
+    }
+
+    /// How short a record could be under this schema, if `table` has grown from it.
+    pub(super) fn shortest_record_in(&self, table: &TableDefinition) -> Option<usize> {
+        let names = || self.columns.iter().map(|(name, _)| name.as_str());
+        let is_start = self.columns.len() <= table.columns().len()
+            && names().zip(table.columns()).all(|(name, it)| is_same_name(name, it.name()));
+        is_start.then(|| shortest_record(names()))
+    }
+}
