@@ -78,6 +78,24 @@ pub enum Error {
         committed: u64,
     },
 
+    /// The table's rows were all replaced, and the commit was meant for those from before. See
+    /// [`Commit::with_generation`](crate::Commit::with_generation).
+    #[error("the rows of the table at {location} were replaced after these changes were read")]
+    GenerationChanged {
+        /// Where the table is.
+        location: String,
+    },
+
+    /// Rows with one key differ, and the log no longer tells which was written last.
+    #[error(
+        "the rows with the key ({key}) differ, and which is newer cannot be told, as when their files \
+     have been compacted; write that key again, or choose to keep any one row"
+    )]
+    OrderLost {
+        /// The key's values.
+        key: String,
+    },
+
     /// Other writers won every attempt to commit.
     #[error("other writers won all {attempts} attempts to commit; try again")]
     Contended {

@@ -44,7 +44,7 @@
 //!
 //! | Column | Type | Meaning |
 //! |---|---|---|
-//! | [operation](MergeSinkBuilder::op_column) | text | `INSERT`, `UPDATE`, `SNAPSHOT`, `DELETE`, `TRUNCATE`, Debezium's `c`, `u`, `r`, `d`, `t`, or a change type of the feed, in any letter case |
+//! | [operation](MergeSinkBuilder::op_column) | text | `INSERT`, `UPDATE`, `SNAPSHOT`, `DELETE`, `TRUNCATE`, `I`, Debezium's `c`, `u`, `r`, `d`, `t`, or a change type of the feed, in any letter case |
 //! | [previous key](MergeSinkBuilder::previous_key_column) | struct of the key columns | Where not NULL, the row moves from that key to its own |
 //! | [unchanged](MergeSinkBuilder::unchanged_column) | list of text | The columns that keep their old value, whatever the change holds there |
 //!
@@ -109,6 +109,8 @@ pub use feed::{
     CHANGE_TYPE_COLUMN, COMMIT_TIMESTAMP_COLUMN, COMMIT_VERSION_COLUMN, ChangeFeed,
     ChangeFeedBuilder, FeedBatch, FeedPosition,
 };
+#[doc(hidden)]
+pub use files::LegacyCalendar;
 pub use log::CatalogCommits;
 pub use memory::MemoryBudget;
 #[cfg(feature = "internals")]

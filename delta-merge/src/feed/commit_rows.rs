@@ -38,6 +38,10 @@ pub(super) async fn changed_rows(
         };
         return Ok(stream::iter(change_files).flat_map(read).boxed());
     }
+    if actions.iter().any(|action| action.commit_info.as_ref().is_some_and(|it| it.is_idle_merge()))
+    {
+        return Ok(stream::empty().boxed());
+    }
     let read = move |(file, rows, change_type)| {
         let typed = move |rows: RecordBatch| {
             with_change_types(&rows, std::iter::repeat_n(change_type, rows.num_rows()))

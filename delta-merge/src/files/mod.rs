@@ -1,5 +1,6 @@
 //! Data files and deletion vectors: reading, writing and rewriting them.
 
+mod calendar;
 mod data_file;
 mod partition;
 mod read;
@@ -9,8 +10,9 @@ mod stretches;
 mod vectors;
 mod write;
 
+pub use calendar::LegacyCalendar;
 pub(crate) use data_file::DataFile;
-pub(crate) use partition::unstorable_partition_value;
+pub(crate) use partition::{check_zone_is_known, time_of_unknown_zone, unstorable_partition_value};
 pub(crate) use read::{FileReader, Rows};
 pub(crate) use rewrite::{Rewrite, Source, rewrite, rewrite_with};
 pub(crate) use vectors::{WrittenVectors, load_vectors, vector_path, write_vectors};

@@ -1,19 +1,24 @@
 //! Partition values: from rows to the log's text, and back.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, RecordBatch, StringArray, UInt32Array, new_null_array,
+    Array, ArrayRef, AsArray, Decimal128Array, RecordBatch, StringArray, UInt32Array,
+    new_null_array,
 };
+use arrow::compute::kernels::cast_utils::parse_decimal;
 use arrow::compute::{take, take_record_batch};
-use arrow::datatypes::{DataType, Date32Type, Field, TimestampMicrosecondType};
+use arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, Field, TimeUnit, TimestampMicrosecondType,
+};
 use arrow::row::{RowConverter, SortField};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::Result;
-use crate::log::PartitionValues;
+use crate::log::{PartitionValues, properties};
 use crate::schema::{Layout, conform, same_name, stored_name};
+use crate::{Error, Result};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -47,11 +52,13 @@ pub(super) fn split(
         let mut values = PartitionValues::new();
         for (&at, column) in layout.partition_columns.iter().zip(&columns) {
             let text = ArrayFormatter::try_new(column, &format)?.value(first).try_to_string()?;
-            // Java, whose spelling readers expect, writes infinity in full.
-            let text = if column.data_type().is_floating() {
-                text.replace("inf", "Infinity")
-            } else {
-                text
+            let text = match column.data_type() {
+                // Java, whose spelling readers expect, writes infinity in full.
+                float if float.is_floating() => text.replace("inf", "Infinity"),
+                DataType::BinaryView => {
+                    String::from_utf8_lossy(column.as_binary_view().value(first)).into_owned()
+                }
+                _ => text,
             };
             values.insert(layout.field(at).name().clone(), column.is_valid(first).then_some(text));
         }
@@ -74,6 +81,12 @@ pub(crate) fn unstorable_partition_value(column: &ArrayRef, row: usize) -> Optio
         _ if column.is_null(row) => return None,
         DataType::Utf8View if column.as_string_view().value(row).is_empty() => {
             return Some("is an empty string, which Delta turns into NULL in a partition column");
+        }
+        DataType::BinaryView => {
+            let text = str::from_utf8(column.as_binary_view().value(row)).unwrap_or_default();
+            return text
+                .is_empty()
+                .then_some("is empty or not UTF-8, which a partition value cannot spell");
         }
         DataType::Date32 => column.as_primitive::<Date32Type>().value(row).into(),
         DataType::Timestamp(..) => {
@@ -112,13 +125,67 @@ pub(super) fn is_partition(field: &Field, values: &PartitionValues) -> bool {
     values.keys().any(|name| same_name(name, stored_name(field)))
 }
 
-/// A file's value for the partition column `field`, `len` times.
-pub(super) fn column(field: &Field, values: &PartitionValues, len: usize) -> Result<ArrayRef> {
+/// A file's value for the partition column `field`, `len` times. A timestamp that names no zone is
+/// read in `zone`, or else in UTC.
+pub(super) fn column(
+    field: &Field,
+    values: &PartitionValues,
+    zone: Option<&Arc<str>>,
+    len: usize,
+) -> Result<ArrayRef> {
     let Some(text) = value_of(values, stored_name(field)) else {
         return Ok(new_null_array(field.data_type(), len));
     };
-    let text: ArrayRef = std::sync::Arc::new(StringArray::from(vec![text]));
-    Ok(take(&conform(&text, field)?, &UInt32Array::from(vec![0; len]), None)?)
+    let spelled: ArrayRef = Arc::new(StringArray::from(vec![text]));
+    let value = match (field.data_type(), zone) {
+        // A cast does not read an exponent, which Java writes for small numbers.
+        (&DataType::Decimal128(precision, scale), _) if text.contains(['e', 'E']) => {
+            let unscaled = parse_decimal::<Decimal128Type>(text, precision, scale)?;
+            Arc::new(
+                Decimal128Array::from(vec![unscaled]).with_data_type(field.data_type().clone()),
+            )
+        }
+        (DataType::Timestamp(_, Some(_)), Some(zone)) => {
+            let local = DataType::Timestamp(TimeUnit::Microsecond, Some(zone.clone()));
+            conform(&spelled, &field.clone().with_data_type(local))?
+        }
+        _ => spelled,
+    };
+    Ok(take(&conform(&value, field)?, &UInt32Array::from(vec![0; len]), None)?)
+}
+
+/// The one of `columns`, if any, for which a file has a partition timestamp that Spark reads in
+/// the zone of its session, which we do not know.
+pub(crate) fn time_of_unknown_zone(
+    layout: &Layout,
+    columns: &[usize],
+    values: &PartitionValues,
+) -> Option<usize> {
+    let is_unknown = |&column: &usize| {
+        let field = layout.field(column);
+        let names_no_zone = |text: &str| {
+            !text.get("2024-01-31".len()..).unwrap_or_default().contains(['Z', '+', '-'])
+        };
+        matches!(field.data_type(), DataType::Timestamp(_, Some(_)))
+            && value_of(values, stored_name(field)).is_some_and(names_no_zone)
+            && layout.property(properties::PARTITION_TIME_ZONE).is_none()
+    };
+    layout.partition_columns.iter().copied().filter(|it| columns.contains(it)).find(is_unknown)
+}
+
+/// Refuses to compare or copy a file's `columns` if one is such a timestamp.
+pub(crate) fn check_zone_is_known(
+    layout: &Layout,
+    columns: &[usize],
+    values: &PartitionValues,
+) -> Result<()> {
+    let Some(column) = time_of_unknown_zone(layout, columns, values) else { return Ok(()) };
+    let problem = format!(
+        "has partition values that name no time zone; set the table property `{}` to the zone that they \
+     were written in, such as `UTC`",
+        properties::PARTITION_TIME_ZONE
+    );
+    Err(Error::column(layout.field(column).name(), problem))
 }
 
 fn value_of<'a>(values: &'a PartitionValues, column: &str) -> Option<&'a str> {

@@ -19,14 +19,16 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
-use parquet::basic::Type as PhysicalType;
+
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 use roaring::RoaringBitmap;
 
+use super::calendar::{LegacyCalendar, has_int96};
 use super::stretches::{Stretch, stretches};
 use super::{DataFile, partition};
-use crate::schema::{Layout, conform_stored, map_leaves, position_of, stored_name};
+use crate::log::properties;
+use crate::schema::{Layout, conform_stored, map_leaves, stored_position};
 use crate::task::{CORES, blocking, in_order};
 use crate::{Error, Result, TableLocation};
 
@@ -65,13 +67,15 @@ impl Rows {
 pub(crate) struct FileReader {
     location: TableLocation,
     schema: SchemaRef,
+    partition_zone: Option<Arc<str>>,
 }
 
 impl FileReader {
     pub(crate) fn new(location: &TableLocation, layout: &Layout, columns: &[usize]) -> Self {
         let fields: Vec<_> =
             columns.iter().map(|&at| layout.rows_schema.fields()[at].clone()).collect();
-        Self { location: location.clone(), schema: Arc::new(Schema::new(fields)) }
+        let partition_zone = layout.property(properties::PARTITION_TIME_ZONE).map(Arc::from);
+        Self { location: location.clone(), schema: Arc::new(Schema::new(fields)), partition_zone }
     }
 
     /// Also reads `field`, which is in the files but not in the table.
@@ -131,8 +135,7 @@ impl FileReader {
             .fields()
             .iter()
             .filter(|field| !partition::is_partition(field, &file.add.partition_values));
-        let roots =
-            stored.filter_map(|field| position_of(footer.schema().fields(), stored_name(field)));
+        let roots = stored.filter_map(|field| stored_position(footer.schema().fields(), field));
         let projection = ProjectionMask::roots(footer.parquet_schema(), roots);
         let batch_rows = batch_rows(footer.metadata(), &projection);
         let stretches = stretches(footer.metadata(), &projection)
@@ -198,14 +201,32 @@ impl FileReader {
             stored = filter_record_batch(&stored, &keep.finish().into())?;
         }
         let len = stored.num_rows();
+        let legacy = file
+            .content
+            .footer
+            .get()
+            .and_then(|it| LegacyCalendar::of(it.metadata().file_metadata()));
         let column = |field: &FieldRef| {
             if partition::is_partition(field, &file.add.partition_values) {
-                return partition::column(field, &file.add.partition_values, len);
+                return partition::column(
+                    field,
+                    &file.add.partition_values,
+                    self.partition_zone.as_ref(),
+                    len,
+                );
             }
-            let Some(at) = position_of(stored.schema_ref().fields(), stored_name(field)) else {
+            let Some(at) = stored_position(stored.schema_ref().fields(), field) else {
                 return Ok(new_null_array(field.data_type(), len));
             };
             let column = conform_stored(stored.column(at), field)?;
+            if legacy.is_some_and(|calendar| calendar.shifts(&column)) {
+                let problem = format!(
+                    "column `{}` has early dates in Spark's legacy calendar; rewrite the table in Spark with the \
+     `RebaseModeInWrite` settings at `CORRECTED`",
+                    field.name()
+                );
+                return Err(Error::damaged(&file.add.path, problem));
+            }
             Ok(if matches!(rows, Rows::Only(_)) { release_pages(column) } else { column })
         };
         let columns = self.schema.fields().iter().map(column).collect::<Result<_>>()?;
@@ -245,11 +266,7 @@ async fn load_footer(input: &mut StoredFile) -> Result<ArrowReaderMetadata> {
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let plain = ArrowReaderMetadata::try_new(footer.clone(), options.clone())?;
     // Spark's INT96 timestamps would overflow as nanoseconds outside the years 1677 to 2262.
-    let has_int96 = plain
-        .parquet_schema()
-        .columns()
-        .iter()
-        .any(|leaf| leaf.physical_type() == PhysicalType::INT96);
+    let has_int96 = has_int96(footer.file_metadata());
     let decoded_as = |leaf: &DataType| match leaf {
         DataType::Utf8 => DataType::Utf8View,
         DataType::Binary => DataType::BinaryView,

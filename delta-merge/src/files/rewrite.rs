@@ -10,6 +10,7 @@ use roaring::RoaringBitmap;
 use super::{DataFile, FileReader, FileWriter, Label, Rows, batch_bytes};
 use crate::Result;
 use crate::index::Keys;
+use crate::log::PartitionValues;
 use crate::task::blocking;
 
 /// A file to copy, and the rows to leave behind.
@@ -83,6 +84,9 @@ pub(crate) async fn rewrite_with(
 ) -> Result<Rewrite> {
     let _permit = writer.memory.piece_permit().await;
     let reader = FileReader::new(&writer.location, &writer.layout, &writer.layout.all_columns());
+    // Copied as they are spelt, since engines read some spellings differently.
+    let partition =
+        sources.first().map(|it| it.file.add.partition_values.clone()).unwrap_or_default();
     let mut rewrite =
         Rewrite { sources: sources.clone(), outputs: Vec::new(), copied_before: Vec::new() };
     let (mut piece, mut piece_bytes, mut piece_start, mut copied) = (Vec::new(), 0, 0, 0);
@@ -92,7 +96,8 @@ pub(crate) async fn rewrite_with(
         while let Some(batch) = batches.try_next().await? {
             if piece_bytes >= writer.memory.piece_bytes() {
                 rewrite.outputs.push(
-                    write_piece(writer, std::mem::take(&mut piece), piece_start, true).await?,
+                    write_piece(writer, &partition, std::mem::take(&mut piece), piece_start, true)
+                        .await?,
                 );
                 (piece_bytes, piece_start) = (0, copied);
             }
@@ -101,13 +106,14 @@ pub(crate) async fn rewrite_with(
             piece.push(amend(batch)?);
         }
     }
-    rewrite.outputs.push(write_piece(writer, piece, piece_start, false).await?);
+    rewrite.outputs.push(write_piece(writer, &partition, piece, piece_start, false).await?);
     Ok(rewrite)
 }
 
 /// Writes a file, or for a sharded sink one for each shard that has rows in the piece.
 async fn write_piece(
     writer: &FileWriter,
+    partition: &PartitionValues,
     piece: Vec<RecordBatch>,
     copied_before: u64,
     is_full: bool,
@@ -120,12 +126,12 @@ async fn write_piece(
     })
     .await?;
     let (is_full, mut files, mut start) = (is_full && runs.len() == 1, Vec::new(), 0);
-    for (shard, rows) in runs {
+    for (shard, rows) in runs.into_iter().filter(|(_, rows)| rows.num_rows() > 0) {
         let len = rows.num_rows() as u32;
-        // The rows are of one partition, so there is at most one file.
-        files.extend(
-            writer.write(rows, Label { is_full, shard }).await?.pop().map(|file| (start, file)),
-        );
+        files.push((
+            start,
+            writer.write_data_file(partition.clone(), rows, Label { is_full, shard }).await?,
+        ));
         start += len;
     }
     Ok(Output { files, copied_before, positions })

@@ -1,21 +1,24 @@
 //! File statistics for the log. A bound that a reader could misread is left out or widened,
 //! since a wrong one hides rows.
 
+use std::collections::BTreeMap;
+
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{SortOptions, cast, sort_limit};
 use arrow::datatypes::{
-    DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, Schema, TimestampMicrosecondType,
+    DataType, Date32Type, Decimal128Type, Field, Float64Type, Int64Type, Schema,
+    TimestampMicrosecondType,
 };
 use chrono::{DateTime, Datelike};
 use delta_kernel::table_properties::DataSkippingNumIndexedCols;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::file::metadata::ParquetMetaData;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use serde_json::json;
+use serde_json::value::{RawValue, to_raw_value};
 
-use crate::Result;
-use crate::schema::Layout;
+use crate::schema::{Layout, same_name};
+use crate::{Error, Result};
 
 /// Readers may parse a JSON number as a double, which is exact to 15 digits.
 const LARGEST_EXACT_DECIMAL: u128 = 999_999_999_999_999;
@@ -26,6 +29,36 @@ enum Bound {
     Upper,
 }
 
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Statistics<'a> {
+    num_records: i64,
+    min_values: ByColumn<'a>,
+    max_values: ByColumn<'a>,
+    null_count: ByColumn<'a>,
+}
+
+/// A value for each column, nested as the columns are.
+#[derive(Default, Serialize)]
+struct ByColumn<'a>(BTreeMap<&'a str, Entry<'a>>);
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Entry<'a> {
+    Value(Box<RawValue>),
+    Struct(ByColumn<'a>),
+}
+
+impl<'a> ByColumn<'a> {
+    fn insert(&mut self, path: &'a [String], value: Box<RawValue>) {
+        let [name, rest @ ..] = path else { return };
+        match self.0.entry(name).or_insert_with(|| Entry::Struct(Self::default())) {
+            Entry::Struct(children) if !rest.is_empty() => children.insert(rest, value),
+            leaf => *leaf = Entry::Value(value),
+        }
+    }
+}
+
 /// The statistics of a file just written with `schema`, taken from its footer.
 pub(super) fn collect(
     layout: &Layout,
@@ -33,51 +66,61 @@ pub(super) fn collect(
     schema: &Schema,
     footer: &ParquetMetaData,
 ) -> Result<String> {
-    #[derive(Default, Serialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Statistics<'a> {
-        num_records: i64,
-        min_values: std::collections::BTreeMap<&'a str, Box<RawValue>>,
-        max_values: std::collections::BTreeMap<&'a str, Box<RawValue>>,
-        null_count: Map<String, Value>,
-    }
-
-    let column_limit = match layout.properties.data_skipping_num_indexed_cols {
-        Some(DataSkippingNumIndexedCols::AllColumns) => usize::MAX,
-        Some(DataSkippingNumIndexedCols::NumColumns(count)) => {
-            usize::try_from(count).unwrap_or(usize::MAX)
-        }
-        None => 32,
-    };
-    let groups = footer.row_groups();
+    let (groups, leaves) = (footer.row_groups(), footer.file_metadata().schema_descr());
     let mut statistics =
         Statistics { num_records: footer.file_metadata().num_rows(), ..Statistics::default() };
-    for (at, field) in schema.fields().iter().enumerate() {
-        let is_key = key.iter().any(|&column| layout.field(column).name() == field.name());
-        if field.data_type().is_nested() || (at >= column_limit && !is_key) {
+    for (at, leaf) in leaves.columns().iter().enumerate() {
+        let (path, root) = (leaf.path().parts(), leaves.get_column_root_idx(at));
+        let Some(field) = struct_leaf(schema.field(root), &path[1..]) else { continue };
+        if !is_wanted(layout, key, path, root) {
             continue;
         }
-        let converter = StatisticsConverter::try_new(
-            field.name(),
-            schema,
-            footer.file_metadata().schema_descr(),
-        )?
-        .with_missing_null_counts_as_zero(false);
+        let converter = StatisticsConverter::from_column_index(at, field, leaves)?
+            .with_missing_null_counts_as_zero(false);
         let null_counts = converter.row_group_null_counts(groups)?;
         if null_counts.null_count() > 0 {
             continue;
         }
+        let null_count = null_counts.values().iter().sum::<u64>();
         statistics
             .null_count
-            .insert(field.name().clone(), null_counts.values().iter().sum::<u64>().into());
+            .insert(path, to_raw_value(&null_count).map_err(|it| Error::Data(it.into()))?);
         let lower = bound(&converter.row_group_mins(groups)?, Bound::Lower)?;
         let upper = bound(&converter.row_group_maxes(groups)?, Bound::Upper)?;
         if let Some((lower, upper)) = lower.zip(upper) {
-            statistics.min_values.insert(field.name(), lower);
-            statistics.max_values.insert(field.name(), upper);
+            statistics.min_values.insert(path, lower);
+            statistics.max_values.insert(path, upper);
         }
     }
-    serde_json::to_string(&statistics).map_err(|cause| crate::Error::Data(cause.into()))
+    serde_json::to_string(&statistics).map_err(|cause| Error::Data(cause.into()))
+}
+
+/// The primitive at `path` below `field`, if only structs lead to it.
+fn struct_leaf<'a>(field: &'a Field, path: &[String]) -> Option<&'a Field> {
+    match (field.data_type(), path) {
+        (DataType::Struct(children), [name, rest @ ..]) => {
+            struct_leaf(children.find(name)?.1, rest)
+        }
+        (other, []) if !other.is_nested() => Some(field),
+        _ => None,
+    }
+}
+
+/// Whether the table asks for statistics of the leaf at `path`, in the file's column number `root`.
+fn is_wanted(layout: &Layout, key: &[usize], path: &[String], root: usize) -> bool {
+    if let Some(names) = &layout.properties.data_skipping_stats_columns {
+        let leads_to_leaf = |name: &[String]| {
+            name.len() <= path.len() && name.iter().zip(path).all(|(a, b)| same_name(a, b))
+        };
+        return names.iter().any(|name| leads_to_leaf(name.path()));
+    }
+    let column_limit = match layout.properties.data_skipping_num_indexed_cols {
+        Some(DataSkippingNumIndexedCols::AllColumns) => u64::MAX,
+        Some(DataSkippingNumIndexedCols::NumColumns(count)) => count,
+        None => 32,
+    };
+    let is_key = || key.iter().any(|&column| *layout.field(column).name() == path[0]);
+    path.len() == 1 && ((root as u64) < column_limit || is_key())
 }
 
 /// The outermost of the row groups' bounds, as JSON.
@@ -135,7 +178,7 @@ pub(super) fn row_count(statistics: &str) -> Option<u64> {
 /// The statistics of a file that gets a vector: its bounds may now be wider than its live rows,
 /// and the protocol requires its row count. Other values are kept as text, digit for digit.
 pub(super) fn loosened(statistics: Option<&str>, row_count: Option<u64>) -> String {
-    let kept: std::collections::BTreeMap<String, &RawValue> =
+    let kept: BTreeMap<String, &RawValue> =
         statistics.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
     let kept =
         kept.iter().filter(|(name, _)| !matches!(name.as_str(), "numRecords" | "tightBounds"));

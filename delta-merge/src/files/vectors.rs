@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use object_store::ObjectStoreExt;
 use roaring::{RoaringBitmap, RoaringTreemap};
 use uuid::Uuid;
 
@@ -157,7 +156,7 @@ pub(crate) async fn write_vectors(
         return Ok(WrittenVectors::default());
     }
     let bytes = content.len() as u64;
-    location.folder().put(&file_name(id).into(), content.into()).await?;
+    location.put(&file_name(id).into(), content).await?;
     Ok(WrittenVectors { files, bytes })
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array, make_array};
 use arrow::compute::take;
-use arrow::datatypes::{DataType, Float32Type, Float64Type};
-use object_store::ObjectStoreExt;
+use arrow::datatypes::{DataType, Float32Type, Float64Type, Schema};
+
 use object_store::path::Path;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
@@ -16,11 +16,11 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnPath;
 
 use super::data_file::FULL_TAG;
-use super::{DataFile, partition, statistics};
+use super::{DataFile, calendar, partition, statistics};
 use crate::clock::Clock;
 use crate::index::{FileIndex, Keys};
 use crate::log::{Add, Cdc, PartitionValues};
-use crate::schema::{Layout, used_bytes};
+use crate::schema::{Layout, conform, used_bytes, without_void};
 use crate::shard::{SHARD_TAG, Share};
 use crate::task::{STORAGE_CONCURRENCY, blocking, in_order};
 use crate::{Error, MemoryBudget, Result, TableLocation};
@@ -87,21 +87,26 @@ impl FileWriter {
             .collect()
     }
 
-    /// Writes change-feed files for `rows`, which end with the kind of change.
-    pub(crate) async fn write_changes(&self, rows: RecordBatch) -> Result<Vec<Cdc>> {
-        let writes =
-            self.split(rows).await?.into_iter().map(|(partition_values, rows)| async move {
-                let layout = self.layout.clone();
-                let (content, _) =
-                    blocking(move || encode(&without_partition_columns(&layout, &rows)?)).await?;
-                let size = content.len() as u64;
-                let folder = format!(
-                    "{CHANGE_FOLDER}/{}",
-                    partition::folder(&self.layout, &partition_values)
-                );
-                let path = self.put(&folder, "cdc", content).await?;
-                Ok(Cdc { path, partition_values, size, data_change: false })
-            });
+    /// Writes change-feed files for `rows`, which end with the kind of change. They are split by
+    /// partition, unless `partition` spells the one that they are all in.
+    pub(crate) async fn write_changes(
+        &self,
+        rows: RecordBatch,
+        partition: Option<PartitionValues>,
+    ) -> Result<Vec<Cdc>> {
+        let partitions = match partition {
+            Some(values) => vec![(values, rows)],
+            None => self.split(rows).await?,
+        };
+        let writes = partitions.into_iter().map(|(partition_values, rows)| async move {
+            let layout = self.layout.clone();
+            let (content, _) = blocking(move || encode(&stored_columns(&layout, &rows)?)).await?;
+            let size = content.len() as u64;
+            let folder =
+                format!("{CHANGE_FOLDER}/{}", partition::folder(&self.layout, &partition_values));
+            let path = self.put(&folder, "cdc", content).await?;
+            Ok(Cdc { path, partition_values, size, data_change: false })
+        });
         in_order(STORAGE_CONCURRENCY, writes).await
     }
 
@@ -114,7 +119,8 @@ impl FileWriter {
         }
     }
 
-    async fn write_data_file(
+    /// Writes rows of one partition, which the log is to spell as `partition_values`.
+    pub(super) async fn write_data_file(
         &self,
         partition_values: PartitionValues,
         rows: RecordBatch,
@@ -126,7 +132,7 @@ impl FileWriter {
             .zip(label.shard)
             .is_some_and(|(share, shard)| shard != share.index());
         let (content, stats, index) = blocking(move || {
-            let stored = without_partition_columns(&writer.layout, &rows)?;
+            let stored = stored_columns(&writer.layout, &rows)?;
             let (content, footer) = encode(&stored)?;
             let stats =
                 statistics::collect(&writer.layout, &writer.key, stored.schema_ref(), &footer)?;
@@ -162,7 +168,7 @@ impl FileWriter {
     async fn put(&self, folder: &str, kind: &str, content: Vec<u8>) -> Result<String> {
         let path = format!("{folder}{kind}-{}.snappy.parquet", uuid::Uuid::new_v4());
         let object = Path::parse(&path).map_err(|cause| Error::Data(cause.into()))?;
-        self.location.folder().put(&object, content.into()).await?;
+        self.location.put(&object, content).await?;
         // Folder names are escaped already, so `%` is all that a URI cannot hold as it is.
         Ok(path.replace('%', "%25"))
     }
@@ -173,15 +179,23 @@ pub(crate) fn batch_bytes(rows: &RecordBatch) -> usize {
     rows.columns().iter().map(|column| used_bytes(column)).sum()
 }
 
-fn without_partition_columns(layout: &Layout, rows: &RecordBatch) -> Result<RecordBatch> {
-    let stored: Vec<_> =
-        (0..rows.num_columns()).filter(|at| !layout.partition_columns.contains(at)).collect();
-    Ok(rows.project(&stored)?)
+fn stored_columns(layout: &Layout, rows: &RecordBatch) -> Result<RecordBatch> {
+    let (mut fields, mut columns) = (Vec::new(), Vec::new());
+    for (at, field) in rows.schema_ref().fields().iter().enumerate() {
+        if let Some(stored) =
+            without_void(field).filter(|_| !layout.partition_columns.contains(&at))
+        {
+            columns.push(conform(rows.column(at), &stored)?);
+            fields.push(stored);
+        }
+    }
+    Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)
 }
 
 fn encode(rows: &RecordBatch) -> Result<(Vec<u8>, ParquetMetaData)> {
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
+        .set_key_value_metadata(Some(vec![calendar::proleptic_marker()]))
         .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
         .set_data_page_row_count_limit(PAGE_ROWS);
     for (field, column) in rows.schema_ref().fields().iter().zip(rows.columns()) {

@@ -5,7 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
 pub(crate) type PartitionValues = BTreeMap<String, Option<String>>;
 
@@ -23,11 +24,22 @@ pub(crate) struct Action {
 }
 
 /// The part of the free-form commit information that is read back.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct CommitInfo {
     pub(crate) in_commit_timestamp: Option<i64>,
-    pub(crate) txn_id: Option<String>,
+    pub(crate) txn_id: Value,
+    pub(crate) operation: Value,
+    operation_metrics: Value,
+}
+
+impl CommitInfo {
+    /// Spark's MERGE rewrites the files that its condition matched, even if it then changes no row.
+    pub(crate) fn is_idle_merge(&self) -> bool {
+        let counts = ["numTargetRowsInserted", "numTargetRowsUpdated", "numTargetRowsDeleted"];
+        self.operation == "MERGE"
+            && counts.iter().all(|&count| self.operation_metrics[count] == "0")
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -49,21 +61,40 @@ pub(crate) struct Metadata {
     pub(crate) name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) description: Option<String>,
-    pub(crate) format: serde_json::Value,
+    pub(crate) format: Value,
+    /// Empty in the first version of a table that Delta Live Tables made.
+    #[serde(default, deserialize_with = "null_as_default")]
     pub(crate) schema_string: String,
+    #[serde(default, deserialize_with = "null_as_default")]
     pub(crate) partition_columns: Vec<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub(crate) configuration: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) created_time: Option<i64>,
 }
 
-/// A stream's offset. It is written with no `lastUpdated`, so that it never expires.
+fn null_as_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
+    from: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}
+
+/// A stream's offset.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Txn {
     pub(crate) app_id: String,
     pub(crate) version: i64,
+    #[serde(skip_deserializing)]
+    last_updated: i64,
+}
+
+impl Txn {
+    /// Dated at the end of the year 9999. Where a table lets offsets expire, Spark drops those that
+    /// are old or have no date.
+    pub(super) fn lasting(app_id: String, version: i64) -> Self {
+        Self { app_id, version, last_updated: 253_402_300_799_000 }
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

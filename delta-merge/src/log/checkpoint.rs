@@ -1,5 +1,7 @@
 //! Checkpoints, which the Delta kernel reads and writes in all their forms.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
@@ -11,10 +13,13 @@ use delta_kernel::engine::arrow_data::ArrowEngineData;
 use delta_kernel::log_segment::LogSegment;
 use delta_kernel::log_segment_files::LogSegmentFiles;
 use delta_kernel::path::ParsedLogPath;
+use delta_kernel::table_configuration::TableConfiguration;
 use object_store::ObjectStoreExt;
+use serde_json::Value;
+use url::Url;
 
 use super::actions::{Action, parse_lines};
-use super::{LOG_FOLDER, Log, LogFile, LogFileKind};
+use super::{Definition, LOG_FOLDER, Log, LogFile, LogFileKind, Metadata, properties};
 use crate::error::from_kernel;
 use crate::task::blocking;
 use crate::{Error, Result};
@@ -25,6 +30,8 @@ pub(crate) struct Segment {
     pub(crate) checkpoint_version: Option<u64>,
     pub(crate) checkpoint_actions: Vec<Action>,
     pub(crate) end_version: u64,
+    /// The checkpoint's parts, and then the commits.
+    files: Vec<LogFile>,
 }
 
 impl Segment {
@@ -44,25 +51,47 @@ impl Log {
     ) -> Result<Option<Segment>> {
         let is_in_range = |candidate: &u64| version.is_none_or(|version| *candidate <= version);
         let hint = self.last_checkpoint_hint().await?.filter(is_in_range);
-        let mut files = self.list_from(hint.unwrap_or(0)).await?;
-        files.retain(|file| is_in_range(&file.version));
-        if hint.is_some() && last_whole_checkpoint(&files).is_empty() {
-            files = self.list().await?;
+        let mut first = hint.unwrap_or(0);
+        let (files, (mut used, checkpoint_actions)) = loop {
+            let mut files = self.list_from(first).await?;
             files.retain(|file| is_in_range(&file.version));
-        }
-        let checkpoint = last_whole_checkpoint(&files);
-        let checkpoint_version = checkpoint.first().map(|part| part.version);
-        let last_commit = files.iter().rfind(|file| file.kind == LogFileKind::Commit);
-        let Some(end_version) = last_commit.map(|file| file.version).max(checkpoint_version) else {
-            return Ok(None);
+            match self.last_sound_checkpoint(&files, kinds).await? {
+                None if first > 0 => first = 0,
+                checkpoint => break (files, checkpoint.unwrap_or_default()),
+            }
         };
-        let checkpoint_actions = self.read_checkpoint(&checkpoint, kinds).await?;
-        let end_version = version.unwrap_or(end_version);
-        Ok(Some(Segment { checkpoint_version, checkpoint_actions, end_version }))
+        let checkpoint_version = used.first().map(|part| part.version);
+        let is_replayed = |file: &LogFile| {
+            file.kind == LogFileKind::Commit && Some(file.version) > checkpoint_version
+        };
+        used.extend(files.into_iter().filter(is_replayed));
+        let Some(last) = used.last() else { return Ok(None) };
+        let end_version = version.unwrap_or(last.version);
+        Ok(Some(Segment { checkpoint_version, checkpoint_actions, end_version, files: used }))
+    }
+
+    /// The parts of the newest checkpoint among `files` that can be read, and its actions of the
+    /// given `kinds`. A writer that dies may leave one empty or cut short.
+    pub(crate) async fn last_sound_checkpoint(
+        &self,
+        files: &[LogFile],
+        kinds: &'static [&'static str],
+    ) -> Result<Option<(Vec<LogFile>, Vec<Action>)>> {
+        for files in files.chunk_by(|a, b| a.version == b.version).rev() {
+            let Some(parts) = whole_checkpoint(files) else { continue };
+            match self.read_checkpoint(&parts, kinds).await {
+                Err(error @ Error::Data(_)) => {
+                    let (table, version) = (&self.location, parts[0].version);
+                    tracing::warn!(%table, version, %error, "passing over a checkpoint that cannot be read");
+                }
+                actions => return Ok(Some((parts, actions?))),
+            }
+        }
+        Ok(None)
     }
 
     /// Only saves listing the whole log, so one that is missing or unreadable is no error.
-    pub(crate) async fn last_checkpoint_hint(&self) -> Result<Option<u64>> {
+    async fn last_checkpoint_hint(&self) -> Result<Option<u64>> {
         let path = format!("{LOG_FOLDER}/_last_checkpoint").into();
         let content = match self.location.folder().get(&path).await {
             Err(object_store::Error::NotFound { .. }) => return Ok(None),
@@ -74,22 +103,10 @@ impl Log {
 
     async fn read_checkpoint(
         &self,
-        parts: &[&LogFile],
+        parts: &[LogFile],
         kinds: &'static [&'static str],
     ) -> Result<Vec<Action>> {
-        if parts.is_empty() {
-            return Ok(Vec::new());
-        }
-        let url = |path: &str| {
-            self.store.root_url().join(path).map_err(|cause| Error::Data(cause.into()))
-        };
-        let mut files = LogSegmentFiles::default();
-        for part in parts {
-            let file = FileMeta::new(url(part.path.as_ref())?, part.modified_millis, part.size);
-            files.checkpoint_parts.extend(ParsedLogPath::try_from(file).map_err(from_kernel)?);
-        }
-        let segment = LogSegment::try_new(files, url(&format!("{LOG_FOLDER}/"))?, None, None);
-        let (segment, engine) = (segment.map_err(from_kernel)?, self.store.engine(None));
+        let (segment, engine) = (self.kernel_segment(parts)?, self.store.engine(None));
         blocking(move || {
             let schema = get_commit_schema().project(kinds).map_err(from_kernel)?;
             let mut actions = Vec::new();
@@ -103,36 +120,98 @@ impl Log {
         .await
     }
 
-    pub(crate) async fn write_checkpoint(&self, version: u64) -> Result<()> {
-        let (engine, root) = (self.store.engine(None), self.store.root_url().clone());
+    fn kernel_segment(&self, files: &[LogFile]) -> Result<LogSegment> {
+        let url = |path: &str| {
+            self.store.root_url().join(path).map_err(|cause| Error::Data(cause.into()))
+        };
+        let mut listed = LogSegmentFiles::default();
+        for file in files {
+            let meta = FileMeta::new(url(file.path.as_ref())?, file.modified_millis, file.size);
+            let path = ParsedLogPath::try_from(meta).map_err(from_kernel)?;
+            if file.is_checkpoint() {
+                listed.checkpoint_parts.extend(path);
+            } else {
+                (listed.latest_commit_file, listed.max_published_version) =
+                    (path.clone(), Some(file.version));
+                listed.ascending_commit_files.extend(path);
+            }
+        }
+        LogSegment::try_new(listed, url(&format!("{LOG_FOLDER}/"))?, None, None)
+            .map_err(from_kernel)
+    }
+
+    /// Writes a checkpoint of `version`, at which the table has `definition`, if `is_due` given the
+    /// version of the last one. Returns the version of the last one after that.
+    pub(crate) async fn write_checkpoint(
+        &self,
+        version: u64,
+        definition: &Definition,
+        is_due: impl FnOnce(u64) -> bool,
+    ) -> Result<u64> {
+        let segment =
+            self.segment(Some(version), &["protocol"]).await?.ok_or_else(|| self.not_found())?;
+        if let Some(last) =
+            segment.checkpoint_version.filter(|&last| last == version || !is_due(last))
+        {
+            return Ok(last);
+        }
+        // The kernel would find the files and read the properties by itself, but less as Spark does.
+        let (files, engine) = (self.kernel_segment(&segment.files)?, self.store.engine(None));
+        let configuration = kernel_configuration(definition, self.store.root_url(), version)?;
         blocking(move || {
-            let snapshot = delta_kernel::Snapshot::builder_for(root)
-                .at_version(version)
-                .build(engine.as_ref());
-            snapshot
-                .and_then(|snapshot| snapshot.checkpoint(engine.as_ref(), None))
-                .map_err(from_kernel)?;
-            Ok(())
+            let snapshot = Arc::new(delta_kernel::Snapshot::new(files, configuration));
+            snapshot.checkpoint(engine.as_ref(), None).map_err(from_kernel)?;
+            Ok(version)
         })
         .await
     }
 }
 
-/// The files of the newest checkpoint that has all its parts. Empty if there is none.
-fn last_whole_checkpoint(files: &[LogFile]) -> Vec<&LogFile> {
-    let mut versions = files.chunk_by(|a, b| a.version == b.version).rev();
-    let whole = versions.find_map(|files| {
-        let stored = || files.iter().filter(|file| file.size > 0);
-        stored().find_map(|file| match file.kind {
-            LogFileKind::Checkpoint => Some(vec![file]),
-            LogFileKind::CheckpointPart { part_count } => {
-                let parts: Vec<_> = stored().filter(|other| other.kind == file.kind).collect();
-                (parts.len() == part_count).then_some(parts)
-            }
-            LogFileKind::Commit | LogFileKind::Other => None,
-        })
-    });
-    whole.unwrap_or_default()
+fn kernel_configuration(
+    definition: &Definition,
+    root: &Url,
+    version: u64,
+) -> Result<TableConfiguration> {
+    let layout = &definition.layout;
+    let convert = || -> serde_json::Result<_> {
+        let mut schema = serde_json::to_value(&layout.delta_schema)?;
+        drop_field_metadata(&mut schema);
+        let metadata = Metadata {
+            schema_string: schema.to_string(),
+            configuration: properties::for_kernel(&layout.metadata.configuration),
+            format: serde_json::json!({"provider": "parquet", "options": {}}),
+            ..layout.metadata.clone()
+        };
+        let protocol = serde_json::from_value(serde_json::to_value(&definition.protocol)?)?;
+        Ok((serde_json::from_value(serde_json::to_value(metadata)?)?, protocol))
+    };
+    let (metadata, protocol) = convert().map_err(|cause| Error::Data(cause.into()))?;
+    TableConfiguration::try_new(metadata, protocol, root.clone(), version).map_err(from_kernel)
+}
+
+/// The kernel refuses physical names that are left over while column mapping is off.
+fn drop_field_metadata(schema: &mut Value) {
+    match schema {
+        Value::Array(fields) => fields.iter_mut().for_each(drop_field_metadata),
+        Value::Object(field) => {
+            field.get_mut("metadata").into_iter().for_each(|it| *it = serde_json::json!({}));
+            field.values_mut().for_each(drop_field_metadata);
+        }
+        _ => {}
+    }
+}
+
+/// The files of a checkpoint that has all its parts, among those of one version.
+fn whole_checkpoint(files: &[LogFile]) -> Option<Vec<LogFile>> {
+    let stored = || files.iter().filter(|file| file.size > 0);
+    stored().find_map(|file| match file.kind {
+        LogFileKind::Checkpoint => Some(vec![file.clone()]),
+        LogFileKind::CheckpointPart { part_count } => {
+            let parts: Vec<_> = stored().filter(|other| other.kind == file.kind).cloned().collect();
+            (parts.len() == part_count).then_some(parts)
+        }
+        LogFileKind::Commit | LogFileKind::Other => None,
+    })
 }
 
 fn to_actions(rows: &RecordBatch) -> Result<Vec<Action>> {

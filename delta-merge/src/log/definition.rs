@@ -8,9 +8,9 @@ use delta_kernel::table_properties::TableProperties;
 use deltalake::kernel::{StructField, StructType};
 use serde_json::json;
 
-use super::{Metadata, Protocol, properties};
+use super::{Metadata, Protocol, parse_interval, properties};
 use crate::feed::FEED_COLUMNS;
-use crate::schema::{Layout, same_name, to_delta_field};
+use crate::schema::{Layout, as_stored, same_name, to_delta_field};
 use crate::{Error, Result};
 
 /// What a table is, apart from its files.
@@ -38,10 +38,20 @@ impl Definition {
             configuration,
             created_time: Some(now_millis),
         };
-        Self::build(&Protocol::PLAIN, metadata, delta_fields(fields)?)
+        let definition = Self::build(&Protocol::PLAIN, metadata, delta_fields(fields)?)?;
+        let mut partitions =
+            definition.layout.partition_columns.iter().map(|&at| definition.layout.field(at));
+        // Engines disagree on how to spell such a value.
+        match partitions.find(|field| *field.data_type() == DataType::BinaryView) {
+            Some(field) => {
+                Err(Error::column(field.name(), "is binary, so it cannot be a partition column"))
+            }
+            None => Ok(definition),
+        }
     }
 
-    /// The same table with other columns altogether, for when all of its content is replaced.
+    /// The same table with other columns altogether, for when all of its content is replaced. A
+    /// column that stays keeps its comment and its constraints.
     pub(crate) fn with_columns(
         &self,
         fields: &[Field],
@@ -51,7 +61,26 @@ impl Definition {
             partition_columns: partition_columns.to_vec(),
             ..self.layout.metadata.clone()
         };
-        Self::build(&self.protocol, metadata, delta_fields(fields)?)
+        let fields = fields.iter().map(|field| self.successor(field)).collect::<Result<_>>()?;
+        Self::build(&self.protocol, metadata, fields)
+    }
+
+    fn successor(&self, field: &Field) -> Result<StructField> {
+        let mut new = to_delta_field(field)?;
+        let position = self.layout.position(field.name());
+        let Some((at, old)) =
+            position.and_then(|at| Some((at, self.layout.delta_schema.fields().nth(at)?)))
+        else {
+            return Ok(new);
+        };
+        new.nullable &= old.nullable;
+        new.metadata.clone_from(&old.metadata);
+        if as_stored(field)?.data_type() == self.layout.field(at).data_type() {
+            new.data_type = old.data_type.clone();
+        } else {
+            new.metadata.retain(|name, _| name == "comment");
+        }
+        Ok(new)
     }
 
     /// The same table with `added` columns and `changed` properties, unless that changes nothing.
@@ -75,11 +104,15 @@ impl Definition {
 
     /// Refuses a `delta.` property that is misspelt, or whose value is.
     pub(crate) fn check_properties(requested: &BTreeMap<String, String>) -> Result<()> {
-        let parsed = TableProperties::from(requested);
+        let parsed = TableProperties::from(&properties::for_kernel(requested));
         let is_refused = |name: &String, value: &String| {
             let is_unknown = parsed.unknown_properties.contains_key(name);
             is_unknown && name.to_ascii_lowercase().starts_with("delta.")
                 || name == "delta.checkpointPolicy" && value != "classic"
+                || properties::RETENTIONS.contains(&name.as_str())
+                    && parse_interval(value).is_none()
+                || name == properties::PARTITION_TIME_ZONE
+                    && value.parse::<arrow::array::timezone::Tz>().is_err()
         };
         match requested.iter().find(|(name, value)| is_refused(name, value)) {
             Some((name, value)) => Err(Error::InvalidOption(format!(
@@ -153,12 +186,6 @@ fn delta_fields(fields: &[Field]) -> Result<Vec<StructField>> {
 fn check_layout(layout: &Layout) -> Result<()> {
     for (at, &column) in layout.partition_columns.iter().enumerate() {
         let field = layout.field(column);
-        if *field.data_type() == DataType::BinaryView {
-            return Err(Error::column(
-                field.name(),
-                "is binary, so it cannot be a partition column",
-            ));
-        }
         if layout.partition_columns[..at].contains(&column) {
             return Err(Error::column(field.name(), "is named twice as a partition column"));
         }

@@ -75,7 +75,9 @@ impl Protocol {
         let implied = LEGACY_WRITER_FEATURES
             .iter()
             .filter(|(since, _)| (*since..7).contains(&self.min_writer_version))
-            .map(|(_, feature)| *feature);
+            .map(|(_, feature)| *feature)
+            // It concerns readers too, so at reader version 1 the table does not have it.
+            .filter(|&feature| feature != "columnMapping" || self.min_reader_version > 1);
         self.writer_features.iter().flatten().map(String::as_str).chain(implied)
     }
 
@@ -157,7 +159,7 @@ fn feature_in_use(layout: &Layout) -> Option<&'static str> {
     let by_property = layout.metadata.configuration.iter().find_map(|(name, value)| {
         let value = value.to_ascii_lowercase();
         match name.as_str() {
-            "delta.columnMapping.mode" if value != "none" => Some("columnMapping"),
+            properties::MAPPING_MODE if value != "none" => Some("columnMapping"),
             "delta.enableRowTracking" if value == "true" => Some("rowTracking"),
             "delta.enableTypeWidening" if value == "true" => Some("typeWidening"),
             _ if name.starts_with("delta.enableIcebergCompat") && value == "true" => {

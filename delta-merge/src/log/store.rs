@@ -46,7 +46,7 @@ pub(crate) struct Entry {
 }
 
 /// A file in the log's folder.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct LogFile {
     pub(crate) path: Path,
     pub(crate) version: u64,
@@ -55,7 +55,7 @@ pub(crate) struct LogFile {
     pub(crate) size: u64,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum LogFileKind {
     Commit,
     /// A checkpoint that is whole in one file.
@@ -66,9 +66,21 @@ pub(crate) enum LogFileKind {
     Other,
 }
 
+impl LogFile {
+    pub(crate) fn is_checkpoint(&self) -> bool {
+        matches!(self.kind, LogFileKind::Checkpoint | LogFileKind::CheckpointPart { .. })
+    }
+}
+
 impl Entry {
     pub(crate) fn txn_id(&self) -> Option<&str> {
-        self.actions.iter().find_map(|action| action.commit_info.as_ref()?.txn_id.as_deref())
+        self.actions.iter().find_map(|action| action.commit_info.as_ref()?.txn_id.as_str())
+    }
+
+    pub(crate) fn is_operation(&self, name: &str) -> bool {
+        self.actions
+            .iter()
+            .any(|action| action.commit_info.as_ref().is_some_and(|it| it.operation == name))
     }
 }
 
@@ -185,7 +197,7 @@ impl Log {
     ) -> Result<std::ops::RangeInclusive<u64>> {
         let is_start = |file: &&LogFile| match file.kind {
             LogFileKind::Commit => file.version == 0,
-            LogFileKind::Checkpoint | LogFileKind::CheckpointPart { .. } => true,
+            LogFileKind::Checkpoint | LogFileKind::CheckpointPart { .. } => file.size > 0,
             LogFileKind::Other => false,
         };
         let last = files.iter().rfind(|file| file.kind != LogFileKind::Other);

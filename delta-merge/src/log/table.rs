@@ -13,13 +13,19 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::actions::{Txn, write_line};
-use super::{Add, Cdc, Definition, Entry, Log, Snapshot, properties};
+use super::{Add, Backoff, Cdc, Definition, Entry, Log, Snapshot, properties};
 use crate::clock::Clock;
 use crate::files::DataFile;
 use crate::{Error, Result};
 
 /// After a pause this long, a look for other writers' commits is likely to save an attempt.
 const TRUSTED_PAUSE: Duration = Duration::from_secs(1);
+
+/// The operation of an empty commit by which a writer asks the others to let it commit next.
+const TURN_REQUEST: &str = "REQUEST TURN";
+/// How long the others wait for it.
+const LONGEST_TURN: Duration = Duration::from_secs(10);
+const TURN_POLL_PAUSE: Duration = Duration::from_millis(10);
 
 #[derive(Debug)]
 pub(crate) struct Table {
@@ -34,6 +40,14 @@ pub(crate) struct Table {
     writer_id: String,
     /// When the snapshot was last seen to be the latest. `None` while a commit is in doubt.
     confirmed_at: Option<Instant>,
+}
+
+/// A look at whether the log still has the snapshot's last entry. If the table was dropped or its log
+/// cleaned up, the next version's name is free, so a commit would not notice by itself.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Anchor {
+    holds: bool,
+    checked_at: Instant,
 }
 
 /// One commit, ready to be tried.
@@ -55,6 +69,17 @@ impl Transaction {
             && self.txns.is_empty()
             && self.removed.is_empty()
             && self.added.is_empty()
+    }
+
+    /// Whether `snapshot` has a file or a vector that only this transaction could have brought.
+    fn shows_in(&self, snapshot: &Snapshot) -> bool {
+        self.added.iter().any(|file| {
+            let live = snapshot.files.get(&file.add.path);
+            live.is_some_and(|live| {
+                file.add.deletion_vector.is_none()
+                    || live.add.deletion_vector == file.add.deletion_vector
+            })
+        })
     }
 }
 
@@ -95,11 +120,11 @@ impl Table {
         if self.exists && is_stale { self.catch_up().await } else { Ok(false) }
     }
 
-    /// Whether the log still has the snapshot's last entry. If the table was dropped or its log
-    /// cleaned up, the next version's name is free, so a commit would not notice by itself.
-    pub(crate) async fn is_anchored(&self) -> Result<bool> {
-        Ok(!self.exists
-            || self.log.fingerprint(self.snapshot.version).await? == self.snapshot.fingerprint)
+    pub(crate) async fn check_anchor(&self) -> Result<Anchor> {
+        let checked_at = Instant::now();
+        let holds = !self.exists
+            || self.log.fingerprint(self.snapshot.version).await? == self.snapshot.fingerprint;
+        Ok(Anchor { holds, checked_at })
     }
 
     /// Reads the commits of other writers. True if there were any.
@@ -107,19 +132,44 @@ impl Table {
         let before = self.snapshot.version;
         let started = Instant::now();
         self.confirmed_at = None;
-        if !self.is_anchored().await? {
+        if !self.check_anchor().await?.holds {
             self.reload().await?;
         }
-        while let Some(entry) = self.log.read(self.snapshot.version + 1).await? {
-            self.follow(entry)?;
+        let mut turn_began_at = None;
+        loop {
+            match self.log.read(self.snapshot.version + 1).await? {
+                Some(entry) => {
+                    turn_began_at = (entry.is_operation(TURN_REQUEST) && !self.has_written(&entry))
+                        .then(Instant::now);
+                    self.follow(entry)?;
+                }
+                None if turn_began_at.is_some_and(|at| at.elapsed() < LONGEST_TURN) => {
+                    tokio::time::sleep(TURN_POLL_PAUSE).await
+                }
+                None => break,
+            }
         }
         self.snapshot.definition.check_writable()?;
         self.confirmed_at = Some(started);
         Ok(self.snapshot.version != before)
     }
 
+    /// Makes other writers of this crate wait until the next commit.
+    pub(super) async fn ask_for_turn(&mut self) -> Result<()> {
+        let request = Transaction { operation: TURN_REQUEST, ..Transaction::default() };
+        let mut backoff = Backoff::default();
+        while !self.try_commit(&request).await? {
+            backoff.pause().await?;
+        }
+        Ok(())
+    }
+
+    fn has_written(&self, entry: &Entry) -> bool {
+        entry.txn_id().is_some_and(|id| id.starts_with(&self.writer_id))
+    }
+
     fn follow(&mut self, entry: Entry) -> Result<()> {
-        if entry.txn_id().is_some_and(|id| id.starts_with(&self.writer_id)) {
+        if self.has_written(&entry) {
             let txns = entry.actions.iter().filter_map(|action| action.txn.as_ref());
             self.known_txns.extend(txns.map(|txn| (txn.app_id.clone(), txn.version)));
         }
@@ -148,18 +198,18 @@ impl Table {
     /// Tries to make `transaction` the next version. False if another writer got there first, in
     /// which case the snapshot has caught up and the caller must plan again.
     pub(crate) async fn try_commit(&mut self, transaction: &Transaction) -> Result<bool> {
-        let is_anchored = self.is_anchored().await?;
-        self.try_commit_if(is_anchored, transaction).await
+        let anchor = self.check_anchor().await?;
+        self.try_commit_at(anchor, transaction).await
     }
 
-    /// As [`try_commit`](Self::try_commit), for a caller that asked [`is_anchored`](Self::is_anchored)
-    /// while it wrote its files.
-    pub(crate) async fn try_commit_if(
+    /// As [`try_commit`](Self::try_commit), for a caller that checked the anchor while it wrote its
+    /// files.
+    pub(crate) async fn try_commit_at(
         &mut self,
-        is_anchored: bool,
+        anchor: Anchor,
         transaction: &Transaction,
     ) -> Result<bool> {
-        if !is_anchored {
+        if !anchor.holds {
             self.catch_up().await?;
             return Ok(false);
         }
@@ -193,6 +243,12 @@ impl Table {
             }
         }
 
+        if self.may_have_been_passed(anchor, version).await? {
+            self.reload().await?;
+            let has_landed = transaction.shows_in(&self.snapshot);
+            self.known_txns.extend(transaction.txns.iter().filter(|_| has_landed).cloned());
+            return Ok(has_landed);
+        }
         let snapshot = &mut self.snapshot;
         for file in &transaction.removed {
             snapshot.files.remove(&file.add.path);
@@ -209,6 +265,20 @@ impl Table {
         snapshot.fingerprint = Some(crc32fast::hash(&lines));
         (self.exists, self.confirmed_at) = (true, Some(Instant::now()));
         Ok(true)
+    }
+
+    /// Whether `version` may have been written and cleaned away by others while our put was on its
+    /// way. Our entry then lies before the log's checkpoint, where no reader looks.
+    async fn may_have_been_passed(&self, anchor: Anchor, version: u64) -> Result<bool> {
+        let retention = self.snapshot.layout().properties.log_retention_duration;
+        if anchor.checked_at.elapsed() < retention.unwrap_or(Duration::MAX).min(TRUSTED_PAUSE) {
+            return Ok(false);
+        }
+        // A log is cleaned from its start.
+        if self.exists && self.snapshot.fingerprint.is_some() && self.check_anchor().await?.holds {
+            return Ok(false);
+        }
+        Ok(self.log.list_from(version + 1).await?.iter().any(super::LogFile::is_checkpoint))
     }
 
     /// The definition that the commit writes, if any, and its time.
@@ -263,7 +333,7 @@ impl Table {
             write_line(&mut lines, "metaData", &definition.layout.metadata)?;
         }
         for (app_id, version) in &transaction.txns {
-            write_line(&mut lines, "txn", &Txn { app_id: app_id.clone(), version: *version })?;
+            write_line(&mut lines, "txn", &Txn::lasting(app_id.clone(), *version))?;
         }
         let data_change = transaction.data_change;
         for file in &transaction.removed {
@@ -276,33 +346,5 @@ impl Table {
             write_line(&mut lines, "cdc", file)?;
         }
         Ok(lines)
-    }
-}
-
-/// Paces the attempts at one commit, and gives up in the end.
-#[derive(Debug, Default)]
-pub(crate) struct Backoff {
-    failures: u32,
-}
-
-impl Backoff {
-    const MAX_ATTEMPTS: u32 = 1000;
-
-    pub(crate) fn failures(&self) -> u32 {
-        self.failures
-    }
-
-    pub(crate) async fn pause(&mut self) -> Result<()> {
-        self.failures += 1;
-        if self.failures == Self::MAX_ATTEMPTS {
-            return Err(Error::Contended { attempts: self.failures });
-        }
-        // Waiting gives a busy rival more room, so most retries come at once. The odd pause
-        // takes two writers out of step.
-        if self.failures.is_multiple_of(4) {
-            let longest = self.failures.min(100);
-            tokio::time::sleep(Duration::from_millis(rand::random_range(0..=longest).into())).await;
-        }
-        Ok(())
     }
 }

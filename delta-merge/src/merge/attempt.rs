@@ -2,19 +2,21 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
 use futures::TryStreamExt;
 use roaring::RoaringBitmap;
 
 use super::changes::Changes;
 use super::options::Options;
 use super::plan::{ColumnSources, Plan};
+use super::row_ages::RowAges;
 use super::rules::Rules;
 use super::{Commit, DELETES_TXN, MergeReport, RememberedDeletes};
 use crate::files::{
     DataFile, FileWriter, Label, Source, WrittenVectors, load_vectors, rewrite, write_vectors,
 };
-use crate::log::{Backoff, Cdc, Definition, Snapshot, Table, Transaction};
+use crate::log::{Backoff, Cdc, Definition, Snapshot, Table, Transaction, properties};
 use crate::reader::live_rows;
 use crate::schema::Layout;
 use crate::shard::Share;
@@ -26,7 +28,9 @@ use crate::{Error, Result};
 pub(super) enum Touched {
     None,
     /// Those that the table has more than once.
-    Duplicates,
+    Duplicates {
+        needs_newest: bool,
+    },
 }
 
 /// One commit in the making. What an attempt has written is used again if the next would write the same.
@@ -93,7 +97,7 @@ impl<'a> Attempts<'a> {
                     if table.catch_up().await? => {}
                 Err(error) => return Err(error),
             }
-            backoff.pause().await?;
+            backoff.pause_or_ask_for_turn(table).await?;
         }
     }
 
@@ -106,6 +110,7 @@ impl<'a> Attempts<'a> {
         let Some(mut txns) = self.commit.txns(table)? else {
             return Ok(Some(MergeReport { is_replay: true, ..MergeReport::default() }));
         };
+        self.commit.check_generation(table)?;
         let snapshot = &table.snapshot;
         let (rules, changes) = self.take_in(snapshot).await?;
         if !rules.sequence.is_empty() {
@@ -113,7 +118,16 @@ impl<'a> Attempts<'a> {
         }
         let drops_all_files = changes.has_truncate() && !truncates_row_by_row(&rules);
         let (mut files, premises) = (snapshot.live_files(), Premises::of(snapshot, self.commit));
-        let plan = Arc::new(Plan::new(rules.clone(), changes, &files, self.deletes).await?);
+        let ages = match self.touched {
+            Touched::Duplicates { needs_newest: true }
+                if rules.sequence.is_empty() && changes.keys.len() > 0 =>
+            {
+                Some(RowAges::read(&table.log, snapshot).await?)
+            }
+            _ => None,
+        };
+        let plan = Plan::new(rules.clone(), changes, &files, self.deletes, ages.as_ref()).await?;
+        let plan = Arc::new(plan);
         let rejections = plan.rejections();
         if !rejections.is_empty() {
             // A row may have been rejected for want of a key that another writer has just added.
@@ -124,7 +138,14 @@ impl<'a> Attempts<'a> {
             };
         }
 
-        let mut report = plan.report();
+        if !table.exists()
+            && !table
+                .try_commit(&Transaction { operation: "CREATE TABLE", ..Transaction::default() })
+                .await?
+        {
+            return Ok(None);
+        }
+        let (snapshot, mut report) = (&table.snapshot, plan.report());
         let removed_rows = if drops_all_files { Vec::new() } else { plan.removed_rows() };
         let removed = if drops_all_files {
             report.inserted_rows += std::mem::take(&mut report.updated_rows);
@@ -146,25 +167,25 @@ impl<'a> Attempts<'a> {
                 None => Ok(None),
             }
         };
-        let ((mut added, change_files), removal, deletes, is_anchored) = futures::try_join!(
+        let ((new_files, change_files), removal, deletes, anchor) = futures::try_join!(
             write_rows(&plan, with_feed, &mut self.new_files),
             remove_rows(&rules, removed_rows, &mut self.removal),
             remember,
-            table.is_anchored(),
+            table.check_anchor(),
         )?;
 
         let rewritten = removal.replacements.iter().filter(|_| removal.vector_bytes.is_none());
-        let sizes: Vec<_> = added.iter().chain(rewritten).map(|file| file.add.size).collect();
+        let sizes: Vec<_> = new_files.iter().chain(rewritten).map(|file| file.add.size).collect();
         report.written_files = sizes.len() as u64;
         report.written_bytes = sizes
             .into_iter()
             .chain(removal.vector_bytes)
             .chain(change_files.iter().map(|file| file.size))
             .sum();
-        added.extend(removal.replacements.iter().cloned());
+        let added = [&new_files[..], &removal.replacements].concat();
         txns.extend(deletes.as_ref().map(RememberedDeletes::txn));
-        let definition = (!rules.added_columns.is_empty()).then(|| rules.definition.clone());
-        let transaction = Transaction {
+        let definition = rules.alters_table.then(|| rules.definition.clone());
+        let mut transaction = Transaction {
             operation: "MERGE",
             data_change: true,
             definition,
@@ -177,16 +198,46 @@ impl<'a> Attempts<'a> {
             // With no commit to collide, only a look at the log shows that the plan still holds.
             return Ok((!table.catch_up().await?).then_some(report));
         }
-        let mut has_landed = table.try_commit_if(is_anchored, &transaction).await?;
+        if deletes.is_none() && rules.layout().property(properties::TXN_RETENTION).is_some() {
+            // The first release wrote it without the date that keeps it from expiring.
+            transaction
+                .txns
+                .extend(snapshot.txns.get_key_value(DELETES_TXN).map(|(id, &it)| (id.clone(), it)));
+        }
+        let mut has_landed = table.try_commit_at(anchor, &transaction).await?;
         // To plan again for each of a busy rival's commits would starve a large commit.
         while !has_landed {
-            let may_hold =
-                matches!(self.touched, Touched::None) && premises.hold_for(&table.snapshot);
-            if !may_hold || !plan.holds_for(&files, &table.snapshot).await? {
+            let snapshot = &table.snapshot;
+            let needs_uniting = transaction.removed.iter().any(|file| {
+                !snapshot.files.get(&file.add.path).is_some_and(|it| Arc::ptr_eq(it, file))
+            });
+            let may_hold = matches!(self.touched, Touched::None)
+                && premises.hold_for(snapshot)
+                && (rules.definition.allows_vectors() || !needs_uniting);
+            if !may_hold || !plan.holds_for(&files, snapshot).await? {
                 return Ok(None);
             }
-            files = table.snapshot.live_files();
-            backoff.pause().await?;
+            files = snapshot.live_files();
+            let checked_version = snapshot.version;
+            match needs_uniting {
+                true => backoff.pause_or_ask_for_turn(table).await?,
+                false => backoff.pause().await?,
+            }
+            let snapshot = &table.snapshot;
+            if snapshot.version != checked_version {
+                // Asking for a turn has brought in commits that the plan was not checked against.
+                continue;
+            }
+            if needs_uniting {
+                // The rival deleted other rows of our files, so its vectors and ours are united.
+                let as_now = |(file, rows): (Arc<DataFile>, _)| {
+                    Some((snapshot.files.get(&file.add.path)?.clone(), rows))
+                };
+                let rows: Vec<_> = plan.removed_rows().into_iter().filter_map(as_now).collect();
+                transaction.removed = rows.iter().map(|(file, _)| file.clone()).collect();
+                let removal = remove_rows(&rules, rows, &mut self.removal).await?;
+                transaction.added = [&new_files[..], &removal.replacements].concat();
+            }
             has_landed = table.try_commit(&transaction).await?;
         }
         if let Some(deletes) = deletes {
@@ -208,13 +259,16 @@ impl<'a> Attempts<'a> {
         let location = &self.options.location;
         let changes = self.changes_after(&rules, Vec::new()).await?;
         let touched = match self.touched {
-            Touched::Duplicates => vec![
+            Touched::Duplicates { .. } => vec![
                 crate::reader::check_key(location, snapshot, &rules.key).await?.duplicated_keys,
             ],
             Touched::None if changes.has_truncate() && truncates_row_by_row(&rules) => {
                 let key_columns =
                     snapshot.layout().positions(&self.options.primary_key, "a key column")?;
-                live_rows(location, snapshot, &key_columns).try_collect().await?
+                let keys = live_rows(location, snapshot, &key_columns);
+                keys.and_then(|keys| std::future::ready(own_keys(&rules, keys)))
+                    .try_collect()
+                    .await?
             }
             Touched::None => {
                 self.intake = Some((snapshot.layout().clone(), rules.clone(), changes.clone()));
@@ -242,9 +296,18 @@ impl<'a> Attempts<'a> {
     }
 }
 
-/// Whether each row needs a flag or a remembered delete, so that dropping the files will not do.
+/// Those of `keys` that a sharded sink looks after.
+fn own_keys(rules: &Rules, keys: RecordBatch) -> Result<RecordBatch> {
+    let Some(share) = &rules.options.share else { return Ok(keys) };
+    let shards = share.assign(keys.columns())?;
+    let is_own: BooleanArray = shards.iter().map(|&shard| Some(shard == share.index())).collect();
+    Ok(filter_record_batch(&keys, &is_own)?)
+}
+
+/// Whether dropping the files will not do: each row needs a flag or a remembered delete, or some
+/// are another shard's.
 fn truncates_row_by_row(rules: &Rules) -> bool {
-    rules.soft_deletes().is_some() || !rules.sequence.is_empty()
+    rules.soft_deletes().is_some() || !rules.sequence.is_empty() || rules.options.share.is_some()
 }
 
 async fn write_rows(
@@ -274,9 +337,11 @@ async fn write_rows(
             }
         }
     };
-    let pieces = values.feed_rows.iter().flat_map(|rows| writer.pieces(rows));
+    let pieces = values.feed_rows.iter().flat_map(|(rows, partition)| {
+        writer.pieces(rows).into_iter().map(move |piece| (piece, partition.clone()))
+    });
     let change_files =
-        in_order(writer.memory.workers(), pieces.map(|piece| writer.write_changes(piece)));
+        in_order(writer.memory.workers(), pieces.map(|(rows, at)| writer.write_changes(rows, at)));
     let (files, change_files) = futures::try_join!(data_files, change_files)?;
     *written = kept_sources.map(|sources| (sources, files.clone()));
     Ok((files, change_files.concat()))

@@ -97,8 +97,11 @@ impl MergeSinkBuilder {
 
     /// Columns of the table that order the changes to a key. A change that is older than the
     /// key's row or its last delete is dropped, and arrival breaks ties.
+    ///
+    /// The table remembers them for sinks that name none. To make it forget, set the table property
+    /// `deltaMerge.sequenceColumns` to the empty string.
     pub fn sequence_columns(mut self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        self.0.sequence_columns = names(columns);
+        self.0.sequence_columns = Some(names(columns)).filter(|names| !names.is_empty());
         self
     }
 
@@ -131,6 +134,13 @@ impl MergeSinkBuilder {
     /// Whether a missing table is created, as it is by default.
     pub fn auto_create(mut self, enabled: bool) -> Self {
         self.0.auto_create = enabled;
+        self
+    }
+
+    /// Whether a missing table is created only once the first commit has passed its checks, so that
+    /// input which is refused leaves nothing behind. By default it is created by `open`.
+    pub fn create_lazily(mut self, enabled: bool) -> Self {
+        self.0.creates_lazily = enabled;
         self
     }
 
@@ -179,8 +189,8 @@ impl MergeSinkBuilder {
     /// as it was. Of rows with one key the last is kept.
     ///
     /// The table takes on the [`schema`](Self::schema) and key given here. It keeps its
-    /// properties, its offsets and, unless others are named, its partition columns, and it gets a
-    /// new [`generation`](MergeSink::generation).
+    /// properties, its offsets, the comments and constraints of the columns that stay and, unless others
+    /// are named, its partition columns. It gets a new [`generation`](MergeSink::generation).
     pub async fn replace<E: Into<BoxError>>(
         self,
         rows: impl Stream<Item = Result<RecordBatch, E>> + Send,

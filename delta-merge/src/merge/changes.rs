@@ -225,6 +225,7 @@ impl Intake<'_> {
             concat_batches(&rules.layout().rows_schema, &std::mem::take(&mut self.conformed))?;
         for (column, values) in rows.columns().iter().enumerate() {
             self.check_values(column, values);
+            self.check_lengths(column, values);
         }
         let mut keys = Keys::of(&rows, &rules.key)?;
         for previous in &self.previous_keys {
@@ -287,6 +288,23 @@ impl Intake<'_> {
         }
     }
 
+    fn check_lengths(&mut self, column: usize, values: &ArrayRef) {
+        let layout = self.rules.layout();
+        let Some(limits) = &layout.length_limits[column] else { return };
+        for row in 0..values.len() {
+            let is_unchanged =
+                self.keeps.get(&column).is_some_and(|keeps| keeps[row] == Keep::Unchanged);
+            if self.operations[row] == Operation::Upsert
+                && !is_unchanged
+                && let Some(limit) = limits.exceeded_by(values, row)
+            {
+                let problem =
+                    format!("has text longer than the {limit} characters that the table allows");
+                self.reject(row, layout.field(column).name(), problem);
+            }
+        }
+    }
+
     fn keeps_of(&mut self, column: usize) -> &mut [Keep] {
         self.keeps.entry(column).or_insert_with(|| vec![Keep::No; self.row_count])
     }
@@ -299,13 +317,20 @@ impl Intake<'_> {
     }
 }
 
-/// `batch` with exactly the table's columns. Those that it lacks are NULL, or for the soft-delete
-/// flag `false`.
+/// `batch` with exactly the table's columns. Those that it lacks are NULL, but the soft-delete
+/// flag is `false` wherever it has no value.
 fn conform_rows(rules: &Rules, batch: &RecordBatch) -> Result<RecordBatch> {
     let schema = &rules.layout().rows_schema;
+    let is_flag = |at| rules.soft.is_some_and(|soft| soft.flag == at);
     let column = |(at, field): (usize, &Arc<Field>)| match data_column(rules, batch, field.name()) {
+        Some(values) if is_flag(at) => {
+            let flags = conform(values, field)?;
+            Ok(Arc::new(BooleanArray::from_iter(
+                flags.as_boolean().iter().map(|it| Some(it == Some(true))),
+            )) as _)
+        }
         Some(values) => conform(values, field),
-        None if rules.soft.is_some_and(|soft| soft.flag == at) => Ok(all_false(batch.num_rows())),
+        None if is_flag(at) => Ok(all_false(batch.num_rows())),
         None => Ok(new_null_array(field.data_type(), batch.num_rows())),
     };
     Ok(RecordBatch::try_new(

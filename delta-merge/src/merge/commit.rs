@@ -6,7 +6,7 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 
 use super::DELETES_TXN;
-use crate::log::Table;
+use crate::log::{Table, properties};
 use crate::{Error, Result};
 
 /// Changes and the offsets that they bring their streams to, which land together or not at all.
@@ -17,6 +17,8 @@ pub struct Commit {
     pub(super) batches: Vec<RecordBatch>,
     pub(super) offsets: BTreeMap<String, u64>,
     pub(super) skipped_rows: BTreeSet<usize>,
+    /// The generation that the table must have, if that matters.
+    generation: Option<Option<String>>,
 }
 
 impl Commit {
@@ -42,6 +44,24 @@ impl Commit {
         let recorded = self.offsets.entry(stream.into()).or_default();
         *recorded = offset.max(*recorded);
         self
+    }
+
+    /// Fails with [`Error::GenerationChanged`] unless the table still has this
+    /// [`generation`](crate::MergeSink::generation), so that changes which were read before its rows
+    /// were replaced do not land on the new ones.
+    pub fn with_generation(mut self, generation: Option<&str>) -> Self {
+        self.generation = Some(generation.map(str::to_owned));
+        self
+    }
+
+    pub(super) fn check_generation(&self, table: &Table) -> Result<()> {
+        let current = table.snapshot.layout().property(properties::GENERATION);
+        match &self.generation {
+            Some(expected) if expected.as_deref() != current => {
+                Err(Error::GenerationChanged { location: table.log.location.to_string() })
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Leaves out rows by the numbers that [`Error::RejectedRows`] gave. The others keep theirs.

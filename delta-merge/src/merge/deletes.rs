@@ -83,6 +83,11 @@ impl RememberedDeletes {
         Ok(())
     }
 
+    /// The sequence columns that the deletes were remembered by.
+    pub(super) fn sequence_columns(&self) -> &[String] {
+        &self.columns.sequence
+    }
+
     pub(super) fn txn(&self) -> (String, i64) {
         (DELETES_TXN.to_owned(), self.id)
     }

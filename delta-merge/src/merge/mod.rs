@@ -13,9 +13,11 @@ mod operation;
 mod options;
 mod plan;
 mod replace;
+mod row_ages;
 mod rules;
 mod sink;
 mod stored;
+mod text_sequences;
 
 pub use builder::MergeSinkBuilder;
 pub use commit::{Commit, MergeReport};

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema};
 
-use super::MergeSink;
 use super::changes::all_false;
 use super::options::Options;
 use super::rules::Rules;
+use super::{MergeSink, RememberedDeletes};
 use crate::files::{DataFile, Source, load_vectors, rewrite_with};
 use crate::index::Locator;
 use crate::log::{Backoff, Definition, Log, Table, Transaction, properties};
@@ -29,6 +29,15 @@ pub(super) async fn open(mut options: Options) -> Result<MergeSink> {
     };
     if options.primary_key.is_empty() {
         options.primary_key = table.snapshot.layout().recorded_key().ok_or_else(no_key)?;
+    }
+    let records_sequence = table.snapshot.layout().recorded_sequence().is_some()
+        || options.properties.contains_key(properties::SEQUENCE_COLUMNS);
+    if options.sequence_columns.is_none() && !records_sequence {
+        // The first release recorded them only with the deletes that it remembered.
+        let mut deletes = RememberedDeletes::default();
+        deletes.follow(&options.location, &table.snapshot).await?;
+        options.sequence_columns =
+            Some(deletes.sequence_columns().to_vec()).filter(|it| !it.is_empty());
     }
     let options = Arc::new(options);
     let mut backoff = Backoff::default();
@@ -53,6 +62,7 @@ pub(super) async fn plan_table(options: &Options, log: Log) -> Result<Table> {
     configuration.extend(options.properties.clone());
     let fields = table_fields(options)?;
     configuration.extend([key_property(options, &fields)?]);
+    configuration.extend(options.sequence_property());
     let partition_columns = options.partition_columns.as_deref().unwrap_or_default();
     let definition =
         Definition::new(&fields, partition_columns, configuration, options.clock.now_millis())?;
@@ -92,8 +102,8 @@ async fn prepare(options: &Arc<Options>, table: &mut Table) -> Result<Option<Arc
     // The source's own new columns wait for the commit that first has values for them.
     Rules::new(options, definition, options.schema.as_deref())?;
     let rules = Rules::new(options, definition, None::<&Schema>)?;
-    check_fit(options, &current.layout)?;
-    if table.exists() && altered.is_none() {
+    check_fit(options, &definition.layout)?;
+    if (table.exists() || options.creates_lazily) && altered.is_none() {
         return Ok(Some(rules));
     }
     let operation = match () {
@@ -137,7 +147,7 @@ fn check_fit(options: &Options, layout: &Layout) -> Result<()> {
     let is_missing = |name: &&String| {
         options.schema.as_ref().is_some_and(|schema| position_of(schema.fields(), name).is_none())
     };
-    match options.primary_key.iter().chain(&options.sequence_columns).find(is_missing) {
+    match options.primary_key.iter().chain(&options.sequence_columns_for(layout)).find(is_missing) {
         Some(name) => Err(Error::column(
             name,
             "is a key or sequence column, but the source has no such column",

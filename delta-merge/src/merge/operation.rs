@@ -13,9 +13,9 @@ pub(super) enum Operation {
 
 impl Operation {
     pub(super) const EXPECTED: &str =
-        "INSERT, UPDATE, DELETE, SNAPSHOT, TRUNCATE, or c, u, d, r, t";
+        "INSERT, UPDATE, DELETE, SNAPSHOT, TRUNCATE, or i, c, u, d, r, t";
 
-    const NAMES: [(&str, Self); 12] = [
+    const NAMES: [(&str, Self); 13] = [
         ("update", Self::Upsert),
         ("insert", Self::Upsert),
         ("delete", Self::Delete),
@@ -23,6 +23,7 @@ impl Operation {
         ("truncate", Self::Truncate),
         ("u", Self::Upsert),
         ("c", Self::Upsert),
+        ("i", Self::Upsert),
         ("d", Self::Delete),
         ("r", Self::Upsert),
         ("t", Self::Truncate),

@@ -7,7 +7,8 @@ use std::time::Duration;
 use arrow::datatypes::{DataType, Field, SchemaRef, TimeUnit};
 
 use crate::clock::Clock;
-use crate::schema::same_name;
+use crate::log::properties;
+use crate::schema::{Layout, same_name};
 use crate::shard::Share;
 use crate::{MemoryBudget, TableLocation};
 
@@ -51,11 +52,13 @@ pub(super) struct Options {
     pub(super) delete_mode: DeleteMode,
     pub(super) deleted_flag_column: String,
     pub(super) deleted_at_column: String,
-    pub(super) sequence_columns: Vec<String>,
+    /// `None` leaves them to the table.
+    pub(super) sequence_columns: Option<Vec<String>>,
     pub(super) delete_retention: Duration,
     pub(super) properties: BTreeMap<String, String>,
     pub(super) partition_columns: Option<Vec<String>>,
     pub(super) auto_create: bool,
+    pub(super) creates_lazily: bool,
     pub(super) memory: MemoryBudget,
     pub(super) share: Option<Arc<Share>>,
     pub(super) keeps_index: bool,
@@ -78,11 +81,12 @@ impl Options {
             delete_mode: DeleteMode::default(),
             deleted_flag_column: "_is_deleted".into(),
             deleted_at_column: "_deleted_at".into(),
-            sequence_columns: Vec::new(),
+            sequence_columns: None,
             delete_retention: Duration::from_hours(7 * 24),
             properties: BTreeMap::new(),
             partition_columns: None,
             auto_create: true,
+            creates_lazily: false,
             memory: MemoryBudget::default(),
             share: None,
             keeps_index: true,
@@ -99,6 +103,16 @@ impl Options {
             .flatten()
             .chain(&self.ignored_columns)
             .any(|other| same_name(other, name))
+    }
+
+    pub(super) fn sequence_columns_for(&self, table: &Layout) -> Vec<String> {
+        self.sequence_columns.clone().or_else(|| table.recorded_sequence()).unwrap_or_default()
+    }
+
+    /// The property by which a table remembers the sequence columns, if any were named.
+    pub(super) fn sequence_property(&self) -> Option<(String, String)> {
+        let names = self.sequence_columns.as_ref().filter(|names| !names.is_empty())?;
+        Some((properties::SEQUENCE_COLUMNS.to_owned(), names.join(",").to_lowercase()))
     }
 
     /// The columns that the delete mode needs the table to have.

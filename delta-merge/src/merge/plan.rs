@@ -7,17 +7,20 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, RecordBatch, TimestampMicrosecondArray,
 };
 use arrow::compute::{concat, interleave, interleave_record_batch, take};
+use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, SortField};
 
 use super::changes::{Changes, Keep};
 use super::deletes::RememberedDeletes;
 use super::fold::{Facts, Folded, Sequences, Source, fold};
 use super::operation::Operation;
+use super::row_ages::RowAges;
 use super::rules::Rules;
 use super::stored::{Fetched, StoredRows};
+use super::text_sequences;
 use crate::feed::{ChangeType, with_change_types};
-use crate::files::DataFile;
-use crate::log::Snapshot;
+use crate::files::{DataFile, check_zone_is_known, load_vectors, time_of_unknown_zone};
+use crate::log::{PartitionValues, Snapshot};
 use crate::task::blocking;
 use crate::{MergeReport, Rejection, Result};
 
@@ -44,8 +47,9 @@ pub(super) struct ColumnSources {
 #[derive(Debug)]
 pub(super) struct Values {
     pub(super) new_rows: RecordBatch,
-    /// The rows for the change feed, if they were asked for.
-    pub(super) feed_rows: Option<RecordBatch>,
+    /// The rows for the change feed, if they were asked for, with their partition where it must be
+    /// spelt as their file spells it.
+    pub(super) feed_rows: Vec<(RecordBatch, Option<PartitionValues>)>,
 }
 
 impl Plan {
@@ -54,8 +58,16 @@ impl Plan {
         changes: Arc<Changes>,
         files: &[Arc<DataFile>],
         deletes: &RememberedDeletes,
+        ages: Option<&RowAges>,
     ) -> Result<Self> {
-        let stored = StoredRows::locate(&rules.writer(), files, &changes.keys).await?;
+        let compared = [&rules.key[..], &rules.sequence].concat();
+        for file in files {
+            check_zone_is_known(rules.layout(), &compared, &file.add.partition_values)?;
+        }
+        let mut stored = StoredRows::locate(&rules.writer(), files, &changes.keys).await?;
+        if let Some(ages) = ages {
+            ages.sort(&mut stored, &rules).await?;
+        }
         let mut facts =
             Facts { is_flagged: fetch_flags(&rules, &changes, &stored).await?, sequences: None };
         let (mut stored_sequences, mut remembered) = (Vec::new(), None);
@@ -68,6 +80,21 @@ impl Plan {
         blocking(move || {
             if let Some((deleted_keys, of_deletes)) = remembered {
                 let of_changes = changes.rows.project(&rules.sequence)?;
+                for (at, field) in of_changes.schema_ref().fields().iter().enumerate() {
+                    if *field.data_type() == DataType::Utf8View {
+                        let changed: Vec<_> = (0..of_changes.num_rows())
+                            .map(|row| changes.keys.number_at(row))
+                            .collect();
+                        let found: Vec<_> = stored.hits().map(|hit| Some(hit.key)).collect();
+                        let deleted: Vec<_> = deleted_keys.iter().copied().map(Some).collect();
+                        let runs = [
+                            (of_changes.column(at), &changed[..]),
+                            (&stored_sequences[at], &found),
+                            (of_deletes.column(at), &deleted),
+                        ];
+                        text_sequences::check_order(field.name(), &runs)?;
+                    }
+                }
                 let fields = of_changes
                     .columns()
                     .iter()
@@ -89,23 +116,35 @@ impl Plan {
     }
 
     /// Whether the plan, made for the files `then`, is what it would be for those of `now`: other
-    /// writers have neither touched the files that hold its keys, nor added any of its keys.
+    /// writers have neither added any of its keys, nor changed the files that hold them but to delete
+    /// other rows.
     pub(super) async fn holds_for(&self, then: &[Arc<DataFile>], now: &Snapshot) -> Result<bool> {
-        let is_same = |file: &Arc<DataFile>| {
-            now.files.get(&file.add.path).is_some_and(|it| Arc::ptr_eq(it, file))
-        };
-        if self.changes.has_truncate()
-            || !self.stored.located.iter().all(|found| is_same(&found.file))
-        {
+        if self.changes.has_truncate() {
             return Ok(false);
         }
-        let known: HashSet<_> = then.iter().map(|file| Arc::as_ptr(file).addr()).collect();
-        let changed: Vec<_> = now
-            .files
-            .values()
-            .filter(|file| !known.contains(&Arc::as_ptr(file).addr()))
-            .cloned()
-            .collect();
+        let mut known: HashSet<_> = then.iter().map(|file| Arc::as_ptr(file).addr()).collect();
+        let (mut located, mut current) = (Vec::new(), Vec::new());
+        for found in &self.stored.located {
+            match now.files.get(&found.file.add.path) {
+                Some(file) if known.contains(&Arc::as_ptr(file).addr()) => {}
+                Some(file) => {
+                    known.insert(Arc::as_ptr(file).addr());
+                    located.push(found);
+                    current.push(file.clone());
+                }
+                None => return Ok(false),
+            }
+        }
+        let vectors = load_vectors(&self.rules.options.location, &current).await?;
+        let has_lost_only_others = located.iter().zip(vectors).all(|(found, deleted)| {
+            found.file.loaded_vector().is_some_and(|earlier| earlier.is_subset(&deleted))
+                && found.hits.iter().all(|hit| !deleted.contains(hit.row))
+        });
+        if !has_lost_only_others {
+            return Ok(false);
+        }
+        let is_new = |file: &&Arc<DataFile>| !known.contains(&Arc::as_ptr(file).addr());
+        let changed: Vec<_> = now.files.values().filter(is_new).cloned().collect();
         Ok(StoredRows::locate(&self.rules.writer(), &changed, &self.changes.keys).await?.len() == 0)
     }
 
@@ -171,6 +210,13 @@ impl Plan {
         // a key change whose delete was ignored, in a row that stays.
         let mut wanted: Vec<_> =
             groups.iter().map(|group| group.stored_rows(self.stored.len())).collect();
+        for (group, is_wanted) in
+            groups.iter().zip(&wanted).filter(|_| !writer.layout.partition_columns.is_empty())
+        {
+            for (file, _) in self.stored.positions(is_wanted) {
+                check_zone_is_known(&writer.layout, &group.columns, &file.add.partition_values)?;
+            }
+        }
         let mut fetches = Vec::new();
         if with_feed {
             let is_wanted = |row| self.is_removed[row] || wanted.iter().any(|wanted| wanted[row]);
@@ -195,8 +241,10 @@ impl Plan {
                 }
             }
             let new_rows = RecordBatch::try_new(writer.layout.rows_schema.clone(), columns)?;
-            let feed_rows =
-                with_feed.then(|| plan.feed_rows(&fetches[0], &new_rows)).transpose()?;
+            let feed_rows = match with_feed {
+                true => plan.with_partitions(plan.feed_rows(&fetches[0], &new_rows)?),
+                false => Vec::new(),
+            };
             Ok(Values { new_rows, feed_rows })
         })
         .await
@@ -245,6 +293,30 @@ impl Plan {
             });
         }
         with_change_types(&interleave_record_batch(&[&old_rows.values, new_rows], &places)?, types)
+    }
+
+    /// Sets the old rows, with which `feed_rows` start, apart by file if their partition cannot be
+    /// spelt anew.
+    fn with_partitions(
+        &self,
+        feed_rows: RecordBatch,
+    ) -> Vec<(RecordBatch, Option<PartitionValues>)> {
+        let (layout, mut start, mut runs) = (self.rules.layout(), 0, Vec::new());
+        let has_unknown_zone = |file: &DataFile| {
+            time_of_unknown_zone(layout, &layout.partition_columns, &file.add.partition_values)
+                .is_some()
+        };
+        if self.stored.located.iter().any(|found| has_unknown_zone(&found.file)) {
+            for (file, rows) in self.removed_rows() {
+                runs.push((
+                    feed_rows.slice(start, rows.len()),
+                    Some(file.add.partition_values.clone()),
+                ));
+                start += rows.len();
+            }
+        }
+        runs.push((feed_rows.slice(start, feed_rows.num_rows() - start), None));
+        runs
     }
 
     /// The key columns and then the sequence columns of the deletes to remember, if there are any.

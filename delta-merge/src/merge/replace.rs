@@ -53,21 +53,20 @@ pub(super) async fn replace(
         .flatten(),
     );
     (options.sequence_columns, options.new_columns, options.keeps_index) =
-        (Vec::new(), NewColumns::Refuse, true);
+        (Some(Vec::new()), NewColumns::Refuse, true);
     let log = Log::new(options.location.clone())?;
     let mut table = match Table::open(log.clone(), options.clock.clone()).await? {
         Some(table) => table,
         None if options.auto_create => plan_table(&options, log).await?,
         None => return Err(log.not_found()),
     };
-    let (options, generation) = (Arc::new(options), uuid::Uuid::new_v4().to_string());
-    let rules =
-        Rules::new(&options, &redefine(&options, &table, &generation)?, options.schema.as_deref())?;
+    let options = Arc::new(options);
+    let rules = Rules::new(&options, &redefine(&options, &table)?, options.schema.as_deref())?;
 
     let (added, row_count, input_row_count) = write_files(&rules, rows).await?;
     let mut backoff = Backoff::default();
     loop {
-        let definition = redefine(&options, &table, &generation)?;
+        let definition = redefine(&options, &table)?;
         if definition.layout.partition_columns != rules.layout().partition_columns {
             return Err(Error::TableReplaced { location: options.location.to_string() });
         }
@@ -95,7 +94,7 @@ pub(super) async fn replace(
     }
 }
 
-fn redefine(options: &Options, table: &Table, generation: &str) -> Result<Definition> {
+fn redefine(options: &Options, table: &Table) -> Result<Definition> {
     let current = &table.snapshot.definition;
     if !table.snapshot.files.is_empty() {
         current.check_allows_removal()?;
@@ -104,12 +103,32 @@ fn redefine(options: &Options, table: &Table, generation: &str) -> Result<Defini
     let mut changed = options.properties.clone();
     changed.extend([
         key_property(options, &fields)?,
-        (properties::GENERATION.to_owned(), generation.to_owned()),
+        (properties::GENERATION.to_owned(), new_generation(table.clock.now_millis())),
     ]);
+    let is_gone =
+        |name: &String| !fields.iter().any(|field| crate::schema::same_name(field.name(), name));
+    if current.layout.recorded_sequence().is_some_and(|names| names.iter().any(is_gone)) {
+        changed.insert(properties::SEQUENCE_COLUMNS.to_owned(), String::new());
+    }
     let partition_columns =
         options.partition_columns.as_ref().unwrap_or(&current.layout.metadata.partition_columns);
     let definition = current.with_columns(&fields, partition_columns)?;
     Ok(definition.altered(&[], &changed)?.unwrap_or(definition))
+}
+
+/// A random id that also tells when it was made: a UUID of version 7.
+fn new_generation(now_millis: i64) -> String {
+    let id = uuid::Builder::from_unix_timestamp_millis(
+        now_millis.max(0).cast_unsigned(),
+        &rand::random(),
+    );
+    id.into_uuid().to_string()
+}
+
+/// When `generation` was made. The first release made ids that do not tell.
+pub(super) fn generation_time(generation: &str) -> Option<std::time::SystemTime> {
+    let (seconds, nanos) = generation.parse::<uuid::Uuid>().ok()?.get_timestamp()?.to_unix();
+    std::time::UNIX_EPOCH.checked_add(std::time::Duration::new(seconds, nanos))
 }
 
 /// The files that have been written, and the rows in them that later rows have replaced.

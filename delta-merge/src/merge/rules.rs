@@ -1,6 +1,5 @@
 //! A sink's options, bound to the columns that the table has now.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema};
@@ -16,6 +15,8 @@ use crate::{Error, Result};
 pub(super) struct Rules {
     pub(super) options: Arc<Options>,
     pub(super) definition: Definition,
+    /// Whether the definition differs from the table's, and so must be committed.
+    pub(super) alters_table: bool,
     /// The columns that the definition has and the table does not have yet.
     pub(super) added_columns: Vec<String>,
     pub(super) key: Arc<[usize]>,
@@ -42,7 +43,9 @@ impl Rules {
         for schema in schemas {
             check_columns(options, &table.layout, schema.fields(), &mut added)?;
         }
-        let definition = table.altered(&added, &BTreeMap::new())?.unwrap_or_else(|| table.clone());
+        let altered = table.altered(&added, &options.sequence_property().into_iter().collect())?;
+        let (alters_table, definition) =
+            (altered.is_some(), altered.unwrap_or_else(|| table.clone()));
         let layout = &definition.layout;
         let key = layout.positions(&options.primary_key, "a key column")?;
         if let Some(at) = (0..key.len()).find(|&at| key[..at].contains(&key[at])) {
@@ -50,9 +53,11 @@ impl Rules {
         }
         Ok(Arc::new(Self {
             options: options.clone(),
+            alters_table,
             added_columns: added.iter().map(|field| field.name().clone()).collect(),
             key: key.into(),
-            sequence: layout.positions(&options.sequence_columns, "a sequence column")?,
+            sequence: layout
+                .positions(&options.sequence_columns_for(layout), "a sequence column")?,
             insert_only: options
                 .insert_only_columns
                 .iter()

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -103,8 +103,19 @@ impl MergeSink {
 
     /// Leaves one row of each key that the table has more than once: the one with the greatest
     /// sequence value, or else the last written. It reads all the table's keys into memory.
+    ///
+    /// # Errors
+    ///
+    /// [`OrderLost`](crate::Error::OrderLost) if the log no longer tells which of two different rows
+    /// that is.
     pub async fn deduplicate(&mut self) -> Result<MergeReport> {
-        self.run(&Commit::new(), Touched::Duplicates).await
+        self.run(&Commit::new(), Touched::Duplicates { needs_newest: true }).await
+    }
+
+    /// As [`deduplicate`](Self::deduplicate), but without sequence columns it keeps the row in the
+    /// newest file, which need not be the newest row.
+    pub async fn deduplicate_in_any_order(&mut self) -> Result<MergeReport> {
+        self.run(&Commit::new(), Touched::Duplicates { needs_newest: false }).await
     }
 
     async fn run(&mut self, commit: &Commit, touched: Touched) -> Result<MergeReport> {
@@ -156,6 +167,11 @@ impl MergeSink {
         &self.options.primary_key
     }
 
+    /// The sequence columns, as they were named or as the table records them.
+    pub fn sequence_columns(&self) -> Vec<String> {
+        self.options.sequence_columns_for(&self.seen.layout)
+    }
+
     /// The table's id, which differs if the table is dropped and made again.
     pub fn table_id(&self) -> &str {
         &self.seen.layout.metadata.id
@@ -164,6 +180,11 @@ impl MergeSink {
     /// An id that changes with each [`replace`](MergeSinkBuilder::replace). `None` before the first.
     pub fn generation(&self) -> Option<&str> {
         self.seen.layout.property(properties::GENERATION)
+    }
+
+    /// When the table got that generation, by the clock of the writer that replaced it.
+    pub fn replaced_at(&self) -> Option<SystemTime> {
+        super::replace::generation_time(self.generation()?)
     }
 
     /// The size of the key index.

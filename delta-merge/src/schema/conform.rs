@@ -4,23 +4,24 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit, TimestampMicrosecondType};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit, TimestampMicrosecondType};
 use arrow::error::ArrowError;
+use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 use super::position_of;
-use super::types::{PHYSICAL_NAME, map_fields};
+use super::types::{FIELD_ID, PHYSICAL_NAME, map_fields};
 use crate::{Error, Result};
 
 /// Converts a caller's array to the type of `field`.
 pub(crate) fn conform(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
-    convert(array, field.data_type(), |field| field.name()).map_err(|cause| {
-        Error::column(field.name(), format!("has a value that does not fit: {cause}"))
-    })
+    convert(array, field.data_type(), |fields, field| position_of(fields, field.name())).map_err(
+        |cause| Error::column(field.name(), format!("has a value that does not fit: {cause}")),
+    )
 }
 
 /// Converts an array read from a data file, whose nested fields go by their stored names.
 pub(crate) fn conform_stored(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
-    convert(array, field.data_type(), stored_name).map_err(|cause| {
+    convert(array, field.data_type(), stored_position).map_err(|cause| {
         Error::column(
             field.name(),
             format!("is stored with a type that the table no longer has: {cause}"),
@@ -33,19 +34,41 @@ pub(crate) fn stored_name(field: &Field) -> &str {
     field.metadata().get(PHYSICAL_NAME).unwrap_or(field.name())
 }
 
+/// Where the `stored` fields of a data file have `field`.
+pub(crate) fn stored_position(stored: &Fields, field: &Field) -> Option<usize> {
+    let ids = || stored.iter().map(|it| it.metadata().get(PARQUET_FIELD_ID_META_KEY));
+    match field.metadata().get(FIELD_ID) {
+        Some(id) if ids().any(|it| it.is_some()) => ids().position(|it| it == Some(id)),
+        _ => position_of(stored, stored_name(field)),
+    }
+}
+
+/// `field` as data files have it: Parquet has no `void`. `None` if nothing is left.
+pub(crate) fn without_void(field: &FieldRef) -> Option<FieldRef> {
+    match field.data_type() {
+        DataType::Null => None,
+        DataType::Struct(children) => {
+            let children: Fields = children.iter().filter_map(without_void).collect();
+            let kept = field.as_ref().clone().with_data_type(DataType::Struct(children.clone()));
+            (!children.is_empty()).then(|| kept.into())
+        }
+        _ => Some(field.clone()),
+    }
+}
+
 fn convert(
     array: &ArrayRef,
     to: &DataType,
-    name_of: fn(&Field) -> &str,
+    find: fn(&Fields, &Field) -> Option<usize>,
 ) -> Result<ArrayRef, ArrowError> {
     use DataType::*;
     let cast = |array: &ArrayRef, to: &DataType| {
         cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
     };
-    let through = |step: DataType| convert(&cast(array, &step)?, to, name_of);
+    let through = |step: DataType| convert(&cast(array, &step)?, to, find);
     Ok(match (array.data_type(), to) {
         (from, _) if from == to => array.clone(),
-        (Null, _) => new_null_array(to, array.len()),
+        (Null, _) | (_, Null) => new_null_array(to, array.len()),
         (Dictionary(_, values), _) => through(values.as_ref().clone())?,
         (Time32(_), _) => through(Int32)?,
         (Time64(_), _) => through(Int64)?,
@@ -63,7 +86,7 @@ fn convert(
         }
         (List(_), List(item)) => {
             let list = array.as_list::<i32>();
-            let values = convert(list.values(), item.data_type(), name_of)?;
+            let values = convert(list.values(), item.data_type(), find)?;
             Arc::new(ListArray::try_new(
                 item.clone(),
                 list.offsets().clone(),
@@ -73,8 +96,8 @@ fn convert(
         }
         (Struct(from), Struct(fields)) => {
             let source = array.as_struct();
-            let child = |field: &FieldRef| match position_of(from, name_of(field)) {
-                Some(at) => convert(source.column(at), field.data_type(), name_of),
+            let child = |field: &FieldRef| match find(from, field) {
+                Some(at) => convert(source.column(at), field.data_type(), find),
                 None => Ok(new_null_array(field.data_type(), array.len())),
             };
             let children = fields.iter().map(child).collect::<Result<_, _>>()?;
@@ -85,8 +108,8 @@ fn convert(
             let (key, value) =
                 map_fields(entries).ok_or(ArrowError::SchemaError("malformed map".into()))?;
             let children = vec![
-                convert(map.keys(), key.data_type(), name_of)?,
-                convert(map.values(), value.data_type(), name_of)?,
+                convert(map.keys(), key.data_type(), find)?,
+                convert(map.values(), value.data_type(), find)?,
             ];
             let pairs =
                 StructArray::try_new(vec![key.clone(), value.clone()].into(), children, None)?;

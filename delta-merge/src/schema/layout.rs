@@ -7,9 +7,10 @@ use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 use delta_kernel::table_properties::TableProperties;
 use deltalake::kernel::StructType;
 
+use super::lengths::LengthLimits;
 use super::position_of;
-use super::types::to_arrow_field;
-use crate::log::{Metadata, properties};
+use super::types::{Mapping, to_arrow_field};
+use crate::log::{Metadata, parse_interval, properties};
 use crate::{Error, Result};
 
 /// The columns, partitioning and settings of a table.
@@ -23,17 +24,33 @@ pub(crate) struct Layout {
     pub(crate) rows_schema: SchemaRef,
     pub(crate) partition_columns: Vec<usize>,
     pub(crate) properties: TableProperties,
+    /// By column.
+    pub(crate) length_limits: Vec<Option<LengthLimits>>,
 }
 
 impl Layout {
     pub(crate) fn new(metadata: Metadata) -> Result<Arc<Self>> {
-        let delta_schema: StructType = serde_json::from_str(&metadata.schema_string)
+        let schema = match metadata.schema_string.as_str() {
+            "" => r#"{"type":"struct","fields":[]}"#,
+            schema => schema,
+        };
+        let mode = metadata.configuration.get(properties::MAPPING_MODE).map(|it| it.to_lowercase());
+        let mapping = match mode.as_deref() {
+            Some("name") => Mapping::ByName,
+            Some("id") => Mapping::ById,
+            _ => Mapping::None,
+        };
+        let delta_schema: StructType = serde_json::from_str(schema)
             .map_err(|cause| Error::damaged("the table's schema", cause))?;
-        let fields = delta_schema.fields().map(to_arrow_field).collect::<Result<Fields>>()?;
+        let fields = delta_schema
+            .fields()
+            .map(|field| to_arrow_field(field, mapping))
+            .collect::<Result<Fields>>()?;
         let nullable: Fields =
             fields.iter().map(|field| field.as_ref().clone().with_nullable(true)).collect();
         let mut layout = Self {
-            properties: TableProperties::from(&metadata.configuration),
+            properties: TableProperties::from(&properties::for_kernel(&metadata.configuration)),
+            length_limits: delta_schema.fields().map(LengthLimits::of).collect(),
             schema: Arc::new(Schema::new(fields)),
             rows_schema: Arc::new(Schema::new(nullable)),
             partition_columns: Vec::new(),
@@ -95,26 +112,26 @@ impl Layout {
 
     /// The key that the table was created with, if this crate created it.
     pub(crate) fn recorded_key(&self) -> Option<Vec<String>> {
-        Some(
-            self.property(properties::PRIMARY_KEY)?
-                .split(',')
-                .map(|name| name.trim().to_owned())
-                .collect(),
-        )
+        self.listed_names(properties::PRIMARY_KEY)
+    }
+
+    /// The sequence columns that the table was last merged with, if it records any.
+    pub(crate) fn recorded_sequence(&self) -> Option<Vec<String>> {
+        self.listed_names(properties::SEQUENCE_COLUMNS)
+    }
+
+    fn listed_names(&self, property: &str) -> Option<Vec<String>> {
+        let names = self.property(property)?.split(',').map(str::trim);
+        Some(names.filter(|name| !name.is_empty()).map(str::to_owned).collect())
     }
 
     /// A retention period. One that cannot be read is an error, since a guess would delete files.
     pub(crate) fn retention(&self, name: &str, default: Duration) -> Result<Duration> {
         let Some(value) = self.property(name) else { return Ok(default) };
-        // Spark lets the word `interval` be left out; the kernel's parser does not.
-        let interval =
-            format!("interval {}", value.to_lowercase().trim().trim_start_matches("interval"));
-        TableProperties::from([(properties::LOG_RETENTION, interval)])
-            .log_retention_duration
-            .ok_or_else(|| {
-                Error::InvalidOption(format!(
-                    "table property `{name}` is `{value}`; write it like `interval 7 days`"
-                ))
-            })
+        parse_interval(value).ok_or_else(|| {
+            Error::InvalidOption(format!(
+                "table property `{name}` is `{value}`; write it like `interval 7 days`"
+            ))
+        })
     }
 }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use deltalake::kernel::{
-    ArrayType, DataType as DeltaType, MapType, MetadataValue, PrimitiveType, StructField,
-    StructType,
+    ArrayType, DataType as DeltaType, MapType, PrimitiveType, StructField, StructType,
 };
 
 use super::position_of;
@@ -15,8 +14,26 @@ use crate::{Error, Result};
 /// The field metadata that holds a column's name in data files under column mapping.
 pub(super) const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
 
+/// The field metadata that holds its id there.
+pub(super) const FIELD_ID: &str = "delta.columnMapping.id";
+
+/// The most levels of structs, lists and maps in a column. Readers parse a schema recursively.
+const MAX_DEPTH: usize = 40;
+
+/// How a table's data files name its columns.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mapping {
+    None,
+    ByName,
+    ById,
+}
+
 /// The Delta column that holds every value of `field`.
 pub(crate) fn to_delta_field(field: &Field) -> Result<StructField> {
+    delta_field_at(field, 0)
+}
+
+fn delta_field_at(field: &Field, depth: usize) -> Result<StructField> {
     let name = field.name();
     if name.is_empty() || name.contains([' ', ',', ';', '{', '}', '(', ')', '\n', '\t', '=']) {
         return Err(Error::column(
@@ -25,16 +42,19 @@ pub(crate) fn to_delta_field(field: &Field) -> Result<StructField> {
              rename it without spaces or any of ,;{}()=",
         ));
     }
-    Ok(StructField::new(name, to_delta_type(name, field.data_type())?, field.is_nullable()))
+    Ok(StructField::new(name, to_delta_type(name, field.data_type(), depth)?, field.is_nullable()))
 }
 
 /// `field` as it is handled once a table has it.
 pub(crate) fn as_stored(field: &Field) -> Result<Field> {
-    to_arrow_field(&to_delta_field(field)?)
+    to_arrow_field(&to_delta_field(field)?, Mapping::None)
 }
 
-fn to_delta_type(column: &str, data_type: &DataType) -> Result<DeltaType> {
+fn to_delta_type(column: &str, data_type: &DataType, depth: usize) -> Result<DeltaType> {
     use DataType::*;
+    if depth > MAX_DEPTH {
+        return Err(Error::column(column, format!("is nested more than {MAX_DEPTH} levels deep")));
+    }
     let unsupported = |advice: &str| {
         Error::column(column, format!("has type {data_type}, which Delta cannot hold; {advice}"))
     };
@@ -60,20 +80,27 @@ fn to_delta_type(column: &str, data_type: &DataType) -> Result<DeltaType> {
         Timestamp(TimeUnit::Nanosecond, _) => return Err(unsupported("cast it to microseconds")),
         Timestamp(_, Some(_)) => DeltaType::TIMESTAMP,
         Timestamp(_, None) => DeltaType::TIMESTAMP_NTZ,
-        Dictionary(_, values) => to_delta_type(column, values)?,
+        Dictionary(_, values) => to_delta_type(column, values, depth)?,
         List(item) | LargeList(item) | FixedSizeList(item, _) => {
-            ArrayType::new(to_delta_type(column, item.data_type())?, item.is_nullable()).into()
+            ArrayType::new(to_delta_type(column, item.data_type(), depth + 1)?, item.is_nullable())
+                .into()
         }
         Struct(fields) if !fields.is_empty() => {
-            let fields =
-                fields.iter().map(|field| to_delta_field(field)).collect::<Result<Vec<_>>>()?;
+            let fields = fields
+                .iter()
+                .map(|field| delta_field_at(field, depth + 1))
+                .collect::<Result<Vec<_>>>()?;
             StructType::try_new(fields).map_err(|e| unsupported(&e.to_string()))?.into()
         }
         Map(entries, _) => {
             let (key, value) = map_fields(entries).ok_or_else(|| unsupported("it is malformed"))?;
-            let key_type = to_delta_type(column, key.data_type())?;
-            MapType::new(key_type, to_delta_type(column, value.data_type())?, value.is_nullable())
-                .into()
+            let key_type = to_delta_type(column, key.data_type(), depth + 1)?;
+            MapType::new(
+                key_type,
+                to_delta_type(column, value.data_type(), depth + 1)?,
+                value.is_nullable(),
+            )
+            .into()
         }
         _ => return Err(unsupported("cast it to another type")),
     })
@@ -81,22 +108,24 @@ fn to_delta_type(column: &str, data_type: &DataType) -> Result<DeltaType> {
 
 /// The Arrow field that a Delta column is handled as. Text and bytes are views, which have no
 /// 32-bit offsets to overflow.
-pub(super) fn to_arrow_field(field: &StructField) -> Result<Field> {
-    let data_type = to_arrow_type(field.name(), field.data_type())?;
-    let metadata = match field.metadata().get(PHYSICAL_NAME) {
-        Some(MetadataValue::String(name)) => {
-            HashMap::from([(PHYSICAL_NAME.to_owned(), name.clone())])
-        }
-        _ => HashMap::new(),
+pub(super) fn to_arrow_field(field: &StructField, mapping: Mapping) -> Result<Field> {
+    let data_type = to_arrow_type(field.name(), field.data_type(), mapping)?;
+    let keys: &[&str] = match mapping {
+        Mapping::None => &[],
+        Mapping::ByName => &[PHYSICAL_NAME],
+        Mapping::ById => &[PHYSICAL_NAME, FIELD_ID],
     };
+    let entry = |&key: &&str| Some((key.to_owned(), field.metadata().get(key)?.to_string()));
+    let metadata: HashMap<_, _> = keys.iter().filter_map(entry).collect();
     Ok(Field::new(field.name(), data_type, field.is_nullable()).with_metadata(metadata))
 }
 
-fn to_arrow_type(column: &str, data_type: &DeltaType) -> Result<DataType> {
+fn to_arrow_type(column: &str, data_type: &DeltaType, mapping: Mapping) -> Result<DataType> {
     let unsupported =
         || Error::column(column, format!("has type {data_type}, which is not supported"));
     Ok(match data_type {
         DeltaType::Primitive(primitive) => match primitive {
+            PrimitiveType::Void => DataType::Null,
             PrimitiveType::Boolean => DataType::Boolean,
             PrimitiveType::Byte => DataType::Int8,
             PrimitiveType::Short => DataType::Int16,
@@ -117,18 +146,18 @@ fn to_arrow_type(column: &str, data_type: &DeltaType) -> Result<DataType> {
             _ => return Err(unsupported()),
         },
         DeltaType::Array(array) => {
-            let element = to_arrow_type(column, array.element_type())?;
+            let element = to_arrow_type(column, array.element_type(), mapping)?;
             DataType::List(Arc::new(Field::new("element", element, array.contains_null())))
         }
-        DeltaType::Struct(fields) => {
-            DataType::Struct(fields.fields().map(to_arrow_field).collect::<Result<Fields>>()?)
-        }
+        DeltaType::Struct(fields) => DataType::Struct(
+            fields.fields().map(|it| to_arrow_field(it, mapping)).collect::<Result<Fields>>()?,
+        ),
         DeltaType::Map(map) => {
             let entry = Fields::from(vec![
-                Field::new("key", to_arrow_type(column, map.key_type())?, false),
+                Field::new("key", to_arrow_type(column, map.key_type(), mapping)?, false),
                 Field::new(
                     "value",
-                    to_arrow_type(column, map.value_type())?,
+                    to_arrow_type(column, map.value_type(), mapping)?,
                     map.value_contains_null(),
                 ),
             ]);
@@ -143,7 +172,10 @@ pub(crate) fn check_fits(source: &Field, table: &Field) -> Result<()> {
     if source.data_type() == table.data_type() || fits(source.data_type(), table.data_type()) {
         return Ok(());
     }
-    let delta_name = |field: &Field| to_delta_type(field.name(), field.data_type());
+    let delta_name = |field: &Field| match field.data_type() {
+        DataType::Null => Ok(DeltaType::VOID),
+        other => to_delta_type(field.name(), other, 0),
+    };
     Err(Error::column(
         table.name(),
         format!(
@@ -173,8 +205,8 @@ fn fits(source: &DataType, table: &DataType) -> bool {
                     && fits(from.1.data_type(), to.1.data_type())
             })
         }
-        _ => to_delta_type("", source)
-            .and_then(|delta| to_arrow_type("", &delta))
+        _ => to_delta_type("", source, 0)
+            .and_then(|delta| to_arrow_type("", &delta, Mapping::None))
             .is_ok_and(|stored| widens(&stored, table)),
     }
 }

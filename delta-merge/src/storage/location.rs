@@ -4,8 +4,9 @@ use std::fmt;
 use std::path::{Component, PathBuf};
 use std::sync::Arc;
 
-use object_store::ObjectStore;
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use bytes::Bytes;
+use object_store::{ObjectStore, ObjectStoreExt, WriteMultipart};
+
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
 use percent_encoding::percent_decode_str;
@@ -13,6 +14,12 @@ use url::Url;
 
 use super::synced_disk::SyncedDisk;
 use crate::{Error, Result};
+
+/// A request has 30 seconds, so larger files go up in parts.
+const LARGEST_PUT_BYTES: usize = 8 << 20;
+/// The least that S3 allows.
+const PART_BYTES: usize = 5 << 20;
+const CONCURRENT_PARTS: usize = 2;
 
 /// The folder of a table, on local disk, on S3 or in any [`ObjectStore`].
 ///
@@ -42,7 +49,8 @@ impl TableLocation {
     }
 
     /// Like [`parse`](Self::parse), with S3 options such as `aws_endpoint` that take precedence
-    /// over the environment. The keys are those of [`AmazonS3ConfigKey`].
+    /// over the environment. The keys are those of
+    /// [`AmazonS3ConfigKey`](object_store::aws::AmazonS3ConfigKey).
     pub fn parse_with_options(
         location: &str,
         options: impl IntoIterator<Item = (impl AsRef<str>, impl Into<String>)>,
@@ -123,6 +131,39 @@ impl TableLocation {
         &self.folder
     }
 
+    /// Stores a file of any size at `path` within the folder.
+    pub(crate) async fn put(&self, path: &Path, content: Vec<u8>) -> Result<()> {
+        let content = Bytes::from(content);
+        let upload = match self.kind {
+            Kind::S3 { .. } | Kind::Custom if content.len() > LARGEST_PUT_BYTES => {
+                match self.folder.put_multipart(path).await {
+                    Err(
+                        object_store::Error::NotImplemented { .. }
+                        | object_store::Error::NotSupported { .. },
+                    ) => None,
+                    upload => Some(upload?),
+                }
+            }
+            _ => None,
+        };
+        let Some(upload) = upload else {
+            self.folder.put(path, content.into()).await?;
+            return Ok(());
+        };
+        let mut upload = WriteMultipart::new_with_chunk_size(upload, PART_BYTES);
+        for part in content.chunks(PART_BYTES) {
+            upload.put(content.slice_ref(part));
+
+            if let Err(error) = upload.wait_for_capacity(CONCURRENT_PARTS).await {
+                // The store would keep the parts, and charge for them.
+                upload.abort().await.ok();
+                return Err(error.into());
+            }
+        }
+        upload.finish().await?;
+        Ok(())
+    }
+
     /// The path in [`store`](Self::store) of a file as the log spells it: a URI, usually relative.
     pub(crate) fn resolve(&self, uri: &str) -> Result<Path> {
         let decode = |path: &str| {
@@ -168,28 +209,9 @@ impl TableLocation {
                     .into(),
             ));
         }
-        let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
-        for (name, value) in options {
-            let name = name.as_ref();
-            let key: AmazonS3ConfigKey = name.to_ascii_lowercase().parse().map_err(|_| {
-                Error::InvalidOption(format!("`{name}` is not an S3 storage option"))
-            })?;
-            builder = builder.with_config(key, value);
-        }
-        for key in [AmazonS3ConfigKey::Endpoint, AmazonS3ConfigKey::S3Endpoint] {
-            let Some(endpoint) = builder.get_config_value(&key) else { continue };
-            match Url::parse(&endpoint).as_ref().map(Url::scheme) {
-                // Naming a plain-text endpoint, as for MinIO, is consent to use it.
-                Ok("http") => builder = builder.with_allow_http(true),
-                Ok("https") => {}
-                _ => {
-                    let advice = "the S3 endpoint must be an `http://` or `https://` URL";
-                    return Err(Error::InvalidOption(advice.into()));
-                }
-            }
-        }
+        let client = super::s3::client(bucket, options)?;
         let prefix = Path::parse(key).map_err(|e| Error::InvalidOption(e.to_string()))?;
-        Ok(Self::new(Arc::new(builder.build()?), prefix, Kind::S3 { bucket: bucket.to_owned() }))
+        Ok(Self::new(Arc::new(client), prefix, Kind::S3 { bucket: bucket.to_owned() }))
     }
 }
 

@@ -140,6 +140,11 @@ fn write_atomically(
 ) -> io::Result<()> {
     let folder = target.parent().ok_or(ErrorKind::InvalidInput)?;
     create_folder(folder)?;
+    if overwrite && folder.ends_with("_delta_log") {
+        // Hadoop keeps a checksum beside each file that it writes, which would no longer match.
+        let name = target.file_name().unwrap_or_default().to_string_lossy();
+        let _ = fs::remove_file(folder.join(format!(".{name}.crc")));
+    }
     // A leading dot hides it from every Delta reader. Vacuum knows the suffix.
     let staged = folder.join(format!(".{}.staged", uuid::Uuid::new_v4().simple()));
     let outcome = File::create_new(&staged).and_then(|mut file| {

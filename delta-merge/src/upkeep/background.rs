@@ -7,9 +7,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::policy::{self, Group};
 use super::{Compactor, VacuumOptions, log_cleanup, vacuum};
-use crate::Result;
 use crate::log::{Snapshot, Table};
 use crate::task::joined;
+use crate::{Error, Result};
 
 /// Both clean-ups list a folder that may be large.
 const CLEAN_UP_PAUSE: Duration = Duration::from_hours(1);
@@ -84,23 +84,35 @@ fn checkpoint_if_due(
     if !policy::is_checkpoint_due(layout, version, state.checkpoint_version) {
         return None;
     }
-    let (log, clock, layout) = (table.log.clone(), table.clock.clone(), layout.clone());
+    let (log, clock, definition) =
+        (table.log.clone(), table.clock.clone(), table.snapshot.definition.clone());
     Some(async move {
+        let layout = &definition.layout;
         // Another writer may have seen to it.
-        if let Some(theirs) = log.last_checkpoint_hint().await?
-            && !policy::is_checkpoint_due(&layout, version, theirs)
-        {
-            return Ok(LogState { checkpoint_version: theirs.min(version), ..state });
+        let is_due = |last| policy::is_checkpoint_due(layout, version, last);
+        let checkpoint_version = log.write_checkpoint(version, &definition, is_due).await?;
+        let mut state = LogState { checkpoint_version, ..state };
+        if checkpoint_version < version {
+            return Ok(state);
         }
-        log.write_checkpoint(version).await?;
-        let mut state = LogState { checkpoint_version: version, ..state };
         if state.cleaned_at_millis.is_none_or(|at| at <= clock.millis_before_now(CLEAN_UP_PAUSE)) {
-            log_cleanup::clean_log(&log, &layout, &clock).await?;
-            vacuum::vacuum(&log, &clock, &VacuumOptions::new()).await?;
+            unless_unreadable(log_cleanup::clean_log(&log, layout, &clock).await)?;
+            unless_unreadable(vacuum::vacuum(&log, &clock, &VacuumOptions::new()).await)?;
             state.cleaned_at_millis = Some(clock.now_millis());
         }
         Ok(state)
     })
+}
+
+/// A retention that cannot be read stops the clean-up, but not the job.
+fn unless_unreadable<T>(outcome: Result<T>) -> Result<()> {
+    match outcome {
+        Err(error @ Error::InvalidOption(_)) => {
+            tracing::warn!(%error, "nothing is cleaned up");
+            Ok(())
+        }
+        other => other.map(drop),
+    }
 }
 
 /// One kind of work, of which at most one task runs.

@@ -122,7 +122,7 @@ async fn commit(
         if table.try_commit(&transaction).await? {
             return Ok(Some(transaction));
         }
-        backoff.pause().await?;
+        backoff.pause_or_ask_for_turn(table).await?;
     }
     Ok(None)
 }

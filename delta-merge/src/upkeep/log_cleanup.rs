@@ -5,14 +5,17 @@ use std::time::Duration;
 use super::vacuum::delete_files;
 use crate::Result;
 use crate::clock::Clock;
-use crate::log::{Log, LogFileKind, properties};
+use crate::log::{Log, LogFile, LogFileKind, properties};
 use crate::schema::Layout;
 
 const DEFAULT_RETENTION: Duration = Duration::from_hours(30 * 24);
 
 /// Returns how many files it deleted.
 pub(super) async fn clean_log(log: &Log, layout: &Layout, clock: &Clock) -> Result<u64> {
-    if layout.properties.enable_expired_log_cleanup == Some(false) {
+    // A value that is neither `true` nor `false` deletes nothing either.
+    if layout.property(properties::LOG_CLEAN_UP).is_some()
+        && !layout.is_enabled(properties::LOG_CLEAN_UP)
+    {
         return Ok(0);
     }
     let cutoff =
@@ -20,15 +23,18 @@ pub(super) async fn clean_log(log: &Log, layout: &Layout, clock: &Clock) -> Resu
     let mut files = log.list().await?;
     // The version that was current at the cut-off must still open, so its checkpoint stays.
     let commits = files.iter().filter(|file| file.kind == LogFileKind::Commit);
-    let Some(current_at_cutoff) = commits.take_while(|file| file.modified_millis <= cutoff).last()
-    else {
-        return Ok(0);
+    let current_at_cutoff = commits.take_while(|file| file.modified_millis <= cutoff).last();
+    let old_count =
+        files.partition_point(|file| Some(file.version) <= current_at_cutoff.map(|it| it.version));
+    let checkpoint = log.last_sound_checkpoint(&files[..old_count], &["protocol"]).await?;
+    let first_kept = checkpoint.map_or(0, |(parts, _)| parts[0].version);
+    // Other readers stumble over an empty checkpoint. One after the last may still be being written.
+    let last_checkpoint =
+        files.iter().rfind(|file| file.is_checkpoint() && file.size > 0).map(|it| it.version);
+    let is_empty = |file: &LogFile| {
+        file.is_checkpoint() && file.size == 0 && Some(file.version) < last_checkpoint
     };
-    let checkpoint = files.iter().rfind(|file| {
-        file.kind == LogFileKind::Checkpoint && file.version <= current_at_cutoff.version
-    });
-    let first_kept = checkpoint.map_or(0, |file| file.version);
-    files.retain(|file| file.version < first_kept);
+    files.retain(|file| file.version < first_kept || is_empty(file));
     let count = files.len() as u64;
     delete_files(log.location.folder(), files.into_iter().map(|file| file.path).collect()).await?;
     Ok(count)

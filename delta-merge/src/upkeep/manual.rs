@@ -71,7 +71,7 @@ impl TableUpkeep {
             table.snapshot.version,
             checkpoint_version,
         ) {
-            table.log.write_checkpoint(table.snapshot.version).await?;
+            write_checkpoint(&table).await?;
         }
         Ok(report)
     }
@@ -79,8 +79,7 @@ impl TableUpkeep {
     /// Writes a checkpoint of the latest version, and returns that version.
     pub async fn checkpoint(&self) -> Result<u64> {
         let table = self.open().await?;
-        table.log.write_checkpoint(table.snapshot.version).await?;
-        Ok(table.snapshot.version)
+        write_checkpoint(&table).await
     }
 
     /// Deletes the log files that no version within `delta.logRetentionDuration` needs, 30 days
@@ -100,4 +99,8 @@ impl TableUpkeep {
         let log = Log::new(self.location.clone())?;
         Table::open(log.clone(), self.clock.clone()).await?.ok_or_else(|| log.not_found())
     }
+}
+
+async fn write_checkpoint(table: &Table) -> Result<u64> {
+    table.log.write_checkpoint(table.snapshot.version, &table.snapshot.definition, |_| true).await
 }

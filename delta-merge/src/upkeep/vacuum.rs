@@ -4,13 +4,16 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use delta_kernel::table_properties::TableProperties;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore};
 
 use crate::clock::Clock;
 use crate::files::{CHANGE_FOLDER, vector_path};
-use crate::log::{Action, LOG_FOLDER, Log, LogFileKind, Snapshot, VectorDescriptor, properties};
+use crate::log::{
+    Action, LOG_FOLDER, Log, LogFileKind, Snapshot, VectorDescriptor, parse_interval, properties,
+};
 use crate::merge::{DELETES_FOLDER, RememberedDeletes};
 use crate::task::{STORAGE_CONCURRENCY, in_order};
 use crate::{Error, Result, TableLocation};
@@ -19,6 +22,8 @@ const DEFAULT_RETENTION: Duration = Duration::from_hours(7 * 24);
 /// A file that the log does not mention may belong to a commit in the making, so it gets this long
 /// on top of the retention period.
 const GRACE: Duration = Duration::from_hours(1);
+
+const DEFAULT_PREFIX_LENGTH: usize = 2;
 
 /// How to [`vacuum`](crate::TableUpkeep::vacuum).
 #[derive(Debug, Clone, Default)]
@@ -79,24 +84,40 @@ pub(super) async fn vacuum(
     let unmentioned_cutoff = clock.millis_before_now(retention.saturating_add(GRACE));
     let mut uses = Uses { location, cutoff, needed: HashSet::new(), expired: HashSet::new() };
     uses.note_current(&snapshot).await?;
-    // A checkpoint has the removals of the table's own retention period, and no others.
+    // A checkpoint has the removals of the table's own retention period, and no others. Writers on
+    // the Delta kernel take that for seven days unless it is spelt their way.
+    let own = snapshot
+        .layout()
+        .property(properties::FILE_RETENTION)
+        .filter(|it| parse_interval(it).is_some());
+    let by_kernel = TableProperties::from(own.map(|value| (properties::FILE_RETENTION, value)));
     let checkpoint_retention =
-        snapshot.layout().properties.deleted_file_retention_duration.unwrap_or(DEFAULT_RETENTION);
+        by_kernel.deleted_file_retention_duration.unwrap_or(DEFAULT_RETENTION);
     uses.note_past(
         log,
         snapshot.version,
         (retention != checkpoint_retention).then_some(unmentioned_cutoff),
     )
     .await?;
-    files.retain(|file| {
-        let is_unused = uses.expired.contains(&file.location)
-            || file.last_modified.timestamp_millis() <= unmentioned_cutoff;
-        is_unused && !uses.needed.contains(&file.location)
-    });
-
     let relative = |file: &ObjectMeta| {
         Path::from_iter(file.location.prefix_match(location.prefix()).into_iter().flatten())
     };
+    let prefix_length =
+        snapshot.layout().properties.random_prefix_length.map_or(0, |it| it.get() as usize);
+    let is_in_own_folder = |file: &ObjectMeta| {
+        let is_own = |name: &str| {
+            !may_be_random_prefix(name)
+                || name.len() <= DEFAULT_PREFIX_LENGTH
+                || name.len() == prefix_length
+        };
+        relative(file).parts().all(|part| is_own(part.as_ref()))
+    };
+    files.retain(|file| {
+        let is_orphan =
+            file.last_modified.timestamp_millis() <= unmentioned_cutoff && is_in_own_folder(file);
+        (is_orphan || uses.expired.contains(&file.location))
+            && !uses.needed.contains(&file.location)
+    });
     let mut report = VacuumReport {
         files: files.iter().map(|file| relative(file).to_string()).collect(),
         bytes: files.iter().map(|file| file.size).sum(),
@@ -191,9 +212,11 @@ impl Uses<'_> {
 /// The files of the kinds that Delta writers make, in the folders that they use. Anything else,
 /// such as a spool or another table, is not the table's to delete.
 async fn list_table_files(location: &TableLocation) -> Result<Vec<ObjectMeta>> {
-    let is_table_folder = |name: &str| {
-        let is_random_prefix =
-            name.len() <= 2 && name.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let is_table_folder = |parent: &Path, name: &str| {
+        let is_random_prefix = may_be_random_prefix(name)
+            && (name.len() <= DEFAULT_PREFIX_LENGTH
+                || parent == location.prefix()
+                || parent.filename() == Some(CHANGE_FOLDER));
         name.contains('=') || is_random_prefix || name == CHANGE_FOLDER || name == DELETES_FOLDER
     };
     let is_table_file = |folder: &Path, name: &str| {
@@ -216,12 +239,19 @@ async fn list_table_files(location: &TableLocation) -> Result<Vec<ObjectMeta>> {
             listing.objects.retain(|file| {
                 file.location.filename().is_some_and(|name| is_table_file(&folder, name))
             });
-            listing.common_prefixes.retain(|child| child.filename().is_some_and(is_table_folder));
+            listing.common_prefixes.retain(|child| {
+                child.filename().is_some_and(|name| is_table_folder(&folder, name))
+            });
             files.extend(listing.objects);
             folders.extend(listing.common_prefixes);
         }
     }
     Ok(files)
+}
+
+/// A table's `delta.randomPrefixLength` can change, so the log may name a folder of any length.
+fn may_be_random_prefix(name: &str) -> bool {
+    name.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 
 /// Deletes `paths`. One that another process has deleted already is no failure.

@@ -9,6 +9,7 @@ mod merging;
 mod offsets;
 mod other_writers;
 mod partitions;
+mod races;
 mod random_streams;
 mod shards;
 mod support;

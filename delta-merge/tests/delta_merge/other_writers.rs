@@ -130,9 +130,9 @@ async fn a_key_that_is_there_twice_ends_as_one_row() {
 }
 
 #[tokio::test]
-async fn a_commit_is_planned_again_only_if_a_rival_touched_its_keys_or_files() {
+async fn a_commit_is_planned_again_only_if_a_rival_touched_its_keys() {
     for (rival, plans, expected) in
-        [("I(9,r)", 1, "1,b 2,a 3,b 9,r"), ("I(3,r)", 2, "1,b 2,a 3,b"), ("D(2)", 2, "1,b 3,b")]
+        [("I(9,r)", 1, "1,b 2,a 3,b 9,r"), ("I(3,r)", 2, "1,b 2,a 3,b"), ("D(2)", 1, "1,b 3,b")]
     {
         let table = Table::new();
         // Each plan writes a change file.

@@ -26,6 +26,8 @@ pub(crate) enum Fault {
     Pause(Arc<Barrier>),
     /// The call takes effect and never returns.
     Hang(Arc<Barrier>),
+    /// The call goes ahead after this long.
+    Slow(std::time::Duration),
 }
 
 /// Given a call's number and its text, such as `put table/x`, says what goes wrong.
@@ -80,6 +82,10 @@ impl TestStore {
             Some(Fault::Pause(barrier)) => {
                 barrier.wait().await;
                 barrier.wait().await;
+                effect.await
+            }
+            Some(Fault::Slow(delay)) => {
+                tokio::time::sleep(delay).await;
                 effect.await
             }
             Some(Fault::Hang(barrier)) => {
