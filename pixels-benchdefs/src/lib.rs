@@ -50,7 +50,8 @@ pub use pixels_metadata;
 
 pub use benchmark::{Benchmark, BenchmarkTable};
 pub use csv::{
-    CsvOption, CsvOptions, CsvReader, CsvStream, CsvWriter, ReadProgress, read_json_lines,
+    CsvOption, CsvOptions, CsvReader, CsvStream, CsvWriter, MAX_BLANK_BYTES, MAX_COLUMNS,
+    MAX_NESTING, ReadProgress, csv_text, read_json_lines,
 };
 pub use error::{Error, Result};
 pub use generate::{

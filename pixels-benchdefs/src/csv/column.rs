@@ -15,6 +15,7 @@ use arrow::{
 };
 
 use super::{
+    CsvOptions,
     number::DecimalMark,
     records::Field,
     refusal::{Parsed, Refusal},
@@ -27,11 +28,39 @@ const NOT_A_BOOLEAN: Refusal = Refusal::invalid("is not a boolean; write `true` 
 const NOT_HEXADECIMAL: Refusal =
     Refusal::invalid("is not binary data; write two hexadecimal digits for each byte", None);
 
+const PADDED_KEY: Refusal = Refusal::invalid(
+    "starts with a zero or a plus, which a numeric key would lose; remove it, or make the key text",
+    None,
+);
+
 /// How a file spells its values.
 #[derive(Clone, Debug)]
 pub(super) struct Spelling {
     pub(super) mark: DecimalMark,
     pub(super) calendar: Calendar,
+    /// Whether a double must keep every digit. The column's type may be a guess from another file.
+    pub(super) has_exact_doubles: bool,
+    /// In lower case.
+    key_columns: Vec<String>,
+}
+
+impl Spelling {
+    pub(super) fn new(mark: DecimalMark, options: &CsvOptions, has_exact_doubles: bool) -> Self {
+        let (calendar, key_columns) = (Calendar::new(options), options.key_columns.clone());
+        Self { mark, calendar, has_exact_doubles, key_columns }
+    }
+
+    /// A builder for the values of `column`, unless CSV cannot hold its type.
+    pub(super) fn builder_for(
+        &self,
+        column: &arrow::datatypes::Field,
+        capacity: usize,
+    ) -> Option<Box<dyn ColumnBuilder + '_>> {
+        let values = builder(column.data_type(), self, capacity)?;
+        let is_key = column.data_type().is_numeric()
+            && self.key_columns.contains(&column.name().to_lowercase());
+        Some(if is_key { Box::new(NumericKeys(values)) } else { values })
+    }
 }
 
 pub(super) trait ColumnBuilder {
@@ -63,6 +92,9 @@ pub(super) fn builder<'a>(
         DataType::Int32 => primitive::<Int32Type>(ty, size, move |text| mark.integer(text)),
         DataType::Int64 => primitive::<Int64Type>(ty, size, move |text| mark.integer(text)),
         DataType::Float32 => primitive::<Float32Type>(ty, size, move |text| mark.float(text)),
+        DataType::Float64 if spelling.has_exact_doubles => {
+            primitive::<Float64Type>(ty, size, move |text| mark.exact_double(text))
+        }
         DataType::Float64 => primitive::<Float64Type>(ty, size, move |text| mark.float(text)),
         DataType::Decimal128(precision, scale) => {
             primitive::<Decimal128Type>(ty, size, move |text| mark.decimal(text, precision, scale))
@@ -127,6 +159,21 @@ impl<T: ArrowPrimitiveType, F: Fn(&str) -> Parsed<T::Native>> ColumnBuilder for 
 
     fn finish(&mut self) -> ArrayRef {
         Arc::new(self.values.finish())
+    }
+}
+
+struct NumericKeys<'a>(Box<dyn ColumnBuilder + 'a>);
+
+impl ColumnBuilder for NumericKeys<'_> {
+    fn push(&mut self, field: Field<'_>) -> Parsed<()> {
+        match field.text.trim_start().trim_start_matches('-').as_bytes() {
+            [b'+', ..] | [b'0', b'0'..=b'9', ..] => Err(&PADDED_KEY),
+            _ => self.0.push(field),
+        }
+    }
+
+    fn finish(&mut self) -> ArrayRef {
+        self.0.finish()
     }
 }
 

@@ -11,13 +11,7 @@ use arrow::{
     datatypes::{DataType, Field, SchemaRef},
 };
 
-use super::{
-    column::{self, ColumnBuilder},
-    layout::Layout,
-    records::Records,
-    refusal::Refusal,
-    source::Chunk,
-};
+use super::{ReadProgress, column::ColumnBuilder, layout::Layout, refusal::Refusal, source::Chunk};
 use crate::{Error, Result};
 
 /// How many characters of a bad value an error shows.
@@ -39,7 +33,7 @@ impl Decoder {
         Self { path: path.to_owned(), layout, schema, key }
     }
 
-    pub(super) fn decode(&self, chunk: &Chunk) -> Result<RecordBatch> {
+    pub(super) fn decode(&self, chunk: &Chunk, progress: &ReadProgress) -> Result<RecordBatch> {
         let (layout, fields) = (&self.layout, self.schema.fields());
         let text = chunk.text(&self.path)?;
         // Empty lines must not reserve a value in every column.
@@ -51,7 +45,7 @@ impl Decoder {
             }
         }
 
-        let mut records = Records::new(&self.path, text, chunk.first_line, layout.dialect);
+        let mut records = layout.records(&self.path, text, chunk.first_line);
         let mut row_count = 0;
         while layout.advance(&mut records)? {
             for (field, position, builder) in &mut builders {
@@ -63,6 +57,7 @@ impl Decoder {
             row_count += 1;
         }
 
+        progress.count_blank_rows(records.blank_row_count);
         let mut built = builders.into_iter().map(|(.., mut builder)| builder.finish());
         let mut arrays = Vec::new();
         for (field, column) in fields.iter().zip(&layout.columns.list) {
@@ -72,7 +67,7 @@ impl Decoder {
             });
         }
         if let Some(&column) = self.key.iter().find(|&&column| arrays[column].null_count() > 0) {
-            let mut records = Records::new(&self.path, text, chunk.first_line, layout.dialect);
+            let mut records = layout.records(&self.path, text, chunk.first_line);
             let mut rows = 0..row_count;
             while layout.advance(&mut records)?
                 && rows.next().is_some_and(|row| arrays[column].is_valid(row))
@@ -85,8 +80,7 @@ impl Decoder {
     }
 
     fn builder(&self, field: &Field, capacity: usize) -> Result<Box<dyn ColumnBuilder + '_>> {
-        column::builder(field.data_type(), &self.layout.spelling, capacity)
-            .ok_or_else(|| Error::unsupported(field))
+        self.layout.spelling.builder_for(field, capacity).ok_or_else(|| Error::unsupported(field))
     }
 }
 

@@ -9,7 +9,12 @@ use super::{
     target::{Columns, Target},
 };
 
-const OPERATIONS: [&str; 8] = ["insert", "update", "delete", "snapshot", "c", "u", "d", "r"];
+const OPERATIONS: [&str; 11] =
+    ["insert", "update", "delete", "snapshot", "truncate", "i", "c", "u", "d", "r", "t"];
+
+pub(super) fn is_operation(text: &str) -> bool {
+    OPERATIONS.iter().any(|word| text.eq_ignore_ascii_case(word))
+}
 
 /// The columns of `rows`. An operation that is not the table's own column is first or last.
 pub(super) fn columns(rows: &[Row], target: &Target) -> Columns {
@@ -23,7 +28,8 @@ pub(super) fn columns(rows: &[Row], target: &Target) -> Columns {
     } else {
         let operation_count = |position: usize| {
             let fields = rows.iter().filter_map(|row| row.fields.get(position));
-            fields.filter(|f| OPERATIONS.iter().any(|word| f.eq_ignore_ascii_case(word))).count()
+            // A `t` is more often a boolean.
+            fields.filter(|field| is_operation(field) && !field.eq_ignore_ascii_case("t")).count()
         };
         let last = if operation_count(least) > operation_count(width) { least } else { width };
         let operation = |position| [target.column(width, Some(position))];

@@ -10,14 +10,10 @@ use super::{
     column::{self, Spelling},
     layout::Layout,
     number::{self, DecimalMark},
-    records::Records,
     source::Source,
     target::Target,
 };
 use crate::{Error, Result};
-
-/// A double tells this many digits apart, and programs print no more of one.
-const DOUBLE_DIGITS: usize = 17;
 
 pub(super) fn schema(path: &Path, target: &Target, options: &CsvOptions) -> Result<SchemaRef> {
     let mut source = Source::open(path, options, ReadProgress::of(&[])?)?;
@@ -50,7 +46,7 @@ fn scan(source: &mut Source, layout: &Layout, guesses: &mut [(usize, Candidates)
     let mut total_line = None;
     while let Some(chunk) = source.next_chunk(layout.dialect)? {
         let path = source.path();
-        let mut records = Records::new(path, chunk.text(path)?, chunk.first_line, layout.dialect);
+        let mut records = layout.records(path, chunk.text(path)?, chunk.first_line);
         while layout.advance(&mut records)? {
             let is_total = records.field(0).text.trim().eq_ignore_ascii_case("total")
                 && records.fields().any(|field| field.is_blank());
@@ -140,10 +136,8 @@ fn number_types(text: &str, mark: DecimalMark) -> (bool, bool) {
     }
     match mark.plain(text) {
         Ok(plain) => whole(plain.bytes()).unwrap_or_else(|| {
-            let digits = plain.parts().0.skip_while(|&digit| digit == 0).enumerate();
-            let is_short = digits.skip(DOUBLE_DIGITS).all(|(_, digit)| digit == 0);
             let is_huge_integer = !plain.bytes().iter().any(|byte| b".e".contains(byte));
-            (false, is_short && !is_huge_integer && mark.float::<f64>(text).is_ok())
+            (false, !is_huge_integer && mark.exact_double(text).is_ok())
         }),
         Err(refusal) => (refusal.is_ambiguous, refusal.is_ambiguous || number::is_non_finite(text)),
     }

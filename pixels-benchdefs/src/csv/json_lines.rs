@@ -2,7 +2,7 @@
 //!
 //! Arrow's own reader would round numbers to fit, and pass over nested fields that a table lacks.
 
-use std::{borrow::Cow, path::Path, sync::Arc};
+use std::{borrow::Cow, cell::Cell, path::Path, sync::Arc};
 
 use arrow::{
     array::{
@@ -16,18 +16,20 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
-    CsvOptions,
-    column::{self, Spelling},
+    CsvOptions, MAX_COLUMNS, MAX_NESTING,
+    column::Spelling,
     decode::{bad_value, cast_strictly},
     infer::Candidates,
     number::DecimalMark,
     records,
-    temporal::Calendar,
 };
 use crate::{Error, Result};
 
 /// A value as it is written. `None` for `null`, and for a field that is left out.
 type Value<'a> = Option<&'a RawValue>;
+
+/// A column takes room in every row, so fields that few rows have can take far more than the text.
+const MAX_ABSENT_VALUES: usize = 200_000_000;
 
 /// Reads `text`, with a JSON object on each line or in one array. Errors name `path`.
 ///
@@ -36,7 +38,8 @@ type Value<'a> = Option<&'a RawValue>;
 ///
 /// # Errors
 ///
-/// If the text is not JSON or is over 2 GiB, or a value does not fit its column exactly.
+/// If the text is not JSON, is over 2 GiB, is past [`MAX_COLUMNS`] or [`MAX_NESTING`], or has a value
+/// that does not fit its column exactly.
 pub fn read_json_lines(
     path: &Path,
     text: &str,
@@ -46,7 +49,9 @@ pub fn read_json_lines(
     if i32::try_from(text.len()).is_err() {
         return Err(Error::layout(path, 1, "the file is over 2 GiB; split it", None));
     }
-    let (reader, mut objects) = (Reader { path, text, options }, Vec::new());
+    let (depth, column_count, absent_count) = Default::default();
+    let reader = Reader { path, text, options, depth, column_count, absent_count };
+    let mut objects = Vec::new();
     for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
         let not_json = |cause: serde_json::Error| {
             Error::layout(
@@ -73,6 +78,11 @@ struct Reader<'a> {
     path: &'a Path,
     text: &'a str,
     options: &'a CsvOptions,
+    /// How many objects and lists the column in hand lies within.
+    depth: Cell<usize>,
+    /// Of the columns whose types are inferred: their number, and the rows that lack them.
+    column_count: Cell<usize>,
+    absent_count: Cell<usize>,
 }
 
 impl<'a> Reader<'a> {
@@ -82,16 +92,41 @@ impl<'a> Reader<'a> {
         known: &Fields,
         prefix: &str,
     ) -> Result<(Fields, Vec<ArrayRef>)> {
-        let column = |name: &str| (name.to_owned(), vec![None; objects.len()]);
+        let column = |name: &str| (name.to_owned(), Vec::new());
         let mut found: IndexMap<_, _> =
             known.iter().map(|it| (it.name().to_lowercase(), column(it.name()))).collect();
         for (row, object) in objects.iter().enumerate() {
             for (name, value) in self.entries(*object)? {
-                found.entry(name.to_lowercase()).or_insert_with(|| column(&name)).1[row] = value;
+                let earlier_count = found.len();
+                let (first_name, present) =
+                    found.entry(name.to_lowercase()).or_insert_with(|| column(&name));
+                if present.last().is_some_and(|&(last, _)| last == row) {
+                    let reason = format!("`{first_name}` is there twice; letter case is ignored");
+                    return Err(self.refuse(&objects[row..], reason));
+                }
+                present.push((row, value));
+                if found.len() > earlier_count
+                    && self.column_count.replace(self.column_count.get() + 1) == MAX_COLUMNS
+                {
+                    return Err(self.refuse(
+                        &objects[row..],
+                        format!("there are more than {MAX_COLUMNS} different fields"),
+                    ));
+                }
             }
         }
+        let absent =
+            found.values().skip(known.len()).map(|(_, present)| objects.len() - present.len());
+        self.absent_count.set(self.absent_count.get() + absent.sum::<usize>());
+        if self.absent_count.get() > MAX_ABSENT_VALUES {
+            let reason =
+                "the rows leave out more than 200 million of their fields in all; split the file";
+            return Err(self.refuse(objects, reason.to_owned()));
+        }
         let (mut fields, mut columns) = (Vec::new(), Vec::new());
-        for (at, (name, values)) in found.into_values().enumerate() {
+        for (at, (name, present)) in found.into_values().enumerate() {
+            let mut values = vec![None; objects.len()];
+            present.into_iter().for_each(|(row, value)| values[row] = value);
             let column = self.column(
                 &values,
                 known.get(at).map(|it| it.data_type()),
@@ -113,7 +148,12 @@ impl<'a> Reader<'a> {
             let mut present = values.iter().flatten().peekable();
             present.peek().is_some() && present.all(|value| value.get().starts_with(first))
         };
-        match known {
+        let depth = self.depth.replace(self.depth.get() + 1);
+        if depth > MAX_NESTING {
+            return Err(self
+                .refuse(values, format!("a value is nested more than {MAX_NESTING} levels deep")));
+        }
+        let column = match known {
             Some(DataType::Struct(fields)) => self.structs(values, fields, name),
             Some(DataType::List(item)) => self.lists(values, Some(item.data_type()), name),
             Some(DataType::Map(entries, _))
@@ -128,7 +168,15 @@ impl<'a> Reader<'a> {
             }
             None if all_start_with('[') => self.lists(values, None, name),
             _ => self.scalars(values, known, name),
-        }
+        };
+        self.depth.set(depth);
+        column
+    }
+
+    /// An error on the line of the first of `values`.
+    fn refuse(&self, values: &[Value<'a>], reason: String) -> Error {
+        let line = values.iter().flatten().next().map_or(1, |value| self.line_of(value));
+        Error::layout(self.path, line, reason, None)
     }
 
     fn structs(&self, values: &[Value<'a>], known: &Fields, name: &str) -> Result<ArrayRef> {
@@ -190,7 +238,7 @@ impl<'a> Reader<'a> {
         } else {
             DecimalMark::Point
         };
-        let spelling = Spelling { mark, calendar: Calendar::new(self.options) };
+        let spelling = Spelling::new(mark, self.options, true);
 
         let data_type = known.cloned().unwrap_or_else(|| {
             let mut candidates = Candidates::ALL;
@@ -201,8 +249,8 @@ impl<'a> Reader<'a> {
                 .unwrap_or(DataType::Utf8)
         });
         let field = Field::new(name, data_type, true);
-        let mut builder = column::builder(field.data_type(), &spelling, values.len())
-            .ok_or_else(|| Error::unsupported(&field))?;
+        let mut builder =
+            spelling.builder_for(&field, values.len()).ok_or_else(|| Error::unsupported(&field))?;
         for (value, text) in values.iter().zip(&texts) {
             let (is_quoted, text) = (text.is_some(), text.as_deref().unwrap_or_default());
             if let Err(refusal) = builder.push(records::Field { text, is_quoted }) {

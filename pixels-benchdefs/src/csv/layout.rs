@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, path::Path};
 
 use super::{
-    CsvOption, CsvOptions,
+    CsvOption, CsvOptions, MAX_COLUMNS,
     column::Spelling,
     header, headerless,
     number::DecimalMark,
@@ -11,11 +11,11 @@ use super::{
     sample::{Row, Sample},
     source::Source,
     target::{Columns, Target},
-    temporal::Calendar,
+    titles,
 };
 use crate::{Error, Result};
 
-const USUAL_DELIMITERS: [u8; 4] = *b",;\t|";
+pub(super) const USUAL_DELIMITERS: [u8; 4] = *b",;\t|";
 
 #[derive(Debug)]
 pub(super) struct Layout {
@@ -27,6 +27,9 @@ pub(super) struct Layout {
     max_field_count: usize,
     /// The names in the header, if there is one and it has several.
     header: Vec<String>,
+    /// The lines above the header or the first record, with their numbers.
+    pub(super) titles: Vec<(u64, String)>,
+    keeps_blank_rows: bool,
 }
 
 impl Layout {
@@ -52,12 +55,23 @@ impl Layout {
             }
         };
 
-        let spelling = Spelling { mark: DecimalMark::Either, calendar: Calendar::new(options) };
-        let mut readings = Vec::new();
+        let spelling = Spelling::new(DecimalMark::Either, options, target.is_open);
+        let (mut readings, mut too_wide) = (Vec::new(), None);
         for delimiter in delimiters {
             let sample = Sample::read(&path, text, 1, delimiter);
             if sample.rows.is_empty() && sample.error.is_none() {
-                return Ok(None);
+                let reason = "the first MiB holds nothing but empty rows; remove them";
+                return if source.is_exhausted() {
+                    Ok(None)
+                } else {
+                    Err(Error::layout(&path, 1, reason, None))
+                };
+            }
+            // Another delimiter may be common within a long text.
+            if let Some(row) = sample.rows.first().filter(|row| row.extent() > MAX_COLUMNS) {
+                let reason = format!("the row has more than {MAX_COLUMNS} columns");
+                too_wide = Some(Error::layout(&path, row.line, reason, None));
+                continue;
             }
             // Any delimiter that does not occur would pass for that of a single column.
             if readings.is_empty() || sample.rows.iter().any(|row| row.fields.len() > 1) {
@@ -65,8 +79,12 @@ impl Layout {
             }
         }
         let best = readings.into_iter().min_by_key(|r| (Reverse(r.score), r.columns.is_err()));
-        let Some(Reading { sample, first_row, start, columns, has_header, .. }) = best else {
-            return Ok(None);
+        let has_columns =
+            |reading: &Reading| reading.columns.as_ref().is_ok_and(|it| it.named_count > 1);
+        let Some(Reading { sample, first_row, start, columns, has_header, .. }) =
+            best.filter(|it| too_wide.is_none() || has_columns(it))
+        else {
+            return too_wide.map_or(Ok(None), Err);
         };
 
         let (columns, rows) = (columns?, &sample.rows[first_row..]);
@@ -75,16 +93,34 @@ impl Layout {
         });
         let first_counts = sample.rows[first_row.saturating_sub(1)..].iter().take(2);
         let header = sample.rows[..first_row].last().filter(|row| has_header && row.extent() > 1);
-        source.skip(whole.len() - text.len() + start);
+        let spelling = Spelling::new(mark, options, target.is_open);
+        let titles = &sample.rows[..first_row - usize::from(has_header)];
+        titles::check(&path, text, (titles, rows), &columns, target, &spelling)?;
+        let title =
+            |row: &Row| (row.line, text[row.span.clone()].trim().chars().take(80).collect());
+        source.skip(whole.len() - text.len() + if first_row == 0 { 0 } else { start });
         Ok(Some(Self {
             header: header.map(|row| row.fields[..row.extent()].to_vec()).unwrap_or_default(),
             dialect: sample.dialect,
-            spelling: Spelling { mark, ..spelling },
+            spelling,
+            titles: titles.iter().map(title).collect(),
+            keeps_blank_rows: options.keeps_blank_rows,
             max_field_count: first_counts
                 .map(|row| row.fields.len())
                 .fold(columns.named_count, usize::max),
             columns,
         }))
+    }
+
+    pub(super) fn records<'a>(
+        &self,
+        path: &'a Path,
+        text: &'a str,
+        first_line: u64,
+    ) -> Records<'a> {
+        let mut records = Records::new(path, text, first_line, self.dialect);
+        records.keeps_blank_rows = self.keeps_blank_rows;
+        records
     }
 
     /// Moves to the next row of data. Files that were joined end to end repeat their header.

@@ -21,6 +21,7 @@ mod sample;
 mod source;
 mod target;
 mod temporal;
+mod titles;
 mod writer;
 
 pub use json_lines::read_json_lines;
@@ -28,4 +29,11 @@ pub(crate) use options::parse_delimiter;
 pub use options::{CsvOption, CsvOptions};
 pub use reader::{CsvReader, CsvStream};
 pub use source::ReadProgress;
-pub use writer::CsvWriter;
+pub use writer::{CsvWriter, csv_text};
+
+/// The most columns in a file. In JSON, nested fields count too.
+pub const MAX_COLUMNS: usize = 10_000;
+/// The most levels of objects and lists in a value.
+pub const MAX_NESTING: usize = 40;
+/// A file with about this many bytes of empty lines in a row is refused: 16 MiB.
+pub const MAX_BLANK_BYTES: usize = 16 << 20;

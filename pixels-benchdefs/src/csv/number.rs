@@ -17,6 +17,10 @@ const ROUNDED: Refusal = Refusal::invalid(
     "lacks its last digits, as when a spreadsheet shortens it; export the number in full",
     None,
 );
+const TOO_MANY_DIGITS: Refusal = Refusal::invalid(
+    "has more digits than a double holds; round it, or give the column a decimal or text type",
+    None,
+);
 const TWO_READINGS: Refusal = Refusal::ambiguous(
     "could have a fraction or a thousands separator; give the decimal mark",
     CsvOption::DecimalMark,
@@ -98,6 +102,28 @@ impl DecimalMark {
         }
         let value: T = lexical_core::parse(self.plain(text)?.bytes()).map_err(|_| &NOT_A_NUMBER)?;
         if value.into().is_finite() { Ok(value) } else { Err(&OUT_OF_RANGE) }
+    }
+
+    /// A double that gives `text` back when it is written with as many digits.
+    #[inline]
+    pub(super) fn exact_double(self, text: &str) -> Parsed<f64> {
+        let value: f64 = self.float(text)?;
+        if (text.len() <= f64::DIGITS as usize && value.is_normal()) || is_non_finite(text) {
+            return Ok(value);
+        }
+        // Text too long to be rewritten has more digits than anyone prints.
+        let plain = self.plain(text).map_err(|_| &TOO_MANY_DIGITS)?;
+        let digits: String = plain.parts().0.map(|digit| char::from(b'0' + digit)).collect();
+        let digits = digits.trim_matches('0');
+        let has_digits = |printed: String| {
+            printed
+                .split('e')
+                .next()
+                .is_some_and(|it| it.replace('.', "").trim_end_matches('0') == digits)
+        };
+        let (size, places) = (value.abs(), digits.len().saturating_sub(1));
+        let is_exact = has_digits(format!("{size:e}")) || has_digits(format!("{size:.places$e}"));
+        if is_exact { Ok(value) } else { Err(&TOO_MANY_DIGITS) }
     }
 
     /// The value in units of `10^-scale`. Nothing is rounded.

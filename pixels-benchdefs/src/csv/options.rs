@@ -46,6 +46,8 @@ pub struct CsvOptions {
     pub(super) decimal_mark: Option<u8>,
     pub(super) encoding: Option<&'static Encoding>,
     pub(super) chunk_size: usize,
+    pub(super) key_columns: Vec<String>,
+    pub(super) keeps_blank_rows: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -70,6 +72,8 @@ impl Default for CsvOptions {
             decimal_mark: None,
             encoding: None,
             chunk_size: 2 << 20,
+            key_columns: Vec::new(),
+            keeps_blank_rows: false,
         }
     }
 }
@@ -133,6 +137,23 @@ impl CsvOptions {
         let encoding = Encoding::for_label_no_replacement(label.as_bytes())
             .ok_or_else(|| invalid(CsvOption::Encoding, label, expected))?;
         Ok(Self { encoding: Some(encoding), ..self })
+    }
+
+    /// The columns that identify a row. Where their type is a number, a value such as `007` is
+    /// refused, since it would name the same row as `7`.
+    #[must_use]
+    pub fn with_key_columns(self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self {
+            key_columns: names.into_iter().map(|name| name.as_ref().to_lowercase()).collect(),
+            ..self
+        }
+    }
+
+    /// Whether a row such as `,,` is data, as it is for a table that has no key. By default it is
+    /// passed over and [counted](crate::ReadProgress::blank_rows).
+    #[must_use]
+    pub fn with_blank_rows_kept(self, keeps_blank_rows: bool) -> Self {
+        Self { keeps_blank_rows, ..self }
     }
 
     /// How many bytes of text go into one batch, 2 MiB by default and 256 MiB at most. The reader

@@ -144,8 +144,8 @@ impl CsvReader {
                 (chunk, source) =
                     task::spawn_blocking(move || (source.next_chunk(dialect), source)).await?;
                 let Some(chunk) = chunk? else { break };
-                let decoder = Arc::clone(&decoder);
-                permit.send(task::spawn_blocking(move || decoder.decode(&chunk)));
+                let (decoder, progress) = (Arc::clone(&decoder), reader.progress());
+                permit.send(task::spawn_blocking(move || decoder.decode(&chunk, &progress)));
             }
         }
         match reader.files.first() {
@@ -157,6 +157,9 @@ impl CsvReader {
     fn open(&self, file: &Path) -> Result<(Source, Option<Layout>)> {
         let mut source = Source::open(file, &self.options, self.progress.clone())?;
         let layout = Layout::detect(&mut source, &self.target, &self.options)?;
+        for (line, title) in layout.iter().flat_map(|layout| &layout.titles) {
+            tracing::warn!(file = %file.display(), line, ?title, "passing over a title");
+        }
         Ok((source, layout))
     }
 }

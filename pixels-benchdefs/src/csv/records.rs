@@ -98,6 +98,9 @@ pub(super) struct Records<'a> {
     /// In a padded dialect, how many fields so far had their space, and how many did not.
     pub(super) padded_count: usize,
     pub(super) unpadded_count: usize,
+    /// Whether a record of several empty fields counts, and how many did not.
+    pub(super) keeps_blank_rows: bool,
+    pub(super) blank_row_count: u64,
 }
 
 impl<'a> Records<'a> {
@@ -116,6 +119,8 @@ impl<'a> Records<'a> {
             unquoted: Vec::new(),
             padded_count: 0,
             unpadded_count: 0,
+            keeps_blank_rows: false,
+            blank_row_count: 0,
         }
     }
 
@@ -123,10 +128,15 @@ impl<'a> Records<'a> {
     pub(super) fn advance(&mut self) -> Result<bool> {
         while self.position < self.text.len() {
             self.read_record()?;
-            let is_empty_string = self.fields.len() == 1 && self.field(0).is_quoted;
-            if is_empty_string || !self.fields().all(Field::is_blank) {
+            let is_kept = if self.fields.len() == 1 {
+                self.field(0).is_quoted
+            } else {
+                self.keeps_blank_rows
+            };
+            if is_kept || !self.fields().all(Field::is_blank) {
                 return Ok(true);
             }
+            self.blank_row_count += u64::from(self.fields.len() > 1);
         }
         Ok(false)
     }

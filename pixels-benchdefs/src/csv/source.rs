@@ -18,7 +18,7 @@ use flate2::bufread::MultiGzDecoder;
 use memchr::memrchr2;
 
 use super::{
-    CsvOption, CsvOptions,
+    CsvOption, CsvOptions, MAX_BLANK_BYTES,
     records::{Dialect, count_lines},
 };
 use crate::{Error, Result};
@@ -34,6 +34,7 @@ const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 #[derive(Clone, Debug)]
 pub struct ReadProgress {
     bytes_read: Arc<AtomicU64>,
+    blank_rows: Arc<AtomicU64>,
     total_bytes: u64,
 }
 
@@ -41,12 +42,21 @@ impl ReadProgress {
     pub(super) fn of(files: &[PathBuf]) -> Result<Self> {
         let size = |file: &PathBuf| Ok(fs::metadata(file).map_err(Error::io(file))?.len());
         let total_bytes = files.iter().map(size).sum::<Result<u64>>()?;
-        Ok(Self { bytes_read: Arc::default(), total_bytes })
+        Ok(Self { bytes_read: Arc::default(), blank_rows: Arc::default(), total_bytes })
     }
 
     /// The bytes read so far.
     pub fn bytes_read(&self) -> u64 {
         self.bytes_read.load(Ordering::Relaxed)
+    }
+
+    /// The rows so far that were passed over because all their fields are empty, such as `,,`.
+    pub fn blank_rows(&self) -> u64 {
+        self.blank_rows.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn count_blank_rows(&self, count: u64) {
+        self.blank_rows.fetch_add(count, Ordering::Relaxed);
     }
 
     /// The size of all the files.
@@ -101,6 +111,8 @@ pub(super) struct Source {
     /// Read but not handed out. It starts at a record, on `line`.
     pending: Vec<u8>,
     line: u64,
+    /// The size of the last chunks that held nothing but white space.
+    blank_bytes: usize,
 }
 
 impl Source {
@@ -126,6 +138,7 @@ impl Source {
             chunk_size: options.chunk_size,
             pending: Vec::new(),
             line: 1,
+            blank_bytes: 0,
         })
     }
 
@@ -144,6 +157,10 @@ impl Source {
                 .ok_or_else(|| Error::layout(&self.path, self.line, reason, None))?
         };
         Ok(self.chunk(self.pending[..end].to_vec()))
+    }
+
+    pub(super) fn is_exhausted(&self) -> bool {
+        self.is_exhausted
     }
 
     /// Drops this many bytes of the head.
@@ -172,6 +189,12 @@ impl Source {
             return Ok(None);
         }
 
+        let is_blank = self.pending[..end].trim_ascii_start().is_empty();
+        self.blank_bytes = if is_blank { self.blank_bytes + end } else { 0 };
+        if self.blank_bytes >= MAX_BLANK_BYTES {
+            let reason = "there are 16 MiB of empty lines in a row; remove them";
+            return Err(Error::layout(&self.path, self.line, reason, None));
+        }
         let mut rest = Vec::with_capacity(if self.is_exhausted { 0 } else { self.chunk_size });
         rest.extend_from_slice(&self.pending[end..]);
         self.pending.truncate(end);

@@ -1,5 +1,7 @@
 //! The columns that a file is expected to hold, and where it holds them.
 
+use std::collections::HashMap;
+
 use arrow::datatypes::{DataType, Field, Schema};
 use pixels_metadata::FRESHNESS_COLUMN;
 
@@ -20,6 +22,9 @@ pub(super) struct Target {
     /// Whether a header decides which columns the batches have.
     pub(super) is_open: bool,
     pub(super) delimiter: u8,
+    /// The first of `fields` with each name, in lower case and as [`letters`] leaves it.
+    by_name: HashMap<String, usize>,
+    by_letters: HashMap<String, usize>,
 }
 
 impl Target {
@@ -46,6 +51,8 @@ impl Target {
             key: Vec::new(),
             is_open: true,
             delimiter: b',',
+            by_name: HashMap::new(),
+            by_letters: HashMap::new(),
         };
         if let Some(name) = op_column {
             let known = target.fields.iter().position(|f| f.name().eq_ignore_ascii_case(name));
@@ -54,20 +61,21 @@ impl Target {
                 target.fields.push(Field::new(name, DataType::Utf8, true));
             }
         }
+        for (index, field) in target.fields.iter().enumerate().rev() {
+            target.by_name.insert(field.name().to_ascii_lowercase(), index);
+            target.by_letters.insert(letters(field.name()), index);
+        }
+        target.by_letters.remove("");
         target
     }
 
     /// The column that a header's field names. Letter case, spaces and punctuation count only
     /// where they tell two columns apart.
     pub(super) fn find(&self, name: &str) -> Option<usize> {
-        fn letters(name: &str) -> impl Iterator<Item = char> {
-            name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
-        }
-        let names = || self.fields.iter().map(|field| field.name().as_str());
-        names().position(|known| known.eq_ignore_ascii_case(name)).or_else(|| {
-            letters(name).next()?;
-            names().position(|known| letters(known).eq(letters(name)))
-        })
+        self.by_name
+            .get(&name.to_ascii_lowercase())
+            .or_else(|| self.by_letters.get(&letters(name)))
+            .copied()
     }
 
     pub(super) fn column(&self, index: usize, position: Option<usize>) -> Column {
@@ -79,6 +87,10 @@ impl Target {
     pub(super) fn names(&self) -> String {
         self.fields.iter().map(|field| field.name().as_str()).collect::<Vec<_>>().join(", ")
     }
+}
+
+fn letters(name: &str) -> String {
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 /// A column of the batches.

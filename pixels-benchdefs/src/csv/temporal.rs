@@ -105,11 +105,13 @@ impl Calendar {
             (Some(offset), _) => offset,
             (None, None) => 0,
             (None, Some(Zone::Fixed(offset))) => offset.local_minus_utc(),
-            (None, Some(Zone::Named(zone))) => match zone.offset_from_local_datetime(&local) {
-                MappedLocalTime::Single(offset) => offset.fix().local_minus_utc(),
-                MappedLocalTime::Ambiguous(..) => return Err(&REPEATED_HOUR),
-                MappedLocalTime::None => return Err(&SKIPPED_HOUR),
-            },
+            (None, Some(Zone::Named(zone))) => {
+                match zone.offset_from_local_datetime(&within_zone_tables(local)) {
+                    MappedLocalTime::Single(offset) => offset.fix().local_minus_utc(),
+                    MappedLocalTime::Ambiguous(..) => return Err(&REPEATED_HOUR),
+                    MappedLocalTime::None => return Err(&SKIPPED_HOUR),
+                }
+            }
         };
         Ok(local.and_utc().timestamp_micros() - i64::from(offset) * MICROS_PER_SECOND)
     }
@@ -157,7 +159,9 @@ impl Calendar {
         let offset = match self.zone {
             None => instant.offset().fix(),
             Some(Zone::Fixed(offset)) => offset,
-            Some(Zone::Named(zone)) => zone.offset_from_utc_datetime(&utc).fix(),
+            Some(Zone::Named(zone)) => {
+                zone.offset_from_utc_datetime(&within_zone_tables(utc)).fix()
+            }
         };
         Some(Moment::at(utc.checked_add_offset(offset)?, Some(offset.local_minus_utc())))
     }
@@ -167,6 +171,17 @@ impl Moment {
     fn at(local: NaiveDateTime, offset: Option<i32>) -> Self {
         Self { date: local.date(), time: Some(local.time()), offset }
     }
+}
+
+/// The tables of clock changes end with 2099. The rules go by date and weekday, so a later time has
+/// the offset of an earlier year that agrees in both.
+fn within_zone_tables(time: NaiveDateTime) -> NaiveDateTime {
+    const LAST_YEAR: i32 = 2099;
+    if time.year() <= LAST_YEAR {
+        return time;
+    }
+    let mut earlier = (LAST_YEAR - 28..=LAST_YEAR).rev().filter_map(|year| time.with_year(year));
+    earlier.find(|it| it.weekday() == time.weekday()).unwrap_or(time)
 }
 
 /// Microseconds since midnight.

@@ -26,8 +26,23 @@ use crate::{Error, Result};
 pub struct CsvWriter {
     path: PathBuf,
     file: File,
+    lines: Lines,
+}
+
+#[derive(Debug)]
+struct Lines {
     delimiter: u8,
     text: String,
+}
+
+/// `batch` as a [`CsvWriter`] writes it with commas, under a header if asked.
+pub fn csv_text(batch: &RecordBatch, has_header: bool) -> Result<String> {
+    let mut lines = Lines { delimiter: b',', text: String::new() };
+    if has_header {
+        lines.push_header(batch.schema_ref());
+    }
+    lines.push_rows(batch)?;
+    Ok(lines.text)
 }
 
 impl CsvWriter {
@@ -36,23 +51,39 @@ impl CsvWriter {
         let path = path.as_ref();
         let delimiter = super::parse_delimiter(char::from(delimiter).encode_utf8(&mut [0; 4]))?;
         let file = File::create(path).map_err(Error::io(path))?;
-        Ok(Self { path: path.to_owned(), file, delimiter, text: String::new() })
+        Ok(Self { path: path.to_owned(), file, lines: Lines { delimiter, text: String::new() } })
     }
 
     /// Writes a row of column names.
     pub fn write_header(&mut self, schema: &Schema) -> Result<()> {
-        self.text.clear();
+        self.lines.text.clear();
+        self.lines.push_header(schema);
+        self.write_text()
+    }
+
+    /// Appends the rows of `batch`.
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.lines.text.clear();
+        self.lines.push_rows(batch)?;
+        self.write_text()
+    }
+
+    fn write_text(&mut self) -> Result<()> {
+        self.file.write_all(self.lines.text.as_bytes()).map_err(Error::io(&self.path))
+    }
+}
+
+impl Lines {
+    fn push_header(&mut self, schema: &Schema) {
         for (position, field) in schema.fields().iter().enumerate() {
             let start = self.start_field(position);
             self.text.push_str(field.name());
             self.quote_if_needed(start);
         }
         self.text.push('\n');
-        self.write_text()
     }
 
-    /// Appends the rows of `batch`.
-    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+    fn push_rows(&mut self, batch: &RecordBatch) -> Result<()> {
         let options = FormatOptions::new().with_display_error(false);
         let mut columns: Vec<(Option<NullBuffer>, Values<'_>)> = Vec::new();
         for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
@@ -66,7 +97,6 @@ impl CsvWriter {
             columns.push((array.logical_nulls(), values));
         }
 
-        self.text.clear();
         for row in 0..batch.num_rows() {
             for (position, (nulls, values)) in columns.iter().enumerate() {
                 let start = self.start_field(position);
@@ -77,7 +107,7 @@ impl CsvWriter {
             }
             self.text.push('\n');
         }
-        self.write_text()
+        Ok(())
     }
 
     fn start_field(&mut self, position: usize) -> usize {
@@ -96,10 +126,6 @@ impl CsvWriter {
             self.text.truncate(start);
             self.text.extend(["\"", &escaped, "\""]);
         }
-    }
-
-    fn write_text(&mut self) -> Result<()> {
-        self.file.write_all(self.text.as_bytes()).map_err(Error::io(&self.path))
     }
 }
 
