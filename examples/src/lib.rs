@@ -4,8 +4,10 @@
 
 pub mod change_files;
 pub mod interval;
+pub mod job;
 pub mod local_copy;
 pub mod output;
+pub mod patience;
 pub mod pixels;
 pub mod process;
 pub mod settings;

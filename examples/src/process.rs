@@ -1,11 +1,13 @@
 //! How a command starts, is stopped and ends.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
+
+use crate::output;
 
 /// The Delta kernel reports at length on what goes right.
 const DEFAULT_LOG_FILTER: &str =
@@ -41,18 +43,18 @@ pub fn run(command: impl Future<Output = anyhow::Result<()>>) -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
-    // A reader such as `head` has seen enough.
-    if error.downcast_ref().is_some_and(|e: &io::Error| e.kind() == io::ErrorKind::BrokenPipe) {
-        return ExitCode::SUCCESS;
-    }
-    eprintln!("error: {}", describe(&error));
+    let Err(error) = outcome.and(output::outcome()) else { return ExitCode::SUCCESS };
+    // The status must stand even if standard error is closed too.
+    writeln!(io::stderr(), "error: {}", describe(&error)).ok();
     ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
 }
 
 /// An error and its causes on one line, less those that an outer message quotes already.
 pub fn describe(error: &anyhow::Error) -> String {
-    error.chain().map(ToString::to_string).fold(String::new(), |text, cause| match () {
+    let escaped = |line: &str| output::escape_controls(line);
+    let causes =
+        error.chain().map(|it| it.to_string().lines().map(escaped).collect::<Vec<_>>().join("\n"));
+    causes.fold(String::new(), |text, cause| match () {
         () if text.is_empty() => cause,
         () if text.contains(&cause) => text,
         () => format!("{text}: {cause}"),

@@ -1,12 +1,14 @@
 //! Files of rows or changes: Parquet, JSON Lines and CSV.
 
+mod annotations;
 mod parquet;
+mod parquet_shape;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use futures::TryStreamExt;
 use pixels_benchdefs::{CsvOption, CsvOptions, CsvReader, read_json_lines};
@@ -14,6 +16,7 @@ use tokio::task::spawn_blocking;
 
 use crate::process::UsageError;
 use crate::text::read_text;
+pub use annotations::{gather_previous_key, mark_unchanged};
 
 /// What only the user can know about a CSV file.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -90,6 +93,8 @@ pub struct FileRows {
     pub schema: SchemaRef,
     /// The rows, in order.
     pub batches: Vec<RecordBatch>,
+    /// How many rows were passed over because all their fields are empty.
+    pub blank_row_count: u64,
 }
 
 /// Reads files for one table.
@@ -134,15 +139,20 @@ impl ChangeFileReader {
     fn read_json(&self, path: &Path) -> Result<FileRows> {
         let text = read_text(path).with_context(|| path.display().to_string())?;
         let rows = read_json_lines(path, &text, &self.known, &self.csv).map_err(name_flag)?;
-        Ok(FileRows { schema: rows.schema(), batches: vec![rows] })
+        Ok(FileRows { schema: rows.schema(), batches: vec![rows], blank_row_count: 0 })
     }
 
     /// The columns of a new table for this file, whose `key` must not lose a digit.
     ///
     /// # Errors
     ///
-    /// If it is a text file with no rows, which would make every column text for good.
-    pub async fn new_schema(&self, path: &Path, key: &[String]) -> Result<SchemaRef> {
+    /// If it is a text file with no rows, or no value in a `sequence` column, which would be text for good.
+    pub async fn new_schema(
+        &self,
+        path: &Path,
+        key: &[String],
+        sequence: &[String],
+    ) -> Result<SchemaRef> {
         let rows = self.read(path).await?;
         // That one file has no NULL in a column says nothing about the next.
         let with_float_key_as = |key_type: Option<DataType>| {
@@ -165,6 +175,16 @@ impl ChangeFileReader {
             "{} has no rows to tell a new table's types from; start with a file that has",
             path.display()
         );
+        for field in sequence.iter().filter_map(|name| field_named(&rows.schema, name)) {
+            ensure!(
+                rows.batches
+                    .iter()
+                    .any(|batch| batch[field.name()].null_count() < batch.num_rows()),
+                "{} has no value to tell the type of the sequence column `{}` from; start with a file that has",
+                path.display(),
+                field.name()
+            );
+        }
         // `1.0` is how a data frame writes the id 1, but `1.10` and `1.1` are two ids.
         let is_whole = inferred == whole
             || Self { known: whole.clone(), ..self.clone() }.read(path).await.is_ok();
@@ -174,7 +194,9 @@ impl ChangeFileReader {
     async fn read_csv(&self, path: &Path) -> pixels_benchdefs::Result<FileRows> {
         let reader =
             CsvReader::for_changes(path, &self.known, self.op_column.as_deref(), &self.csv).await?;
-        Ok(FileRows { schema: reader.schema(), batches: reader.into_stream().try_collect().await? })
+        let (schema, progress) = (reader.schema(), reader.progress());
+        let batches = reader.into_stream().try_collect().await?;
+        Ok(FileRows { schema, batches, blank_row_count: progress.blank_rows() })
     }
 }
 
@@ -192,17 +214,25 @@ impl FileRows {
                 }
                 convert(column, field).with_context(|| format!("column `{}`", field.name()))
             });
-            Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
+            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+            Ok(RecordBatch::try_new_with_options(
+                schema.clone(),
+                columns.collect::<Result<_>>()?,
+                &options,
+            )?)
         };
         let batches = self.batches.into_iter().map(convert_batch).collect::<Result<_>>()?;
-        Ok(Self { schema, batches })
+        Ok(Self { schema, batches, blank_row_count: self.blank_row_count })
     }
 }
 
 /// The column called `name`, in any letter case.
 pub fn field_named<'a>(schema: &'a Schema, name: &str) -> Option<&'a Field> {
-    let name = name.to_lowercase();
-    schema.fields().iter().map(AsRef::as_ref).find(|field| field.name().to_lowercase() == name)
+    let is_named = |own: &str| match own.is_ascii() && name.is_ascii() {
+        true => own.eq_ignore_ascii_case(name),
+        false => own.to_lowercase() == name.to_lowercase(),
+    };
+    schema.fields().iter().map(AsRef::as_ref).find(|field| is_named(field.name()))
 }
 
 fn cast_exactly(column: &ArrayRef, field: &Field) -> Result<ArrayRef> {

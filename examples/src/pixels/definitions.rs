@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow};
 use pixels_benchdefs::Benchmark;
 use pixels_metadata::{CachedCatalog, Catalog, MetadataClient, TableDefinition};
 
+use crate::patience::Patience;
 use crate::settings::known::{BENCHMARK, METADATA_HOST, METADATA_PORT};
 use crate::settings::{Settings, Tables};
 
@@ -18,6 +19,7 @@ const CACHE_TIME: Duration = Duration::from_secs(60);
 pub struct Definitions {
     pub catalog: Arc<dyn Catalog>,
     origin: String,
+    patience: Patience,
 }
 
 impl Definitions {
@@ -27,8 +29,24 @@ impl Definitions {
         if !benchmark.trim().eq_ignore_ascii_case("none") {
             let origin = settings.origin(&BENCHMARK);
             let catalog = Arc::new(load_benchmark(&benchmark, &origin)?);
-            return Ok(Self { catalog, origin: format!("in `{benchmark}`, from {origin}") });
+            return Ok(Self::of(catalog, format!("in `{benchmark}`, from {origin}")));
         }
+        Self::of_service(settings, host, port)
+    }
+
+    /// A service that the arguments name comes before a benchmark that only a file does.
+    pub fn named_in_arguments(
+        settings: &Settings,
+        host: Option<&str>,
+        port: Option<u16>,
+    ) -> Result<Self> {
+        match host.is_none() || settings.is_flag(&BENCHMARK) {
+            true => Self::new(settings, host, port),
+            false => Self::of_service(settings, host, port),
+        }
+    }
+
+    fn of_service(settings: &Settings, host: Option<&str>, port: Option<u16>) -> Result<Self> {
         let origin = match host {
             Some(_) => "the metadata service in the arguments".to_owned(),
             None => format!(
@@ -47,26 +65,33 @@ impl Definitions {
     }
 
     pub fn of(catalog: Arc<dyn Catalog>, origin: String) -> Self {
-        Self { catalog, origin }
+        Self { catalog, origin, patience: Patience::default() }
+    }
+
+    /// Waits for a service that is away.
+    pub fn with_patience(self, patience: Patience) -> Self {
+        Self { patience, ..self }
     }
 
     pub async fn table(&self, database: &str, table: &str) -> Result<Arc<TableDefinition>> {
-        self.catalog.table(database, table).await.map_err(|error| self.explain(&error))
+        self.look_up(|| self.catalog.table(database, table)).await
     }
 
     pub async fn names(&self, database: &str, tables: Tables) -> Result<Vec<String>> {
         let names = match tables {
             Tables::Named(names) => names,
-            Tables::All => {
-                self.catalog.table_names(database).await.map_err(|e| self.explain(&e))?
-            }
+            Tables::All => self.look_up(|| self.catalog.table_names(database)).await?,
         };
         anyhow::ensure!(!names.is_empty(), "database `{database}` has no tables ({})", self.origin);
         Ok(names)
     }
 
-    fn explain(&self, error: &pixels_metadata::Error) -> anyhow::Error {
-        anyhow!("{error} ({})", self.origin)
+    async fn look_up<T, F: Future<Output = pixels_metadata::Result<T>>>(
+        &self,
+        call: impl Fn() -> F,
+    ) -> Result<T> {
+        let what = format!("look up tables ({})", self.origin);
+        self.patience.retry(&what, call).await.map_err(|error| anyhow!("{error} ({})", self.origin))
     }
 }
 

@@ -1,18 +1,20 @@
 //! The source's settings.
 
-use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use delta_merge::TableLocation;
 use pixels_cdc_source::{
-    CdcSource, CdcSourceBuilder, DecodeOptions, Error, OnBadRecord, OnReplacedTarget, Shard,
-    SpoolLocation, Trigger,
+    CancellationToken, CdcSource, CdcSourceBuilder, ColumnForm, DecodeOptions, Error, OnBadRecord,
+    OnReplacedTarget, Shard, SpoolLocation, Trigger,
 };
-use pixels_metadata::{TableDefinition, all_buckets};
+use pixels_metadata::TableDefinition;
 
-use super::endpoint;
+use super::{BucketCounts, endpoint};
+use crate::change_files::field_named;
+use crate::patience::Patience;
+use crate::process::UsageError;
 use crate::settings::{Settings, TriggerMode, known};
 
 /// A waiting change is held as it came and as decoded, and again in the commit that takes it.
@@ -24,28 +26,31 @@ pub struct SourceSettings {
     /// Which settings made the endpoint.
     origin: String,
     pub buckets: Vec<i32>,
-    /// Whether the buckets rest on a guess at the server's count.
-    pub assumes_bucket_count: bool,
+    /// Polled too, because `buckets` rest on a guess at the server's count.
+    pub spare_buckets: Vec<i32>,
     pub shard: Shard,
-    bucket_count: NonZeroU32,
+    bucket_counts: BucketCounts,
     pub trigger: Trigger,
     pub on_bad_record: OnBadRecord,
     pub give_up_after: Duration,
     noop_buckets: Vec<i32>,
     max_rows_per_bucket: usize,
     max_batch_bytes: usize,
-    max_wait: Duration,
+    pub max_wait: Duration,
     empty_poll_pause: Duration,
     max_pending_batches: usize,
     spool_limit: u64,
     on_replaced_target: OnReplacedTarget,
     pub decode: DecodeOptions,
+    /// By `COLUMN` or `TABLE.COLUMN`.
+    pub column_forms: Vec<(String, ColumnForm)>,
 }
 
 impl SourceSettings {
     /// `host` and `port` are positional arguments, which come before any setting.
     pub fn read(settings: &Settings, host: Option<&str>, port: Option<u16>) -> Result<Self> {
-        let buckets = settings.get(&known::BUCKETS)?;
+        let (buckets, bucket_counts) =
+            (settings.get(&known::BUCKETS)?, BucketCounts::read(settings)?);
         let interval = settings.require(&known::TRIGGER_INTERVAL)?;
         Ok(Self {
             endpoint: endpoint(
@@ -60,11 +65,11 @@ impl SourceSettings {
                     settings.origin(&known::RPC_PORT)
                 ),
             },
-            assumes_bucket_count: buckets.is_none()
-                && settings.explicit(&known::BUCKET_COUNT)?.is_none(),
-            buckets: buckets.unwrap_or(all_buckets(settings.require(&known::BUCKET_COUNT)?)),
+            spare_buckets: if buckets.is_none() { bucket_counts.spare() } else { Vec::new() },
+            buckets: buckets.unwrap_or(bucket_counts.all()),
             shard: settings.get(&known::SHARD)?.unwrap_or(Shard::WHOLE),
-            bucket_count: settings.require(&known::BUCKET_COUNT)?,
+            bucket_counts,
+            column_forms: settings.all(&known::COLUMN_FORM)?,
             trigger: match settings.require(&known::TRIGGER_MODE)? {
                 TriggerMode::Once => Trigger::Once,
                 TriggerMode::AvailableNow => Trigger::AvailableNow,
@@ -93,10 +98,55 @@ impl SourceSettings {
         self.max_batch_bytes = each.clamp(64 << 10, self.max_batch_bytes);
     }
 
+    /// Polls exactly these.
+    pub fn set_buckets(&mut self, buckets: Vec<i32>) {
+        (self.buckets, self.spare_buckets) = (buckets, Vec::new());
+    }
+
+    /// Refuses a `--column-form` that is for none of `tables`.
+    pub fn check_column_forms(&self, tables: &[Arc<TableDefinition>]) -> Result<(), UsageError> {
+        let is_unused =
+            |name: &&String| tables.iter().all(|table| column_of(table, name).is_none());
+        match self.column_forms.iter().map(|(name, _)| name).find(is_unused) {
+            Some(name) => Err(UsageError(format!(
+                "--column-form names `{name}`, but there is no such column"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn patience(&self, stop: &CancellationToken) -> Patience {
+        Patience { give_up_after: self.give_up_after, stop: stop.clone() }
+    }
+
+    /// Opens a source, waiting for a service or a store that is away.
+    pub async fn open(
+        &self,
+        builder: CdcSourceBuilder,
+        stop: &CancellationToken,
+    ) -> Result<CdcSource> {
+        let what = format!("open the source ({})", self.origin);
+        self.patience(stop)
+            .retry(&what, || builder.clone().open())
+            .await
+            .map_err(|error| self.explain(error))
+    }
+
     pub fn builder(&self, table: Arc<TableDefinition>) -> CdcSourceBuilder {
-        CdcSource::builder(&self.endpoint, table)
+        let mut forms: Vec<_> = self
+            .column_forms
+            .iter()
+            .filter_map(|(name, form)| Some((name, column_of(&table, name)?, *form)))
+            .collect();
+        // A form for one table's column overrides one for that column in all tables.
+        forms.sort_by_key(|(name, ..)| name.len());
+        let builder = CdcSource::builder(&self.endpoint, table.clone());
+        forms
+            .into_iter()
+            .fold(builder, |builder, (_, column, form)| builder.column_form(column, form))
             .buckets(self.buckets.iter().copied())
-            .shard(self.shard, self.bucket_count)
+            .spare_buckets(self.spare_buckets.iter().copied())
+            .shard(self.shard, self.bucket_counts.polled())
             .discard_buckets(self.noop_buckets.iter().copied())
             .max_rows_per_bucket(self.max_rows_per_bucket)
             .max_batch_bytes(self.max_batch_bytes)
@@ -112,11 +162,25 @@ impl SourceSettings {
 
     /// Adds to an error the settings that caused it or that resolve it.
     pub fn explain(&self, error: Error) -> anyhow::Error {
-        let advice = match error {
-            Error::Unreachable { .. } | Error::UnexpectedReply { .. } => &self.origin,
-            Error::TargetReplaced { .. } => "--on-replaced-target replay|discard",
-            Error::BadRecord { .. } => "--on-bad-record dead-letter",
-            other => return other.into(),
+        let advice = match &error {
+            Error::Unreachable { .. } | Error::UnexpectedReply { .. } => self.origin.clone(),
+            Error::TargetReplaced { .. } => "--on-replaced-target replay|discard".to_owned(),
+            Error::BadRecord { .. } => "--column-form; --on-bad-record dead-letter".to_owned(),
+            Error::UnknownForm { column, forms, .. } => {
+                let flags: Vec<_> =
+                    forms.iter().map(|form| format!("--column-form {column}={form}")).collect();
+                flags.join(" or ")
+            }
+            Error::SchemaChange { .. } => format!(
+                "`merge --sink-mode noop --noop-buckets 0-{} --trigger-mode available-now` discards them; then \
+     `import` the table or snapshot it into a new --target-path, and give a new \
+     --checkpoint-location",
+                self.bucket_counts.polled().get() - 1
+            ),
+            Error::InvalidArgument { name: "column form", .. } => {
+                return UsageError(format!("--column-form: {error}")).into();
+            }
+            _ => return error.into(),
         };
         anyhow!("{error} ({advice})")
     }
@@ -135,6 +199,14 @@ impl SourceSettings {
             self.endpoint
         )
     }
+}
+
+/// The column of `table` that `COLUMN` or `TABLE.COLUMN` names. Both names may hold dots.
+pub fn column_of(table: &TableDefinition, name: &str) -> Option<String> {
+    let (schema, name) = (table.schema(), name.to_lowercase());
+    let within = name.strip_prefix(&format!("{}.", table.name().to_lowercase()));
+    let found = within.into_iter().chain([name.as_str()]).find_map(|it| field_named(&schema, it));
+    found.map(|field| field.name().clone())
 }
 
 pub fn spool_location(checkpoint: &TableLocation) -> SpoolLocation {

@@ -13,6 +13,8 @@ use java_properties::PropertiesIter;
 pub(super) struct PropertiesFile {
     pub(super) path: PathBuf,
     pub(super) values: HashMap<String, String>,
+    /// Whether it is the file of Pixels itself, and not of pixels-spark.
+    pub(super) is_of_pixels: bool,
 }
 
 impl PropertiesFile {
@@ -29,14 +31,18 @@ impl PropertiesFile {
             in_home("pixels-spark.properties"),
             named("PIXELS_CONFIG").or_else(|| in_home("pixels.properties")),
         ];
-        let load = |(path, variable): (PathBuf, &str)| match read(&path) {
-            Ok(values) => Ok(Self { path, values }),
+        let load = |(path, variable): (PathBuf, &str), is_of_pixels| match read(&path) {
+            Ok(values) => Ok(Self { path, values, is_of_pixels }),
             Err(cause) => Err(UsageError(format!(
                 "cannot read {} (from {variable}): {cause}",
                 path.display()
             ))),
         };
-        files.into_iter().flatten().map(load).collect()
+        files
+            .into_iter()
+            .zip([false, false, true])
+            .filter_map(|(file, is_of_pixels)| Some(load(file?, is_of_pixels)))
+            .collect()
     }
 }
 

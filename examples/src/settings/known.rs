@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::interval::parse_interval;
 use delta_merge::{DeleteMode, NewColumns};
-use pixels_cdc_source::{DecimalForm, OnBadRecord, OnReplacedTarget, Shard};
+use pixels_cdc_source::{ColumnForm, DecimalForm, OnBadRecord, OnReplacedTarget, Shard};
 
 use super::values::*;
 use super::{Group, Setting, Spelling};
@@ -140,6 +140,9 @@ group! { SHARDING, "Scaling out":
 }
 
 group! { DECODING, "Decoding":
+    COLUMN_FORM: (String, ColumnForm) = flag("column-form", "[TABLE.]COLUMN=FORM", column_form)
+        .repeatable()
+        .help("How Pixels sends a column: `millis`, `micros`, `nanos`, `days`, `text`, `float`, `double`, `unscaled`, `base64` or `raw`; repeatable");
     DECIMAL_FORM: DecimalForm = flag("decimal-form", "FORM", decimal_form)
         .or("auto")
         .help("How the server sends decimals: `auto`, `unscaled`, `text` or `float`");
@@ -173,7 +176,7 @@ group! { MERGING, "Merging":
         .or("true")
         .help("Whether to create a missing table");
     SEQUENCE_COLUMN: Vec<String> = flag("sequence-column", "A,B", names)
-        .help("Columns that order a key's changes, so that a late one is dropped");
+        .help("Columns that order a key's changes, so that a late one is dropped [default: those that the table remembers]");
     DELETE_RETENTION: Duration = flag("delete-retention", "TIME", parse_interval)
         .or("7 days")
         .help("With --sequence-column, how long a delete holds off late changes");
@@ -200,7 +203,9 @@ group! { APPLYING, "Change files":
     KEY: Vec<String> = flag("key", "A,B", names)
         .help("The key columns [default: those that the table was created with]");
     OP_COLUMN: String = flag("op-column", "NAME", text)
-        .help("The column with INSERT, UPDATE, DELETE, SNAPSHOT or c, u, d, r [default: all rows are upserts]");
+        .help("The column with INSERT, UPDATE, DELETE, SNAPSHOT, TRUNCATE or i, c, u, d, r, t [default: all rows are upserts]");
+    PREVIOUS_KEY: Vec<String> = flag("previous-key", "A,B", names)
+        .help("The columns that hold a row's former key where a change moves it, in the key's order");
     NEW_COLUMNS: NewColumns = flag("new-columns", "ACTION", new_columns)
         .or("refuse")
         .help("For a column that the table lacks: `refuse`, `ignore` or `add`");

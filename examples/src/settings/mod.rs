@@ -13,7 +13,9 @@ use clap::{Arg, ArgAction, ArgMatches};
 use delta_merge::TableLocation;
 
 use files::PropertiesFile;
-pub use values::{SinkMode, Tables, TriggerMode, choice, names, pair, parse_buckets, parse_port};
+pub use values::{
+    SinkMode, Tables, TriggerMode, choice, column_form, names, pair, parse_buckets, parse_port,
+};
 
 /// How a setting is spelt. One with no flag is a property only.
 #[derive(Debug, Clone, Copy)]
@@ -89,6 +91,16 @@ impl Settings {
         found.map(|found| found.parse(setting)).transpose()
     }
 
+    /// The value in Pixels' own file, whatever overrides it.
+    pub fn of_pixels<T>(&self, setting: &Setting<T>) -> Result<Option<T>, UsageError> {
+        let mut found = self.file_values(&setting.spelling, |file| file.is_of_pixels);
+        found.find(|found| !found.text.is_empty()).map(|found| found.parse(setting)).transpose()
+    }
+
+    pub fn is_flag<T>(&self, setting: &Setting<T>) -> bool {
+        self.flag_values(&setting.spelling).any(|found| !found.text.trim().is_empty())
+    }
+
     /// Every value of a repeatable flag.
     pub fn all<T>(&self, setting: &Setting<T>) -> Result<Vec<T>, UsageError> {
         self.flag_values(&setting.spelling).map(|found| found.parse(setting)).collect()
@@ -142,15 +154,23 @@ impl Settings {
     }
 
     fn find(&self, spelling: &Spelling) -> Option<Found<'_>> {
-        let in_files = spelling.properties.iter().flat_map(|&key| {
-            self.files.iter().filter_map(move |file| {
-                let origin = Some(format!("`{key}` in {}", file.path.display()));
-                Some(Found { text: file.values.get(key)?.trim(), origin })
-            })
-        });
+        let in_files = self.file_values(spelling, |_| true);
         let default = spelling.default.map(|text| Found { text, origin: None });
         let mut candidates = self.flag_values(spelling).chain(in_files).chain(default);
         candidates.find(|found| !found.text.trim().is_empty())
+    }
+
+    fn file_values(
+        &self,
+        spelling: &Spelling,
+        is_wanted: fn(&&PropertiesFile) -> bool,
+    ) -> impl Iterator<Item = Found<'_>> + use<'_> {
+        spelling.properties.iter().flat_map(move |&key| {
+            self.files.iter().filter(is_wanted).filter_map(move |file| {
+                let origin = Some(format!("`{key}` in {}", file.path.display()));
+                Some(Found { text: file.values.get(key)?.trim(), origin })
+            })
+        })
     }
 
     fn flag_values(&self, spelling: &Spelling) -> impl Iterator<Item = Found<'_>> + use<'_> {
@@ -174,7 +194,9 @@ impl Found<'_> {
         (setting.parse)(self.text).map_err(|expected| {
             let origin = self.origin.as_deref().unwrap_or("the default");
             // A mistyped pair may hold a secret.
-            let value = if setting.spelling.is_repeatable {
+            let value = if setting.spelling.is_repeatable
+                && setting.spelling.flag != known::COLUMN_FORM.spelling.flag
+            {
                 String::new()
             } else {
                 format!(" `{}`", self.text)

@@ -4,7 +4,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
 use delta_merge::{DeleteMode, NewColumns};
-use pixels_cdc_source::{DecimalForm, OnBadRecord, OnReplacedTarget, Shard};
+use pixels_cdc_source::{ColumnForm, DecimalForm, OnBadRecord, OnReplacedTarget, Shard};
 
 type Parsed<T> = Result<T, String>;
 
@@ -156,4 +156,13 @@ pub(super) fn on_replaced_target(text: &str) -> Parsed<OnReplacedTarget> {
 pub(super) fn decimal_form(text: &str) -> Parsed<DecimalForm> {
     use DecimalForm::*;
     choice(text, &[("auto", Auto), ("unscaled", Unscaled), ("text", Text), ("float", Float)])
+}
+
+pub fn column_form(text: &str) -> Parsed<(String, ColumnForm)> {
+    let parsed = text
+        .rsplit_once('=')
+        .and_then(|(name, form)| Some((name.trim().to_owned(), form.parse().ok()?)));
+    parsed.ok_or_else(|| {
+        "[TABLE.]COLUMN=FORM, with millis, micros, nanos, days, text, float, double, unscaled, base64 or raw".into()
+    })
 }

@@ -7,9 +7,9 @@ use parquet::arrow::ArrowWriter;
 
 use crate::support::Workspace;
 
-const APPLY: &str = "apply --target-path t --key id --op-column op";
+pub(crate) const APPLY: &str = "apply --target-path t --key id --op-column op";
 
-fn parquet<const N: usize>(columns: [(&str, ArrayRef); N]) -> Vec<u8> {
+pub(crate) fn parquet<const N: usize>(columns: [(&str, ArrayRef); N]) -> Vec<u8> {
     let rows = RecordBatch::try_from_iter(columns).unwrap();
     let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), None).unwrap();
     writer.write(&rows).unwrap();

@@ -3,14 +3,19 @@
 #![cfg(unix)]
 
 mod apply;
+mod change_files;
 #[cfg(feature = "iceberg")]
 mod iceberg;
 mod import;
 mod inspection;
+mod job_faults;
 mod kills;
 mod merge;
+mod printing;
+mod real_replies;
 mod settings;
 mod shards;
+mod source_changes;
 #[cfg(feature = "datafusion")]
 mod sql;
 mod stored_formats;

@@ -65,9 +65,9 @@ async fn what_is_wrong_is_said_before_the_first_poll() {
     assert_eq!(shop.0.poll_count(), 0);
 
     shop.0.stop().await;
-    work.fail(&shop.merge(""), 1, &["cannot reach", "--metadata-port"]).await;
+    work.fail(&shop.merge("--give-up-after 0s"), 1, &["cannot reach", "--metadata-port"]).await;
     work.fail(
-        &shop.merge("--benchmark hybench --table company"),
+        &shop.merge("--benchmark hybench --table company --give-up-after 0s"),
         1,
         &["cannot reach", "--rpc-port"],
     )

@@ -11,6 +11,7 @@ use futures::TryStreamExt;
 use pixels_cdc_source::{Operation, RawRecord, Record, Simulator, SimulatorBuilder};
 use pixels_metadata::{Column, TableDefinition, bucket_of};
 use tempfile::TempDir;
+use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 
 /// Only so that a hang fails its test.
@@ -95,23 +96,8 @@ impl Workspace {
         TableReader::open(TableLocation::local(self.path(name))?).await
     }
 
-    /// A table's rows in order, each as its values joined by commas, with `_` for NULL.
     pub(crate) async fn rows(&self, name: &str) -> Vec<String> {
-        let (options, mut rows) = (FormatOptions::new().with_null("_"), Vec::new());
-        let mut batches = self.table(name).await.unwrap().scan();
-        while let Some(batch) = batches.try_next().await.unwrap() {
-            let columns: Vec<_> = batch
-                .columns()
-                .iter()
-                .map(|c| ArrayFormatter::try_new(c, &options).unwrap())
-                .collect();
-            let row = |row| {
-                columns.iter().map(|c| c.value(row).to_string()).collect::<Vec<_>>().join(",")
-            };
-            rows.extend((0..batch.num_rows()).map(row));
-        }
-        rows.sort();
-        rows
+        rows_of(&self.table(name).await.unwrap()).await
     }
 
     pub(crate) async fn until_rows(&self, name: &str, count: u64) {
@@ -123,7 +109,36 @@ impl Workspace {
     }
 }
 
+/// A table's rows in order, each as its values joined by commas, with `_` for NULL.
+pub(crate) async fn rows_of(table: &TableReader) -> Vec<String> {
+    let (mut batches, mut rows) = (table.scan(), Vec::new());
+    while let Some(batch) = batches.try_next().await.unwrap() {
+        let options = FormatOptions::new().with_null("_");
+        let columns: Vec<_> =
+            batch.columns().iter().map(|c| ArrayFormatter::try_new(c, &options).unwrap()).collect();
+        let row =
+            |row| columns.iter().map(|c| c.value(row).to_string()).collect::<Vec<_>>().join(",");
+        rows.extend((0..batch.num_rows()).map(row));
+    }
+    rows.sort();
+    rows
+}
+
 impl Running {
+    /// Closes both pipes, as `head` does.
+    pub(crate) fn without_output(mut self) -> Self {
+        (self.0.stdout, self.0.stderr) = (None, None);
+        self
+    }
+
+    /// Reads the log up to `words`.
+    pub(crate) async fn until_logged(&mut self, words: &str) {
+        let (stderr, mut log) = (self.0.stderr.as_mut().unwrap(), Vec::new());
+        while !log.ends_with(words.as_bytes()) {
+            log.push(tokio::time::timeout(PATIENCE, stderr.read_u8()).await.unwrap().unwrap());
+        }
+    }
+
     pub(crate) async fn finish(self) -> Finished {
         let output =
             tokio::time::timeout(PATIENCE, self.0.wait_with_output()).await.unwrap().unwrap();

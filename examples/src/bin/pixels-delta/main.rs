@@ -1,7 +1,6 @@
 //! Keeps Delta tables current from Pixels.
 
 mod commands;
-mod job;
 
 use std::process::ExitCode;
 

@@ -78,7 +78,8 @@ impl Command {
         let outcome = if source.starts_with("pixels:") {
             pixels::run(&mut job, source, settings).await
         } else {
-            folder::run(&mut job, source, self.csv.options()?, settings).await
+            folder::run(&mut job, source, self.csv.options()?.with_blank_rows_kept(true), settings)
+                .await
         };
         outcome.map_err(|error| match error.downcast_ref() {
             Some(iceberg_sink::Error::InvalidOption(_)) => UsageError(describe(&error)).into(),

@@ -31,11 +31,13 @@ pub(crate) async fn run(job: &mut Job, url: &str, settings: &Settings) -> Result
     let pixels = SourceSettings::read(settings, Some(url.host()), Some(url.port()))?;
     let metadata_host = settings.explicit(&known::METADATA_HOST)?;
     let definitions =
-        Definitions::new(settings, metadata_host.as_deref().or(Some(url.host())), None)?;
+        Definitions::new(settings, metadata_host.as_deref().or(Some(url.host())), None)?
+            .with_patience(pixels.patience(&job.stop));
     let table = definitions.table(url.database(), url.table()).await?;
+    pixels.check_column_forms(std::slice::from_ref(&table))?;
     let builder = || pixels.builder(table.clone()).catalog(definitions.catalog.clone());
     // So that a wrong address does not leave an empty table behind.
-    builder().open().await.map_err(|error| pixels.explain(error))?;
+    pixels.open(builder(), &job.stop).await?;
 
     let no_rows = RecordBatch::new_empty(change_schema(&table));
     let schema = match job.sink.clone().open().await {
@@ -44,8 +46,8 @@ pub(crate) async fn run(job: &mut Job, url: &str, settings: &Settings) -> Result
         Err(error) => return Err(error.into()),
     };
     let mut sink = job.sink.clone().schema(schema).open().await?;
-    let source = builder().spool_at(spool).target(sink.table_id(), None).open().await;
-    let source = source.map_err(|error| pixels.explain(error))?;
+    let source =
+        pixels.open(builder().spool_at(spool).target(sink.table_id(), None), &job.stop).await?;
     let handle = source.handle();
     let outcome = consume(job, &pixels, source, &mut sink).await;
     let closed = handle.close().await;
@@ -64,13 +66,14 @@ async fn consume(
 ) -> Result<()> {
     let explain = |error| pixels.explain(error);
     let handle = source.handle();
-    let changes = source.resume_after(sink.committed_offset(handle.id())).await.map_err(explain)?;
+    let changes = source.resume_from(|id| sink.committed_offset(id)).await.map_err(explain)?;
     let mut groups = changes.groups(job.file.trigger, job.stop.clone());
     while let Some(group) = groups.try_next().await.map_err(explain)? {
         let Some(offset) = group.last().map(|batch| batch.last_offset) else { continue };
         let table = sink.schema();
         let batches: Vec<_> = group.iter().map(|batch| for_table(&batch.rows, &table)).collect();
-        let written = sink.write_all(stream::iter(batches), [(handle.id(), offset)]).await;
+        handle.confirm().await?;
+        let written = sink.write_all(stream::iter(batches), handle.offsets_to_commit(offset)).await;
         job.count(&written.context("cannot commit; the changes stay in the spool")?);
         handle.release(offset).await?;
     }

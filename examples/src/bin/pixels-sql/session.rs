@@ -14,7 +14,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use futures::TryStreamExt;
 use pixels_benchdefs::GeneratedTableFactory;
 use pixels_cdc_source::{PixelsQuery, PixelsTableFactory};
-use pixels_examples::output::{Format, RowPrinter};
+use pixels_examples::output::{self, Format, RowPrinter};
 use pixels_examples::pixels::{Definitions, SourceSettings, spool_location};
 use pixels_examples::settings::{Settings, known};
 
@@ -73,11 +73,18 @@ impl Session {
                 || held.iter().map(RecordBatch::num_rows).sum::<usize>() >= MOST_ROWS_IN_A_FRAME
             {
                 printer.print(&std::mem::take(&mut held))?;
+                // Changes that nobody has seen must stay in their spool.
+                if output::is_closed() {
+                    return Ok(());
+                }
                 query.delivered().await?;
             }
         }
         printer.print(&held)?;
-        Ok(query.finish().await?)
+        if !output::is_closed() {
+            query.finish().await?;
+        }
+        Ok(())
     }
 
     pub(crate) async fn settle(&self) {

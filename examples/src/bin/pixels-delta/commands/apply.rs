@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use arrow::datatypes::Schema;
+use arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
 use delta_merge::{Commit, Error, MergeSink, TableLocation};
 use futures::{StreamExt, TryStreamExt, stream};
-use pixels_examples::change_files::{ChangeFileReader, CsvFlags, FileRows};
+use pixels_examples::change_files::{
+    ChangeFileReader, CsvFlags, FileRows, field_named, gather_previous_key, mark_unchanged,
+};
 use pixels_examples::local_copy::LocalCopy;
 use pixels_examples::process::stop_on_signal;
 use pixels_examples::{bail_usage, say};
 
-use crate::job::{BucketColumn, SinkSettings, split_columns};
+use pixels_examples::job::{BucketColumn, SinkSettings, split_columns};
 use pixels_examples::settings::known::*;
 use pixels_examples::settings::{Settings, flags};
 
@@ -53,22 +55,32 @@ impl Apply {
         let stop = stop_on_signal()?;
         let mut sink = open(settings, &sink_settings, &target, &reader, &files).await?;
         sink_settings.warn_if_soft(&sink.schema());
+        let key = sink.primary_key().to_vec();
+        let previous_key = settings.get(&PREVIOUS_KEY)?.unwrap_or_default();
         (reader.known, reader.optional) = split_columns(&sink.schema());
+        reader.known = with_previous_key(&reader.known, &previous_key, &key)?;
+        reader.csv = reader.csv.with_key_columns(key.iter().chain(&previous_key));
         let bucket_column =
-            BucketColumn::new(&sink.schema(), sink.primary_key(), sink_settings.bucket_count);
+            BucketColumn::new(&sink.schema(), sink.primary_key(), sink_settings.buckets);
         let read_ahead = |file: &TableLocation| {
             let (reader, file) = (reader.clone(), file.clone());
             async { tokio::spawn(async move { read(&reader, &file).await }).await? }
         };
         let mut contents = stream::iter(&files).map(read_ahead).buffered(FILES_IN_HAND);
 
-        let (mut changes, mut commits) = (0, 0);
+        let (mut changes, mut late_changes, mut blank_rows, mut commits) = (0, 0, 0, 0);
         for (done, name) in self.files.iter().enumerate() {
             let applied = async {
                 ensure!(!stop.is_cancelled(), "stopped before {name}");
-                let batches = contents.try_next().await?.into_iter().flat_map(|rows| rows.batches);
-                let batches = batches.map(|rows| bucket_column.add_to(rows));
-                let commit = Commit::new().with_batches(batches.collect::<Result<Vec<_>>>()?);
+                let content = contents.try_next().await?;
+                blank_rows += content.as_ref().map_or(0, |rows| rows.blank_row_count);
+                let batches = content.into_iter().flat_map(|rows| rows.batches).map(|rows| {
+                    let rows =
+                        gather_previous_key(mark_unchanged(rows, &key)?, &previous_key, &key)?;
+                    bucket_column.add_to(rows)
+                });
+                let batches = batches.collect::<Result<Vec<_>>>().with_context(|| name.clone())?;
+                let commit = Commit::new().with_batches(batches);
                 sink.commit(&commit).await.map_err(|error| explain(error).context(name.clone()))
             };
             let report = applied
@@ -83,11 +95,13 @@ impl Apply {
                 "committed"
             );
             changes += report.change_count;
+            late_changes += report.late_change_count;
             commits += u64::from(version.is_some());
         }
         let index = sink.index_size().await;
         let version = sink.close().await.context("all is committed, but upkeep failed")?;
         say!("changes={changes}\ncommits={commits}\nversion={version}");
+        say!("late_changes={late_changes}\nblank_rows={blank_rows}");
         say!("index_keys={}\nindex_bytes={}", index.key_count, index.memory_bytes);
         Ok(())
     }
@@ -106,6 +120,7 @@ async fn open(
         .builder(target.clone())
         .primary_key(key.iter().flatten())
         .new_columns(settings.require(&NEW_COLUMNS)?)
+        .create_lazily(true)
         .keep_index(files.len() > 1);
     if let Some(name) = &reader.op_column {
         builder = builder.op_column(name);
@@ -115,8 +130,15 @@ async fn open(
             let Some(key) = key else {
                 bail_usage!("--key is required to create the table at {target}")
             };
-            let schema =
-                reader.new_schema(LocalCopy::of_file(&files[0]).await?.path(), &key).await?;
+            let first = LocalCopy::of_file(&files[0]).await?;
+            let schema = reader.new_schema(first.path(), &key, &sink.sequence_columns).await?;
+            let previous_key = settings.get(&PREVIOUS_KEY)?.unwrap_or_default();
+            let is_stored = |field: &&FieldRef| {
+                !previous_key.iter().any(|it| it.eq_ignore_ascii_case(field.name()))
+            };
+            let schema = Arc::new(Schema::new(
+                schema.fields().iter().filter(is_stored).cloned().collect::<Fields>(),
+            ));
             let partition_columns = sink.partition_columns.as_deref().unwrap_or_default();
             builder.schema(BucketColumn::widen(schema, partition_columns)).open().await
         }
@@ -124,6 +146,22 @@ async fn open(
     };
     let origin = settings.origin(&APPLY_TARGET_PATH);
     opened.with_context(|| format!("cannot merge into {target} (from {origin})"))
+}
+
+/// `table` and then the columns of `--previous-key`, which are read as the key's are.
+fn with_previous_key(table: &Schema, previous: &[String], key: &[String]) -> Result<SchemaRef> {
+    if !previous.is_empty() && previous.len() != key.len() {
+        bail_usage!("--previous-key needs a column for each of the key's: {}", key.join(", "));
+    }
+    if let Some(name) = previous.iter().find(|name| field_named(table, name).is_some()) {
+        bail_usage!("--previous-key names `{name}`, which is a column of the table");
+    }
+    let like_key = |(name, key): (&String, &String)| {
+        Some(Arc::new(field_named(table, key)?.clone().with_name(name)))
+    };
+    let fields =
+        table.fields().iter().cloned().chain(previous.iter().zip(key).filter_map(like_key));
+    Ok(Arc::new(Schema::new(fields.collect::<Fields>())))
 }
 
 async fn read(reader: &ChangeFileReader, file: &TableLocation) -> Result<FileRows> {

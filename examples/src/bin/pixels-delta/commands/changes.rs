@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 use arrow::compute::kernels::cast_utils::string_to_datetime;
 use delta_merge::ChangeFeed;
 use futures::TryStreamExt;
-use pixels_examples::output::{Format, RowPrinter};
+use pixels_examples::output::{self, Format, RowPrinter};
 use pixels_examples::process::stop_on_signal;
 
 use pixels_examples::settings::{Settings, flags, known};
@@ -55,8 +55,9 @@ impl Changes {
 
         let (stop, mut printer) = (stop_on_signal()?, RowPrinter::new(self.format));
         let mut of_commit: Vec<RecordBatch> = Vec::new();
-        while let Some(batch) =
-            stop.run_until_cancelled(feed.try_next()).await.transpose()?.flatten()
+        while !output::is_closed()
+            && let Some(batch) =
+                stop.run_until_cancelled(feed.try_next()).await.transpose()?.flatten()
         {
             of_commit.push(batch.rows);
             if batch.ends_commit || self.format != Format::Table {

@@ -61,7 +61,7 @@ impl CheckPk {
                 (
                     path,
                     Some((
-                        Definitions::new(settings, Some(host), Some(port))?,
+                        Definitions::named_in_arguments(settings, Some(host), Some(port))?,
                         database.clone(),
                         table,
                     )),

@@ -13,7 +13,7 @@ use pixels_metadata::MetadataClient;
 
 use super::serve::Workload;
 use super::{check_pk, merge, preview};
-use crate::job::{Job, SinkSettings, Target};
+use pixels_examples::job::{Job, SinkSettings, Target};
 use pixels_examples::pixels::{Definitions, SourceSettings};
 use pixels_examples::settings::Settings;
 

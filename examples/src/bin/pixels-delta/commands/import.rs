@@ -16,7 +16,7 @@ use pixels_examples::process::describe;
 use pixels_examples::{bail_usage, say};
 
 use super::{choose_tables, report_failures};
-use crate::job::{BucketColumn, SinkSettings, memory_budget};
+use pixels_examples::job::{BucketColumn, SinkSettings, memory_budget};
 use pixels_examples::pixels::load_benchmark;
 use pixels_examples::settings::known::*;
 use pixels_examples::settings::{Setting, Settings, Tables, flags};
@@ -92,8 +92,8 @@ impl Import {
         for table in &tables {
             let (name, started) = (table.name(), Instant::now());
             match importer.import(table).await {
-                Ok(report) => say!(
-                    "table={name} row_count={} duplicates={} version={} files={} bytes={} seconds={:.3}",
+                Ok((report, blank_rows)) => say!(
+                    "table={name} row_count={} duplicates={} version={} files={} bytes={} seconds={:.3} blank_rows={blank_rows}",
                     report.row_count,
                     report.duplicate_count,
                     report.version,
@@ -113,7 +113,8 @@ impl Import {
 }
 
 impl Importer {
-    async fn import(&self, table: &BenchmarkTable) -> Result<ReplaceReport> {
+    /// Also returns how many rows were passed over for being empty.
+    async fn import(&self, table: &BenchmarkTable) -> Result<(ReplaceReport, u64)> {
         let stem = table.file_name().split('.').next().unwrap_or_default();
         let is_wanted = |entry: &str| {
             let entry = entry.split('.').next().unwrap_or_default();
@@ -124,7 +125,7 @@ impl Importer {
 
         let (location, key) = (self.to.child(table.name())?, table.definition().primary_key());
         let schema = self.schema_at(&location, reader.schema()).await?;
-        let bucket_column = Arc::new(BucketColumn::new(&schema, key, self.sink.bucket_count));
+        let bucket_column = Arc::new(BucketColumn::new(&schema, key, self.sink.buckets));
         let progress = reader.progress();
         let bar = ProgressBar::new(progress.total_bytes())
             .with_prefix(table.name().to_owned())
@@ -138,7 +139,9 @@ impl Importer {
         let builder = self.sink.builder(location.clone()).schema(schema).primary_key(key);
         let outcome = builder.auto_create(true).replace(rows).await;
         bar.finish_and_clear();
-        outcome.map_err(|error| anyhow!(error).context(format!("{location} is left as it was")))
+        let report = outcome
+            .map_err(|error| anyhow!(error).context(format!("{location} is left as it was")))?;
+        Ok((report, progress.blank_rows()))
     }
 
     /// A table keeps its partitioning, so it may need the bucket column without being told.

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use futures::StreamExt;
+use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use pixels_examples::process::{describe, stop_on_signal};
 use pixels_examples::say;
 
 use super::report_failures;
-use crate::job::{self, Job, SinkSettings, Target, Totals};
+use pixels_examples::job::{self, Job, SinkSettings, Target, Totals};
 use pixels_examples::pixels::{Definitions, SourceSettings};
 use pixels_examples::settings::known::*;
 use pixels_examples::settings::{Group, Settings, SinkMode, flags};
@@ -59,37 +60,46 @@ impl Merge {
             }
             return settings.print(SETTINGS);
         }
-        let definitions = Definitions::new(settings, None, None)?;
-        let tables = job::targets(settings, &definitions, has_targets).await?;
+        let stop = stop_on_signal()?;
+        let definitions =
+            Definitions::new(settings, None, None)?.with_patience(source.patience(&stop));
+        let mut tables = job::targets(settings, &definitions, has_targets).await?;
         if let Some(limit) = settings.get(&MEMORY_LIMIT)? {
             source.fit_in(limit / SOURCE_MEMORY_SHARE / tables.len());
         }
         if let Some(address) = settings.get(&METRICS_ADDRESS)? {
             job::serve_metrics(&address)?;
         }
-        if source.assumes_bucket_count {
+        if !source.spare_buckets.is_empty() {
+            let count = sink.buckets.polled();
             tracing::info!(
-                "`node.bucket.num` is not set, so assuming {} buckets",
-                sink.bucket_count
+                "`node.bucket.num` is not set, so assuming {count} buckets and watching for more"
             );
         }
         let database = settings.require(&DATABASE)?;
-        let job = Job { database, definitions, source, sink, stop: stop_on_signal()? };
-
-        match &tables[..] {
-            [(name, target)] if settings.get(&TABLES)?.is_none() => {
-                say!("{}", results(&job.run(name, target.as_ref()).await?).join("\n"));
-                Ok(())
+        if !source.column_forms.is_empty() {
+            let found =
+                join_all(tables.iter().map(|(name, _)| definitions.table(&database, name))).await;
+            // A table that cannot be looked up fails by itself, and may have the column.
+            if let Ok(found) = found.into_iter().collect::<Result<Vec<_>>>() {
+                source.check_column_forms(&found)?;
             }
-            _ => run_many(Arc::new(job), tables).await,
         }
+        let job = Job { database, definitions, source, sink, stop };
+        if settings.get(&TABLES)?.is_none()
+            && let Some((name, target)) = tables.pop()
+        {
+            say!("{}", results(&job.run(&name, target?.as_ref()).await?).join("\n"));
+            return Ok(());
+        }
+        run_many(Arc::new(job), tables).await
     }
 }
 
-async fn run_many(job: Arc<Job>, tables: Vec<(String, Option<Target>)>) -> Result<()> {
-    let start = |(name, target): (String, Option<Target>)| {
+async fn run_many(job: Arc<Job>, tables: Vec<(String, Result<Option<Target>>)>) -> Result<()> {
+    let start = |(name, target): (String, Result<Option<Target>>)| {
         let (job, table) = (job.clone(), name.clone());
-        let task = tokio::spawn(async move { job.run(&table, target.as_ref()).await });
+        let task = tokio::spawn(async move { job.run(&table, target?.as_ref()).await });
         async { (name, async { task.await? }.await) }
     };
     let mut running: FuturesUnordered<_> = tables.into_iter().map(start).collect();
@@ -124,6 +134,7 @@ pub(super) fn results(totals: &Totals) -> Vec<String> {
         format!("dead_letters={}", totals.dead_letters),
         format!("possible_gaps={}", totals.possible_gaps),
         format!("seconds={:.3}", totals.duration.as_secs_f64()),
+        format!("late_changes={}", totals.late_changes),
     ]);
     results
 }

@@ -77,7 +77,7 @@ impl TableArguments {
 impl Pull {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let mut source = SourceSettings::read(settings, self.host.as_deref(), self.port)?;
-        source.buckets = self.bucket;
+        source.set_buckets(self.bucket);
         let (database, table) = (&self.table.database, &self.table.name);
         let spool = self.table.spool(settings)?;
         // A signal is only noted, so that the poll can finish.
@@ -104,11 +104,13 @@ impl Pull {
 impl Stream {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let mut source = SourceSettings::read(settings, self.host.as_deref(), self.port)?;
-        source.buckets = self.buckets.unwrap_or(source.buckets);
+        self.buckets.into_iter().for_each(|buckets| source.set_buckets(buckets));
         let (database, name) = (&self.table.database, &self.table.name);
-        let definitions = Definitions::new(settings, self.meta_host.as_deref(), self.meta_port)?;
-        let mut builder =
-            source.builder(definitions.table(database, name).await?).catalog(definitions.catalog);
+        let definitions =
+            Definitions::named_in_arguments(settings, self.meta_host.as_deref(), self.meta_port)?;
+        let table = definitions.table(database, name).await?;
+        source.check_column_forms(std::slice::from_ref(&table))?;
+        let mut builder = source.builder(table).catalog(definitions.catalog);
         if let Some(spool) = self.table.spool(settings)? {
             builder = builder.spool_at(spool).peek(true);
         }
@@ -120,7 +122,7 @@ impl Stream {
         handle.close().await?;
 
         let rows: Vec<_> = batches.map_err(explain)?.into_iter().map(|batch| batch.rows).collect();
-        print_schema(&schema)?;
+        print_schema(&schema);
         say!("row_count={}", rows.iter().map(|rows| rows.num_rows()).sum::<usize>());
         for same_columns in rows.chunk_by(|a, b| a.schema() == b.schema()) {
             RowPrinter::new(Format::Table).print(same_columns)?;

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use arrow::array::RecordBatch;
 use delta_merge::{TableLocation, TableReader};
 use futures::TryStreamExt;
-use pixels_examples::output::{Format, RowPrinter, print_schema};
+use pixels_examples::output::{self, Format, RowPrinter, print_schema};
 use pixels_examples::say;
 
 use pixels_examples::settings::{Settings, flags, known};
@@ -35,7 +35,7 @@ impl Preview {
         if self.format == Format::Table {
             say!("delta_path={location}\nversion={}", table.version());
             say!("row_count={}", table.row_count().await?);
-            print_schema(&table.schema())?;
+            print_schema(&table.schema());
         }
         print_rows(&table, self.limit, self.format).await
     }
@@ -56,6 +56,7 @@ pub(super) async fn print_rows(
     let (mut batches, mut printer) = (table.scan(), RowPrinter::new(format));
     let mut framed: Vec<RecordBatch> = Vec::new();
     while limit > 0
+        && !output::is_closed()
         && let Some(batch) = batches.try_next().await?
     {
         let batch = batch.slice(0, limit.min(batch.num_rows()));

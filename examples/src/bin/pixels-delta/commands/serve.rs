@@ -11,15 +11,15 @@ use arrow::datatypes::DataType;
 use futures::future::try_join_all;
 use parquet::arrow::ArrowWriter;
 use pixels_benchdefs::{BenchmarkTable, RowGenerator};
-use pixels_cdc_source::{Operation, Simulator};
+use pixels_cdc_source::{ColumnForm, Operation, Simulator};
 use pixels_examples::process::stop_on_signal;
-use pixels_examples::say;
+use pixels_examples::{bail_usage, say};
 use pixels_metadata::{FRESHNESS_COLUMN, TableDefinition};
 use tokio::time::{Instant, sleep};
 
 use super::{choose_tables, parse_positive};
-use pixels_examples::pixels::load_benchmark;
-use pixels_examples::settings::{Settings, Tables, known};
+use pixels_examples::pixels::{BucketCounts, column_of, load_benchmark};
+use pixels_examples::settings::{Settings, Tables, column_form};
 
 const LARGEST_BATCH: u64 = 4096;
 
@@ -61,6 +61,13 @@ pub(crate) struct Serve {
     /// The same seed gives the same changes, but for `freshness_ts`, the time of publishing
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
+    /// Send values as the real Pixels sink does: booleans and small integers in 4 bytes, decimals as
+    /// floats, and a delete with its whole row
+    #[arg(long)]
+    real_sink_forms: bool,
+    /// Send a column in this form; repeatable
+    #[arg(long, value_name = "[TABLE.]COLUMN=FORM", value_parser = column_form)]
+    column_form: Vec<(String, ColumnForm)>,
     /// Also write the changes to TABLE.parquet in this folder and, to unconfirmed.json, the serial
     /// numbers in each reply that its client never followed with another poll
     #[arg(long, value_name = "DIR")]
@@ -83,11 +90,23 @@ impl Serve {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let tables = choose_tables(&load_benchmark(&self.benchmark, "--benchmark")?, &self.tables)?;
         let stop = stop_on_signal()?;
-        let server = Simulator::builder()
+        let mut server = Simulator::builder().real_sink_forms(self.real_sink_forms);
+        for (name, form) in &self.column_form {
+            let columns =
+                tables.iter().filter_map(|it| Some((it.name(), column_of(it.definition(), name)?)));
+            let columns: Vec<_> = columns.collect();
+            if columns.is_empty() {
+                bail_usage!("--column-form names `{name}`, but there is no such column");
+            }
+            server = columns
+                .iter()
+                .fold(server, |it, (table, column)| it.column_form(table, column, *form));
+        }
+        let server = server
             .polling_port(self.rpc_port)
             .metadata_port(self.metadata_port)
             .keep_ledger(self.record.is_some())
-            .bucket_count(settings.require(&known::BUCKET_COUNT)?)
+            .bucket_count(BucketCounts::read(settings)?.polled())
             .start()
             .await?;
         if let Some(folder) = &self.record {

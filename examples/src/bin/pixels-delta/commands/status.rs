@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use delta_merge::{Error, TableReader};
 use pixels_examples::say;
 
-use crate::job::{self, Target};
+use pixels_examples::job::{self, Target};
 use pixels_examples::pixels::Definitions;
 use pixels_examples::settings::known::{
     CATALOG, DATABASE, POLLING_SERVICE, STORAGE, TABLE_CHOICE, TABLES,
@@ -93,7 +93,11 @@ impl DeadLetters {
 
 async fn targets(settings: &Settings) -> Result<Vec<(String, Target)>> {
     let targets = job::targets(settings, &Definitions::new(settings, None, None)?, true).await?;
-    Ok(targets.into_iter().filter_map(|(name, target)| Some((name, target?))).collect())
+    let usable = |(table, target): (String, Result<Option<Target>>)| {
+        let target = target.inspect_err(|error| tracing::warn!(table, "{error}"));
+        Some((table, target.ok()??))
+    };
+    Ok(targets.into_iter().filter_map(usable).collect())
 }
 
 fn rfc_3339(time: SystemTime) -> String {

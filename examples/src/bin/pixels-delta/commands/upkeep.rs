@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
-use delta_merge::{MergeSink, TableUpkeep, VacuumOptions};
+use anyhow::{Result, anyhow};
+use delta_merge::{Error, MergeSink, TableUpkeep, VacuumOptions};
 use pixels_examples::say;
 
 use pixels_examples::settings::known::{MEMORY, MEMORY_LIMIT, STORAGE};
 use pixels_examples::settings::{Settings, flags, names};
 
-use crate::job::memory_budget;
+use pixels_examples::job::memory_budget;
 
 #[derive(Debug, clap::Args)]
 #[command(args = flags(&[&MEMORY, &STORAGE]))]
@@ -19,6 +19,9 @@ pub(crate) struct Optimize {
     /// First leave only the last-written row of each value of these columns
     #[arg(long, value_name = "A,B", value_parser = names)]
     dedupe: Option<std::vec::Vec<String>>,
+    /// With --dedupe, keep any one row where the last-written cannot be told
+    #[arg(long, requires = "dedupe")]
+    keep_any: bool,
 }
 
 #[derive(Debug, clap::Args)]
@@ -49,7 +52,16 @@ impl Optimize {
             let sink =
                 MergeSink::builder(location.clone()).primary_key(key).memory_budget(memory.clone());
             let mut sink = sink.keep_index(false).upkeep(false).open().await?;
-            say!("removed_duplicates={}", sink.deduplicate().await?.deleted_rows);
+            let report = match sink.deduplicate().await {
+                Err(Error::OrderLost { .. }) if self.keep_any => {
+                    sink.deduplicate_in_any_order().await?
+                }
+                Err(error @ Error::OrderLost { .. }) => {
+                    return Err(anyhow!("{error} (--keep-any)"));
+                }
+                report => report?,
+            };
+            say!("removed_duplicates={}", report.deleted_rows);
         }
         let report = TableUpkeep::new(location).with_memory_budget(memory).optimize().await?;
         say!("removed_files={}\nremoved_bytes={}", report.removed_files, report.removed_bytes);

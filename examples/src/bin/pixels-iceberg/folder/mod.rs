@@ -109,7 +109,7 @@ impl Folder {
         let Some(first) = files.keys().next() else {
             bail!("there is no file to take columns from")
         };
-        self.reader(&Schema::empty()).new_schema(self.fetch(first).await?.path(), &[]).await
+        self.reader(&Schema::empty()).new_schema(self.fetch(first).await?.path(), &[], &[]).await
     }
 
     fn reader(&self, table: &Schema) -> ChangeFileReader {

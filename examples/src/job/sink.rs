@@ -1,0 +1,90 @@
+//! The sink's settings.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use arrow::datatypes::{Schema, SchemaRef};
+use delta_merge::{DeleteMode, MemoryBudget, MergeSink, MergeSinkBuilder, TableLocation};
+use pixels_cdc_source::{OP_COLUMN, PREVIOUS_KEY_COLUMN, TRANSACTION_COLUMNS, UNCHANGED_COLUMN};
+use pixels_metadata::BUCKET_COLUMN;
+
+use crate::pixels::BucketCounts;
+use crate::settings::{Settings, known};
+
+const DELETED_FLAG_COLUMN: &str = "_pixels_is_deleted";
+const DELETED_AT_COLUMN: &str = "_pixels_deleted_at";
+
+#[derive(Debug, Clone)]
+pub struct SinkSettings {
+    pub partition_columns: Option<Vec<String>>,
+    pub buckets: BucketCounts,
+    pub memory: MemoryBudget,
+    delete_mode: Option<DeleteMode>,
+    deletion_vectors: Option<bool>,
+    properties: Vec<(String, String)>,
+    auto_create: bool,
+    pub sequence_columns: Vec<String>,
+    delete_retention: Duration,
+}
+
+impl SinkSettings {
+    pub fn read(settings: &Settings) -> Result<Self> {
+        Ok(Self {
+            partition_columns: settings.get(&known::PARTITION_BY)?,
+            buckets: BucketCounts::read(settings)?,
+            memory: super::memory_budget(settings.get(&known::MEMORY_LIMIT)?),
+            delete_mode: settings.explicit(&known::DELETE_MODE)?,
+            deletion_vectors: settings.explicit(&known::DELETION_VECTORS)?,
+            properties: settings.all(&known::TABLE_PROPERTY)?,
+            auto_create: settings.require(&known::AUTO_CREATE)?,
+            sequence_columns: settings.get(&known::SEQUENCE_COLUMN)?.unwrap_or_default(),
+            delete_retention: settings.require(&known::DELETE_RETENTION)?,
+        })
+    }
+
+    pub fn warn_if_soft(&self, table: &Schema) {
+        if self.delete_mode.is_none() && table.index_of(DELETED_FLAG_COLUMN).is_ok() {
+            tracing::warn!(
+                "the table has soft deletes, but without --delete-mode soft this run removes rows"
+            );
+        }
+    }
+
+    /// A sink that knows the `_pixels_*` columns, and is yet to be given a schema and a key.
+    pub fn builder(&self, location: TableLocation) -> MergeSinkBuilder {
+        let mut builder = MergeSink::builder(location)
+            .previous_key_column(PREVIOUS_KEY_COLUMN)
+            .unchanged_column(UNCHANGED_COLUMN)
+            .ignore_columns(TRANSACTION_COLUMNS.into_iter().chain([OP_COLUMN]))
+            .insert_only_columns([BUCKET_COLUMN])
+            .soft_delete_columns(DELETED_FLAG_COLUMN, DELETED_AT_COLUMN)
+            .delete_mode(self.delete_mode.unwrap_or_default())
+            .sequence_columns(&self.sequence_columns)
+            .delete_retention(self.delete_retention)
+            .auto_create(self.auto_create)
+            .memory_budget(self.memory.clone());
+        if let Some(enabled) = self.deletion_vectors {
+            builder = builder.deletion_vectors(enabled);
+        }
+        if let Some(columns) = &self.partition_columns {
+            builder = builder.partition_by(columns);
+        }
+        self.properties
+            .iter()
+            .fold(builder, |builder, (name, value)| builder.table_property(name, value))
+    }
+}
+
+/// A table's columns: those that come from its source, and those that the job fills in.
+pub fn split_columns(table: &Schema) -> (SchemaRef, SchemaRef) {
+    let is_ours =
+        |name: &str| [DELETED_FLAG_COLUMN, DELETED_AT_COLUMN, BUCKET_COLUMN].contains(&name);
+    let (ours, others): (Vec<_>, Vec<_>) = table
+        .fields()
+        .iter()
+        .filter(|it| !it.data_type().is_null())
+        .cloned()
+        .partition(|field| is_ours(field.name()));
+    (Arc::new(Schema::new(others)), Arc::new(Schema::new(ours)))
+}
