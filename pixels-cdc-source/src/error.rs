@@ -82,9 +82,9 @@ pub enum Error {
     /// The table changed in another way than by gaining columns at its end.
     #[error(
         "column `{column}` of `{table}` {change}, and only columns added at the end can be \
-     followed; undo the change if no row has changed since, or else copy the table anew: \
-     discard the changes that wait on the server, load the table again, and start with a new \
-     checkpoint location"
+         followed; undo the change if no row has changed since, or else copy the table anew: \
+         discard the changes that wait on the server, load the table again, and start with a new \
+         checkpoint location"
     )]
     SchemaChange {
         /// The table.

@@ -222,7 +222,7 @@ impl FileReader {
             if legacy.is_some_and(|calendar| calendar.shifts(&column)) {
                 let problem = format!(
                     "column `{}` has early dates in Spark's legacy calendar; rewrite the table in Spark with the \
-     `RebaseModeInWrite` settings at `CORRECTED`",
+                     `RebaseModeInWrite` settings at `CORRECTED`",
                     field.name()
                 );
                 return Err(Error::damaged(&file.add.path, problem));

@@ -34,7 +34,7 @@ pub(super) fn read(path: &Path, known: &Schema) -> Result<FileRows> {
             ensure!(
                 !rows.batches.iter().any(|batch| calendar.shifts(batch.column(at))),
                 "column `{}` has early dates in Spark's legacy calendar; write the file again with the \
-     `RebaseModeInWrite` settings at `CORRECTED`",
+                 `RebaseModeInWrite` settings at `CORRECTED`",
                 field.name()
             );
         }

@@ -173,8 +173,8 @@ impl SourceSettings {
             }
             Error::SchemaChange { .. } => format!(
                 "`merge --sink-mode noop --noop-buckets 0-{} --trigger-mode available-now` discards them; then \
-     `import` the table or snapshot it into a new --target-path, and give a new \
-     --checkpoint-location",
+                 `import` the table or snapshot it into a new --target-path, and give a new \
+                 --checkpoint-location",
                 self.bucket_counts.polled().get() - 1
             ),
             Error::InvalidArgument { name: "column form", .. } => {

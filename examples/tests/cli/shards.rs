@@ -61,6 +61,8 @@ async fn what_the_old_workers_left_spooled_is_applied_first() {
     .await;
     work.fail(&shop.merge("--shard 0/3"), 1, &["overlaps shard 0/3"]).await;
     join_all(workers.map(|worker| worker.signal("KILL"))).await;
+    // Polls that the dead workers had sent are still in the server's sockets, and would take records.
+    shop.0.restart().await.unwrap();
 
     shop.insert(0..200, "new").await;
     run_shards(&work, &shop, 3).await;
