@@ -34,7 +34,9 @@ def test_spark_reads_our_old_values_on_its_defaults(product, spark):
         {"id": 9, "day": date(1582, 10, 10), "at": datetime(1899, 12, 31, 23, 59, 59, 1, UTC)},
     ]
     table.apply(old)
-    feed = [row for row in spark.feed(table.path, "1") if row["_change_type"] != "update_preimage"]
+    # Otherwise Spark passes a feed's rows through java.sql.Date, which has the old calendar.
+    with spark.using({"spark.sql.datetime.java8API.enabled": "true"}):
+        feed = [it for it in spark.feed(table.path, "1") if it["_change_type"] != "update_preimage"]
     assert_same("Spark's feed", [{name: row[name] for name in SCHEMA.names} for row in feed], old)
     table.merge_and_tidy(deletes(1))
 

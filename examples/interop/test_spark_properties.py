@@ -12,20 +12,24 @@ from harness.spark_table import SparkTable
 from harness.stream import serving
 from harness.table import deletes, upserts
 
-EXPIRY = "delta.setTransactionRetentionDuration"
-EXPIRING = f"TBLPROPERTIES ({EXPIRY} = 'interval 1 day')"
+EXPIRING = (
+    "TBLPROPERTIES (delta.setTransactionRetentionDuration = 'interval 0 seconds',"
+    " delta.checkpointInterval = 1)"
+)
 
 
-def test_remembered_deletes_are_refused_where_spark_would_expire_them(product, spark):
+def test_remembered_deletes_outlast_sparks_expiry_of_transactions(product, spark):
     table = SparkTable(product, spark)
     table.create(EXPIRING)
-    table.start_model()
-    changes = upserts([1, 9], "ours") + deletes(2)
-    assert EXPIRY in table.refusal(*table.apply_command(changes, "--sequence-column", "name"))
-    table.merge_and_tidy(changes)
+    product.run(*table.apply_command([{**deletes(2)[0], "name": "z"}], "--sequence-column", "name"))
+    table.sql("INSERT INTO {table} VALUES (7, 'spark', 'a')")
+    assert list(table.path.glob(f"_delta_log/{table.version:020}.checkpoint*"))
+    late = product.run(*table.apply_command(upserts([2], "late")))
+    assert "late_changes=1" in late.stdout
+    assert sorted(row["id"] for row in table.spark_rows()) == [0, 1, 3, 7]
 
 
-def test_offsets_are_refused_where_spark_would_expire_them(product, spark):
+def test_offsets_outlast_sparks_expiry_of_transactions(product, spark):
     table = SparkTable(product, spark)
     table.create(
         EXPIRING,
@@ -37,7 +41,11 @@ def test_offsets_are_refused_where_spark_would_expire_them(product, spark):
         table="savingaccount", target_path=table.path, trigger_mode="available-now"
     )
     with serving(product, serve) as (_, source):
-        assert EXPIRY in table.refusal("merge", *source, *merge)
+        product.run("merge", *source, *merge)
+        table.sql("INSERT INTO {table} (accountID) VALUES (-1)")
+        assert list(table.path.glob(f"_delta_log/{table.version:020}.checkpoint*"))
+        # A table without the offset would be refused, as its spool has released those changes.
+        assert "changes=0" in product.run("merge", *source, *merge).stdout.splitlines()
 
 
 @pytest.mark.parametrize(("reader", "writer"), [(1, 5), (2, 5), (1, 6)])

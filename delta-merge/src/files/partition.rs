@@ -181,8 +181,8 @@ pub(crate) fn check_zone_is_known(
 ) -> Result<()> {
     let Some(column) = time_of_unknown_zone(layout, columns, values) else { return Ok(()) };
     let problem = format!(
-        "has partition values that name no time zone; set the table property `{}` to the zone that they \
-         were written in, such as `UTC`",
+        "has partition values that name no time zone; set the table property `{}` to the zone \
+         that they were written in, such as `UTC`",
         properties::PARTITION_TIME_ZONE
     );
     Err(Error::column(layout.field(column).name(), problem))

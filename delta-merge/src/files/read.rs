@@ -221,8 +221,8 @@ impl FileReader {
             let column = conform_stored(stored.column(at), field)?;
             if legacy.is_some_and(|calendar| calendar.shifts(&column)) {
                 let problem = format!(
-                    "column `{}` has early dates in Spark's legacy calendar; rewrite the table in Spark with the \
-                     `RebaseModeInWrite` settings at `CORRECTED`",
+                    "column `{}` has early dates in Spark's legacy calendar; rewrite the table in \
+                     Spark with the `RebaseModeInWrite` settings at `CORRECTED`",
                     field.name()
                 );
                 return Err(Error::damaged(&file.add.path, problem));

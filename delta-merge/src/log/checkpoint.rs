@@ -15,6 +15,8 @@ use delta_kernel::log_segment_files::LogSegmentFiles;
 use delta_kernel::path::ParsedLogPath;
 use delta_kernel::table_configuration::TableConfiguration;
 use object_store::ObjectStoreExt;
+use object_store::memory::InMemory;
+use object_store::path::Path;
 use serde_json::Value;
 use url::Url;
 
@@ -22,7 +24,7 @@ use super::actions::{Action, parse_lines};
 use super::{Definition, LOG_FOLDER, Log, LogFile, LogFileKind, Metadata, properties};
 use crate::error::from_kernel;
 use crate::task::blocking;
-use crate::{Error, Result};
+use crate::{Error, Result, TableLocation};
 
 /// Where a replay of the log starts and ends.
 #[derive(Debug)]
@@ -82,7 +84,7 @@ impl Log {
             match self.read_checkpoint(&parts, kinds).await {
                 Err(error @ Error::Data(_)) => {
                     let (table, version) = (&self.location, parts[0].version);
-                    tracing::warn!(%table, version, %error, "passing over a checkpoint that cannot be read");
+                    tracing::warn!(%table, version, %error, "passing over a damaged checkpoint");
                 }
                 actions => return Ok(Some((parts, actions?))),
             }
@@ -92,8 +94,7 @@ impl Log {
 
     /// Only saves listing the whole log, so one that is missing or unreadable is no error.
     async fn last_checkpoint_hint(&self) -> Result<Option<u64>> {
-        let path = format!("{LOG_FOLDER}/_last_checkpoint").into();
-        let content = match self.location.folder().get(&path).await {
+        let content = match self.location.folder().get(&hint_path()).await {
             Err(object_store::Error::NotFound { .. }) => return Ok(None),
             found => found?.bytes().await?,
         };
@@ -155,16 +156,64 @@ impl Log {
         {
             return Ok(last);
         }
+        if segment.checkpoint_version.is_none() && self.starts_without_schema().await? {
+            self.write_from_mended_copy(&segment.files, version, definition).await?;
+        } else {
+            self.write_from(&segment.files, version, definition).await?;
+        }
+        Ok(version)
+    }
+
+    async fn write_from(&self, files: &[LogFile], version: u64, table: &Definition) -> Result<()> {
         // The kernel would find the files and read the properties by itself, but less as Spark does.
-        let (files, engine) = (self.kernel_segment(&segment.files)?, self.store.engine(None));
-        let configuration = kernel_configuration(definition, self.store.root_url(), version)?;
+        let (files, engine) = (self.kernel_segment(files)?, self.store.engine(None));
+        let configuration = kernel_configuration(table, self.store.root_url(), version)?;
         blocking(move || {
             let snapshot = Arc::new(delta_kernel::Snapshot::new(files, configuration));
-            snapshot.checkpoint(engine.as_ref(), None).map_err(from_kernel)?;
-            Ok(version)
+            snapshot.checkpoint(engine.as_ref(), None).map(drop).map_err(from_kernel)
         })
         .await
     }
+
+    /// Delta Live Tables starts a table so, and the kernel cannot read such a commit.
+    async fn starts_without_schema(&self) -> Result<bool> {
+        let actions = self.read(0).await?.map(|entry| entry.actions).unwrap_or_default();
+        Ok(actions.into_iter().filter_map(|it| it.meta_data).any(|it| it.schema_string.is_empty()))
+    }
+
+    /// Has the kernel work in memory, on commits whose missing schemas are filled in.
+    async fn write_from_mended_copy(
+        &self,
+        commits: &[LogFile],
+        version: u64,
+        table: &Definition,
+    ) -> Result<()> {
+        let copy = Self::new(TableLocation::in_store(Arc::new(InMemory::new()), "table".into()))?;
+        let (real, memory) = (self.location.folder(), copy.location.folder());
+        for commit in commits {
+            let mut mended = String::new();
+            let lines = real.get(&commit.path).await?.bytes().await?;
+            for action in serde_json::Deserializer::from_slice(&lines).into_iter::<Value>() {
+                let mut action = action.map_err(|cause| Error::damaged(&commit.path, cause))?;
+                if let Some(Value::Object(metadata)) = action.get_mut("metaData") {
+                    metadata.entry("schemaString").or_insert("".into());
+                }
+                mended += &format!("{action}\n");
+            }
+            memory.put(&commit.path, mended.into()).await?;
+        }
+        copy.write_from(&copy.list().await?, version, table).await?;
+        let written = copy.list_from(version).await?.into_iter().filter(LogFile::is_checkpoint);
+        let paths: Vec<_> = written.map(|file| file.path).chain([hint_path()]).collect();
+        for path in paths {
+            real.put(&path, memory.get(&path).await?.bytes().await?.into()).await?;
+        }
+        Ok(())
+    }
+}
+
+fn hint_path() -> Path {
+    format!("{LOG_FOLDER}/_last_checkpoint").into()
 }
 
 fn kernel_configuration(

@@ -189,8 +189,9 @@ impl MergeSinkBuilder {
     /// as it was. Of rows with one key the last is kept.
     ///
     /// The table takes on the [`schema`](Self::schema) and key given here. It keeps its
-    /// properties, its offsets, the comments and constraints of the columns that stay and, unless others
-    /// are named, its partition columns. It gets a new [`generation`](MergeSink::generation).
+    /// properties, its offsets, the comments and constraints of the columns that stay and, unless
+    /// others are named, its partition columns. It gets a new
+    /// [`generation`](MergeSink::generation).
     pub async fn replace<E: Into<BoxError>>(
         self,
         rows: impl Stream<Item = Result<RecordBatch, E>> + Send,

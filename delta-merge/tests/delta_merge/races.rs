@@ -70,7 +70,9 @@ async fn a_writer_that_keeps_losing_asks_for_a_turn_and_gets_it() {
         }
     };
     tokio::select! {
-        report = Table::commit(&mut slow, changes("U(1,slow) U(2,slow)")) => assert!(report.unwrap().retries > 0),
+        report = Table::commit(&mut slow, changes("U(1,slow) U(2,slow)")) => {
+            assert!(report.unwrap().retries > 0)
+        }
         () = keep_committing => panic!("the slow writer never got a turn"),
     }
     assert!(table.values().await.ends_with("2,slow"));

@@ -146,7 +146,8 @@ impl ChangeFileReader {
     ///
     /// # Errors
     ///
-    /// If it is a text file with no rows, or no value in a `sequence` column, which would be text for good.
+    /// If it is a text file with no rows, or no value in a `sequence` column, which would be text
+    /// for good.
     pub async fn new_schema(
         &self,
         path: &Path,
@@ -180,7 +181,8 @@ impl ChangeFileReader {
                 rows.batches
                     .iter()
                     .any(|batch| batch[field.name()].null_count() < batch.num_rows()),
-                "{} has no value to tell the type of the sequence column `{}` from; start with a file that has",
+                "{} has no value to tell the type of the sequence column `{}` from; start with a \
+                 file that has",
                 path.display(),
                 field.name()
             );

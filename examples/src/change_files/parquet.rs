@@ -33,8 +33,8 @@ pub(super) fn read(path: &Path, known: &Schema) -> Result<FileRows> {
         for (at, field) in rows.schema.fields().iter().enumerate() {
             ensure!(
                 !rows.batches.iter().any(|batch| calendar.shifts(batch.column(at))),
-                "column `{}` has early dates in Spark's legacy calendar; write the file again with the \
-                 `RebaseModeInWrite` settings at `CORRECTED`",
+                "column `{}` has early dates in Spark's legacy calendar; write the file again \
+                 with the `RebaseModeInWrite` settings at `CORRECTED`",
                 field.name()
             );
         }

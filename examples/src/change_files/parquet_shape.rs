@@ -105,7 +105,7 @@ impl Thrift<'_> {
         Ok(found)
     }
 
-    /// Reads a value of one of the kinds that precede the schema's end, and returns it if it is a number.
+    /// Reads a value of a kind that precedes the schema's end, and returns it if it is a number.
     fn value(&mut self, kind: u8, depth: usize) -> Result<i64> {
         match kind {
             1 | 2 => Ok(0),

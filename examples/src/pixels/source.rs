@@ -172,9 +172,9 @@ impl SourceSettings {
                 flags.join(" or ")
             }
             Error::SchemaChange { .. } => format!(
-                "`merge --sink-mode noop --noop-buckets 0-{} --trigger-mode available-now` discards them; then \
-                 `import` the table or snapshot it into a new --target-path, and give a new \
-                 --checkpoint-location",
+                "`merge --sink-mode noop --noop-buckets 0-{} --trigger-mode available-now` \
+                 discards them; then `import` the table or snapshot it into a new --target-path, \
+                 and give a new --checkpoint-location",
                 self.bucket_counts.polled().get() - 1
             ),
             Error::InvalidArgument { name: "column form", .. } => {

@@ -163,6 +163,8 @@ pub fn column_form(text: &str) -> Parsed<(String, ColumnForm)> {
         .rsplit_once('=')
         .and_then(|(name, form)| Some((name.trim().to_owned(), form.parse().ok()?)));
     parsed.ok_or_else(|| {
-        "[TABLE.]COLUMN=FORM, with millis, micros, nanos, days, text, float, double, unscaled, base64 or raw".into()
+        "[TABLE.]COLUMN=FORM, with millis, micros, nanos, days, text, float, double, \
+         unscaled, base64 or raw"
+            .into()
     })
 }

@@ -16,7 +16,9 @@ use futures::{FutureExt, StreamExt, stream};
 use http_body_util::{BodyExt, Full};
 use pixels_cdc_source::bytes::Bytes;
 use pixels_cdc_source::{ColumnForm, Operation, RawRecord, Simulator};
+use pixels_metadata::{Catalog, Error, MetadataClient};
 use serde_json::Value;
+use tokio_util::task::AbortOnDropHandle;
 use tonic::body::Body;
 use tonic::codegen::{Service, http};
 use tonic::transport::{Server, server::TcpIncoming};
@@ -102,6 +104,7 @@ impl Service<http::Request<Body>> for Recording {
             let has_buckets = request[5..].contains(&0x1a);
             let message = match call.as_str() {
                 "GetTable" => read("table.bin"),
+                "GetTables" => read("tables.bin"),
                 "GetColumns" => read("columns.bin"),
                 "GetPrimaryIndex" => read("index.bin"),
                 _ if has_buckets && !was_polled.swap(true, Ordering::SeqCst) => read("poll.bin"),
@@ -115,6 +118,14 @@ impl Service<http::Request<Body>> for Recording {
         }
         .boxed()
     }
+}
+
+fn serve(table: PathBuf) -> (u16, AbortOnDropHandle<Result<(), tonic::transport::Error>>) {
+    let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let port = incoming.local_addr().unwrap().port();
+    let recording = Recording { table, was_polled: Arc::default() };
+    let server = tokio::spawn(Server::builder().serve_with_incoming(recording, incoming));
+    (port, AbortOnDropHandle::new(server))
 }
 
 fn folder() -> PathBuf {
@@ -140,19 +151,17 @@ fn source_columns(description: &Value, schema: &Schema) -> Vec<ArrayRef> {
 async fn replay(table: PathBuf) {
     let name = |path: &Path| path.file_name().unwrap().to_str().unwrap().to_owned();
     let (folder, name) = (name(table.parent().unwrap()), name(&table));
-    let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let port = incoming.local_addr().unwrap().port();
-    let recording = Recording { table: table.clone(), was_polled: Arc::default() };
-    let server = tokio::spawn(Server::builder().serve_with_incoming(recording, incoming));
+    let (port, _server) = serve(table.clone());
 
     let work = Workspace::new();
     let merge = format!(
-        "merge --rpc-host 127.0.0.1 --rpc-port {port} --metadata-host 127.0.0.1 --metadata-port {port} \
-         --database {folder} --table {name} --target-path t --trigger-mode available-now"
+        "merge --rpc-host 127.0.0.1 --rpc-port {port} --metadata-host 127.0.0.1 \
+         --metadata-port {port} --database {folder} --table {name} --target-path t \
+         --trigger-mode available-now"
     );
     if name == "MixedCase" {
         work.fail(&merge, 1, &["`Full Name`", "rename it"]).await;
-        return server.abort();
+        return;
     }
     let advice = advice(&folder, &name);
     if let Some(flag) = advice {
@@ -181,7 +190,6 @@ async fn replay(table: PathBuf) {
     };
     expected.sort();
     assert_eq!(work.rows("t").await, expected, "{folder}/{name}");
-    server.abort();
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -241,5 +249,61 @@ async fn the_simulator_can_send_the_same_bytes() {
             Value::from_iter(recorded),
             "{table}"
         );
+    }
+}
+
+#[tokio::test]
+async fn the_metadata_servers_spellings_lists_and_refusals_are_understood() {
+    let (work, real) = (Workspace::new(), |name: &str| std::fs::read(folder().join(name)).unwrap());
+    let answer = |kind: &str, name: &str| {
+        work.write(&format!("it.{kind}.bin"), real(&format!("metadata/{name}.{kind}.bin")))
+    };
+    let (port, _server) = serve(work.path("it"));
+    let client = MetadataClient::new(format!("http://127.0.0.1:{port}")).unwrap();
+    let expected = description(&folder().join("metadata/expected"));
+
+    answer("tables", "m");
+    let mut names = client.table_names("m").await.unwrap();
+    names.sort();
+    assert_eq!(names, ["alltypes", "nokey", "plain", "withvec"]);
+    answer("tables", "empty");
+    assert!(client.table_names("m").await.unwrap().is_empty());
+    answer("table", "missing-schema");
+    assert!(matches!(client.table("m", "t").await, Err(Error::SchemaNotFound { .. })));
+    answer("table", "missing-table");
+    assert!(matches!(client.table("m", "t").await, Err(Error::TableNotFound { .. })));
+
+    work.write("it.table.bin", real("pg_engine/dec.table.bin"));
+    answer("columns", "mixed");
+    answer("index", "nokey");
+    assert!(matches!(client.table("m", "t").await, Err(Error::NoPrimaryKey { .. })));
+    answer("index", "mixed");
+    let mixed = client.table("m", "t").await.unwrap();
+    assert_eq!(
+        Value::from_iter(mixed.columns().iter().map(|it| it.name())),
+        expected["mixed"]["columns"]
+    );
+    assert_eq!(Value::from(mixed.primary_key()), expected["mixed"]["key"]);
+
+    // No index was recorded for this table, so another's is given its first column's id.
+    let mut index = real("metadata/mixed.index.bin");
+    let at = index.windows(7).position(|it| it == b"524,523").unwrap();
+    index[at..at + 7].copy_from_slice(b"442    ");
+    work.write("it.index.bin", index);
+    answer("columns", "alltypes");
+    let schema = client.table("m", "t").await.unwrap().schema();
+    let spelled = expected["alltypes"].as_array().unwrap();
+    assert_eq!(schema.fields().len(), spelled.len());
+    for (column, data_type) in [
+        ("c2", DataType::Int8),
+        ("c10", DataType::Float32),
+        ("c12", DataType::Decimal128(38, 0)),
+        ("c15", DataType::Decimal128(15, 2)),
+        ("c16", DataType::Decimal128(38, 38)),
+        ("c26", DataType::Binary),
+        ("c31", DataType::Utf8),
+        ("c34", DataType::Int32),
+    ] {
+        assert_eq!(schema.field_with_name(column).unwrap().data_type(), &data_type);
     }
 }

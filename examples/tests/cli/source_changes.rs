@@ -87,7 +87,11 @@ async fn a_running_job_notices_a_swap_and_the_advised_steps_copy_the_table_anew(
 
     shop.send(Delete, 1, &[b"", b""]).await;
     work.succeed(&shop.merge("--sink-mode noop --noop-buckets 0-127")).await;
-    work.write("item.properties", "tables=item\ntable.item.primary-keys=id\ntable.item.schema=id:bigint,email:string,city:string");
+    work.write(
+        "item.properties",
+        "tables=item\ntable.item.primary-keys=id\n\
+         table.item.schema=id:bigint,email:string,city:string",
+    );
     work.write("csv/item.csv", "2,b@x,Rome\n3,c@x,Bern\n");
     work.succeed("import --benchmark item.properties --csv-root csv --target-root lake").await;
     shop.send(Update, 2, &[b"d@x", b"Pisa"]).await;

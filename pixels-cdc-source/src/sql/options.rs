@@ -71,7 +71,8 @@ impl Options {
                 _ => {
                     return plan_err!(
                         "PIXELS has no option `{name}`; it has end_when_idle, idle_ms, metadata_host, \
-                         metadata_port, bucket_count, column_forms, on_bad_record and checkpoint_location"
+                         metadata_port, bucket_count, column_forms, on_bad_record and \
+                         checkpoint_location"
                     );
                 }
             }

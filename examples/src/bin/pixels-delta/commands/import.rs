@@ -93,7 +93,8 @@ impl Import {
             let (name, started) = (table.name(), Instant::now());
             match importer.import(table).await {
                 Ok((report, blank_rows)) => say!(
-                    "table={name} row_count={} duplicates={} version={} files={} bytes={} seconds={:.3} blank_rows={blank_rows}",
+                    "table={name} row_count={} duplicates={} version={} files={} bytes={} \
+                     seconds={:.3} blank_rows={blank_rows}",
                     report.row_count,
                     report.duplicate_count,
                     report.version,
