@@ -89,7 +89,7 @@ pub enum Error {
     /// Rows with one key differ, and the log no longer tells which was written last.
     #[error(
         "the rows with the key ({key}) differ, and which is newer cannot be told, as when their files \
-         have been compacted; write that key again, or choose to keep any one row"
+         have been compacted; write the whole row again, or choose to keep any one row"
     )]
     OrderLost {
         /// The key's values.

@@ -84,7 +84,7 @@ pub enum Error {
         "column `{column}` of `{table}` {change}, and only columns added at the end can be \
          followed; undo the change if no row has changed since, or else copy the table anew: \
          discard the changes that wait on the server, load the table again, and start with a new \
-         checkpoint location"
+         spool"
     )]
     SchemaChange {
         /// The table.

@@ -4,12 +4,13 @@
 //! 1900. Later versions still can. A file's footer says which way it was written.
 
 use arrow::array::{Array, AsArray, make_array};
-use arrow::compute::min;
-use arrow::datatypes::{DataType, Date32Type, TimestampMicrosecondType};
+use arrow::compute::{cast, min};
+use arrow::datatypes::{DataType, Date32Type, TimeUnit, TimestampMicrosecondType};
 use parquet::basic::Type as PhysicalType;
 use parquet::file::metadata::{FileMetaData, KeyValue};
 
 const SPARK_VERSION: &str = "org.apache.spark.version";
+const SPARK_SCHEMA: &str = "org.apache.spark.sql.parquet.row.metadata";
 const LEGACY_DATES: &str = "org.apache.spark.legacyDateTime";
 const LEGACY_INT96: &str = "org.apache.spark.legacyINT96";
 
@@ -35,7 +36,11 @@ impl LegacyCalendar {
     pub fn of(file: &FileMetaData) -> Option<Self> {
         let find = |key: &str| file.key_value_metadata()?.iter().find(|pair| pair.key == key);
         // Spark compares versions as text too.
-        let version = find(SPARK_VERSION)?.value.as_deref()?;
+        let version = match find(SPARK_VERSION) {
+            Some(version) => version.value.as_deref()?,
+            // Before 2.4.6 it named no version.
+            None => find(SPARK_SCHEMA).map(|_| "2")?,
+        };
         let of_dates = version < "3.0.0" || find(LEGACY_DATES).is_some();
         let of_timestamps = match has_int96(file) {
             true => version < "3.1.0" || find(LEGACY_INT96).is_some(),
@@ -44,14 +49,18 @@ impl LegacyCalendar {
         (of_dates || of_timestamps).then_some(Self { of_dates, of_timestamps })
     }
 
-    /// Whether `column`, which has the table's type, holds a value that the calendars differ on.
+    /// Whether `column` holds a value that the calendars differ on.
     pub fn shifts(self, column: &dyn Array) -> bool {
         match column.data_type() {
             DataType::Date32 if self.of_dates => {
                 min(column.as_primitive::<Date32Type>()).is_some_and(|day| day < FIRST_COMMON_DAY)
             }
-            DataType::Timestamp(_, Some(_)) if self.of_timestamps => {
-                let earliest = min(column.as_primitive::<TimestampMicrosecondType>());
+            DataType::Timestamp(_, zone @ Some(_)) if self.of_timestamps => {
+                let in_micros =
+                    cast(column, &DataType::Timestamp(TimeUnit::Microsecond, zone.clone()));
+                let earliest = in_micros
+                    .ok()
+                    .and_then(|it| min(it.as_primitive::<TimestampMicrosecondType>()));
                 earliest.is_some_and(|micros| micros < FIRST_COMMON_MICROS)
             }
             nested if nested.is_nested() => {

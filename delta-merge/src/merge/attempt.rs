@@ -118,15 +118,17 @@ impl<'a> Attempts<'a> {
         }
         let drops_all_files = changes.has_truncate() && !truncates_row_by_row(&rules);
         let (mut files, premises) = (snapshot.live_files(), Premises::of(snapshot, self.commit));
-        let ages = match self.touched {
-            Touched::Duplicates { needs_newest: true }
-                if rules.sequence.is_empty() && changes.keys.len() > 0 =>
-            {
-                Some(RowAges::read(&table.log, snapshot).await?)
-            }
-            _ => None,
+        let mut plan =
+            Plan::new(rules.clone(), changes.clone(), &files, self.deletes, None).await?;
+        let needs_newest = match self.touched {
+            _ if !rules.sequence.is_empty() => false,
+            Touched::Duplicates { needs_newest } => needs_newest && changes.keys.len() > 0,
+            Touched::None => plan.keeps_value_of_duplicate(),
         };
-        let plan = Plan::new(rules.clone(), changes, &files, self.deletes, ages.as_ref()).await?;
+        if needs_newest {
+            let ages = RowAges::read(&table.log, snapshot).await?;
+            plan = Plan::new(rules.clone(), changes, &files, self.deletes, Some(&ages)).await?;
+        }
         let plan = Arc::new(plan);
         let rejections = plan.rejections();
         if !rejections.is_empty() {

@@ -148,6 +148,23 @@ impl Plan {
         Ok(StoredRows::locate(&self.rules.writer(), &changed, &self.changes.keys).await?.len() == 0)
     }
 
+    /// Whether a new row keeps a value of a stored row whose key the table has more than once.
+    pub(super) fn keeps_value_of_duplicate(&self) -> bool {
+        let outcomes = &self.folded.outcomes;
+        if outcomes.iter().filter(|it| it.before.is_some()).count() == self.stored.len() {
+            return false;
+        }
+        let mut row_counts = vec![0_u32; outcomes.len()];
+        self.stored.hits().for_each(|hit| row_counts[hit.key as usize] += 1);
+        self.column_sources().iter().any(|group| {
+            let is_kept = group.stored_rows(self.stored.len());
+            self.stored
+                .hits()
+                .zip(is_kept)
+                .any(|(hit, is_kept)| is_kept && row_counts[hit.key as usize] > 1)
+        })
+    }
+
     pub(super) fn rejections(&self) -> Vec<Rejection> {
         let mut rejections = [&self.changes.rejections[..], &self.folded.rejections].concat();
         rejections.sort_by_key(|rejection| rejection.row);

@@ -130,6 +130,18 @@ async fn a_key_that_is_there_twice_ends_as_one_row() {
 }
 
 #[tokio::test]
+async fn a_value_is_not_kept_from_a_duplicate_whose_age_is_lost() {
+    let table = Table::new();
+    let mut sink = Table::play(table.sink(), "I(1,old)").await;
+    append_blindly(&table, "I(1,new)").await;
+    table.upkeep().optimize().await.unwrap();
+    let refusal = Table::commit(&mut sink, changes("U(1,=)")).await;
+    assert!(matches!(refusal, Err(delta_merge::Error::OrderLost { .. })), "{refusal:?}");
+    Table::commit(&mut sink, changes("U(1,whole)")).await.unwrap();
+    assert_eq!(table.values().await, "1,whole");
+}
+
+#[tokio::test]
 async fn a_commit_is_planned_again_only_if_a_rival_touched_its_keys() {
     for (rival, plans, expected) in
         [("I(9,r)", 1, "1,b 2,a 3,b 9,r"), ("I(3,r)", 2, "1,b 2,a 3,b"), ("D(2)", 1, "1,b 3,b")]

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, ListBuilder, RecordBatch, StringBuilder, StructArray,
+    Array, ArrayRef, AsArray, BooleanArray, ListArray, ListBuilder, RecordBatch, StringBuilder,
+    StructArray,
 };
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Fields, Schema};
@@ -41,10 +42,18 @@ pub fn mark_unchanged(rows: RecordBatch, key: &[String]) -> Result<RecordBatch> 
     replaced(&rows, &[UNCHANGED_COLUMN.to_owned()], UNCHANGED_COLUMN, Arc::new(lists.finish()))
 }
 
-/// Which values are Debezium's marker, if the type can hold it. In an array it is the only item.
+/// Which values are Debezium's marker, if the type can hold it. It is the only item of an array
+/// or map.
 fn find_markers(column: &ArrayRef) -> Result<Option<BooleanArray>> {
     Ok(match column.data_type() {
         DataType::Dictionary(_, values) => find_markers(&cast(column, values)?)?,
+        DataType::LargeList(item) => find_markers(&cast(column, &DataType::List(item.clone()))?)?,
+        DataType::Map(..) => {
+            let (_, offsets, pairs, nulls, _) = column.as_map().clone().into_parts();
+            let item = Arc::new(Field::new_list_field(pairs.column(0).data_type().clone(), true));
+            let keys = ListArray::try_new(item, offsets, pairs.column(0).clone(), nulls)?;
+            find_markers(&(Arc::new(keys) as ArrayRef))?
+        }
         DataType::List(_) => {
             let lists = column.as_list::<i32>();
             find_markers(lists.values())?.map(|items| {

@@ -166,15 +166,17 @@ impl SourceSettings {
             Error::Unreachable { .. } | Error::UnexpectedReply { .. } => self.origin.clone(),
             Error::TargetReplaced { .. } => "--on-replaced-target replay|discard".to_owned(),
             Error::BadRecord { .. } => "--column-form; --on-bad-record dead-letter".to_owned(),
-            Error::UnknownForm { column, forms, .. } => {
-                let flags: Vec<_> =
-                    forms.iter().map(|form| format!("--column-form {column}={form}")).collect();
-                flags.join(" or ")
+            // Both name the table, as the job may have others that are sound.
+            Error::UnknownForm { table, column, forms, .. } => {
+                let table = without_database(table);
+                let flag = |form| format!("--column-form {table}.{column}={form}");
+                forms.iter().map(flag).collect::<Vec<_>>().join(" or ")
             }
-            Error::SchemaChange { .. } => format!(
-                "`merge --sink-mode noop --noop-buckets 0-{} --trigger-mode available-now` \
-                 discards them; then `import` the table or snapshot it into a new --target-path, \
-                 and give a new --checkpoint-location",
+            Error::SchemaChange { table, .. } => format!(
+                "`merge --table {} --sink-mode noop --noop-buckets 0-{} --trigger-mode \
+                 available-now` discards them; then `import` the table or snapshot it into a new \
+                 --target-path, and delete its folder under `spool` in the checkpoint location",
+                without_database(table),
                 self.bucket_counts.polled().get() - 1
             ),
             Error::InvalidArgument { name: "column form", .. } => {
@@ -199,6 +201,10 @@ impl SourceSettings {
             self.endpoint
         )
     }
+}
+
+fn without_database(table: &str) -> &str {
+    table.split_once('.').map_or(table, |(_, name)| name)
 }
 
 /// The column of `table` that `COLUMN` or `TABLE.COLUMN` names. Both names may hold dots.

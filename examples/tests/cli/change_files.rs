@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Decimal128Array, Int64Array};
+use arrow::array::{ArrayRef, Decimal128Array, Int64Array, StringArray};
 use flate2::{Compression, write::GzEncoder};
 use parquet::data_type::{Int64Type, Int96, Int96Type};
 use parquet::file::writer::SerializedFileWriter;
@@ -29,7 +29,7 @@ async fn rows_above_the_header_are_dropped_only_if_they_cannot_be_data() {
         if has_table {
             apply(&work, "0.csv", "op,id,v\nc,k0,z\n", "").await.succeeded();
         }
-        for above in ["d,k0,\nc,k1,a", "d,k0", "c;k1;a", "x,k1,a"] {
+        for above in ["d,k0,\nc,k1,a", "d,k0", "c;k1;a", "x,k1,a", "c:k1:a", "TRUNCATE", "id\nk1"] {
             refused(
                 apply(&work, "1.csv", format!("{above}\nop,id,v\nc,k3,c\n"), "").await,
                 &["1.csv, line 1"],
@@ -70,6 +70,43 @@ async fn sequence_numbers_in_text_are_not_compared_as_text() {
     refused(apply(&work, "2.jsonl", line("10"), "").await, &["`v`", "`9`", "`10`"]);
     apply(&work, "3.jsonl", line("8"), "").await.succeeded().printed(&["late_changes=1"]);
     assert_eq!(work.rows("t").await, ["1,9"]);
+}
+
+#[tokio::test]
+async fn other_text_whose_order_is_not_its_meaning_is_refused_too() {
+    for (older, newer) in [
+        ("0/FF00000", "0/10000028"),
+        ("1.9.0", "1.10.0"),
+        ("99999999999999999999", "100000000000000000000"),
+        ("2024-01-01T10:00:00Z", "2024-01-01T10:00:00.500Z"),
+    ] {
+        let work = Workspace::new();
+        let (ids, versions) = (Int64Array::from(vec![1, 1]), StringArray::from(vec![older, newer]));
+        work.write(
+            "1.parquet",
+            parquet([("id", Arc::new(ids) as ArrayRef), ("v", Arc::new(versions))]),
+        );
+        work.fail(
+            "apply --target-path t --key id --sequence-column v 1.parquet",
+            1,
+            &[older, newer],
+        )
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn no_part_of_a_time_is_dropped_from_a_key_or_a_sequence_value() {
+    let work = Workspace::new();
+    let row = |id: &str, at: &str| format!("op,id,at\nc,{id},{at}\n");
+    let (day, time) = ("2024-01-01", "2024-01-01 10:00:00.123456");
+    apply(&work, "1.csv", row(day, time), "--sequence-column at").await.succeeded();
+    refused(apply(&work, "2.csv", row(time, time), "").await, &["`id`", "time of day"]);
+    refused(
+        apply(&work, "2.csv", row(day, &format!("{time}7")), "").await,
+        &["`at`", "microseconds"],
+    );
+    apply(&work, "2.csv", row("2024-01-01 00:00:00", &format!("{time}000")), "").await.succeeded();
 }
 
 #[tokio::test]

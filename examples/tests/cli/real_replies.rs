@@ -163,8 +163,8 @@ async fn replay(table: PathBuf) {
         work.fail(&merge, 1, &["`Full Name`", "rename it"]).await;
         return;
     }
-    let advice = advice(&folder, &name);
-    if let Some(flag) = advice {
+    let advice = advice(&folder, &name).map(|it| it.replace("-form ", &format!("-form {name}.")));
+    if let Some(flag) = &advice {
         work.fail(&merge, 1, &[flag]).await;
     }
     let log = work.succeed(&format!("{merge} {}", advice.unwrap_or_default())).await.log;

@@ -95,8 +95,23 @@ async fn a_running_job_notices_a_swap_and_the_advised_steps_copy_the_table_anew(
     work.write("csv/item.csv", "2,b@x,Rome\n3,c@x,Bern\n");
     work.succeed("import --benchmark item.properties --csv-root csv --target-root lake").await;
     shop.send(Update, 2, &[b"d@x", b"Pisa"]).await;
-    work.succeed(&shop.merge("--checkpoint-location new")).await;
+    std::fs::remove_dir_all(work.path("lake/item/_pixels_checkpoint/spool/shop/item")).unwrap();
+    work.succeed(&shop.merge("")).await;
     assert_eq!(work.rows("lake/item").await, ["2,d@x,Pisa", "3,c@x,Bern"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn records_wait_while_the_definition_cannot_be_checked() {
+    let (work, shop) = with_one_row().await;
+    let polls = shop.0.poll_count();
+    let mut job = work.start(&shop.merge("--trigger-mode processing-time"));
+    until(async || shop.0.poll_count() > polls).await;
+    shop.0.metadata().drop_primary_index("shop", "item");
+    shop.send(Insert, 2, &[b"b@x", b"Rome"]).await;
+    job.until_logged("cannot look the table up").await;
+    shop.0.set_table(definition("item", &[ID, EMAIL, CITY]));
+    assert_eq!(job.finish().await.logged(&["`city`"]).status, Some(1));
+    assert_eq!(work.rows("lake/item").await, ["1,Oslo,a@x"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -194,6 +209,21 @@ async fn deletes_carry_their_sequence_value_and_the_table_remembers_the_column()
     assert_eq!(work.rows("lake/item").await, ["2,30"]);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_filler_in_any_form_is_no_sequence_value() {
+    for (declared, value, filler) in [
+        ("timestamp", "2024-01-01T00:00:00.000000Z", "1970-01-01T00:00:00.000000Z"),
+        ("decimal(10,2)", "19.50", "0"),
+    ] {
+        let (work, shop) = (Workspace::new(), Shop::start().await);
+        shop.0.set_table(definition("item", &[ID, ("v", declared)]));
+        shop.send(Insert, 1, &[value.as_bytes()]).await;
+        shop.send(Delete, 1, &[filler.as_bytes()]).await;
+        work.succeed(&shop.merge("--sequence-column v")).await.printed(&["late_changes=0"]);
+        assert_eq!(work.rows("lake/item").await, [""; 0]);
+    }
+}
+
 fn in_transaction(record: RawRecord, total_order: i64) -> RawRecord {
     let (mut record, mut transaction): (Record, _) =
         (record.parse().unwrap(), Transaction::default());
@@ -241,7 +271,7 @@ async fn a_form_in_doubt_is_never_a_dead_letter_and_a_wrong_flag_is_named() {
     let (work, shop) = (Workspace::new(), Shop::start().await);
     shop.0.set_table(definition("item", &[ID, ("at.utc", "timestamp")]));
     shop.send(Insert, 1, &[&1_709_210_096_789_i64.to_be_bytes()]).await;
-    work.fail(&shop.merge("--on-bad-record dead-letter"), 1, &["--column-form at.utc=millis"])
+    work.fail(&shop.merge("--on-bad-record dead-letter"), 1, &["--column-form item.at.utc=millis"])
         .await;
     for (flag, word) in
         [("at=millis", "`at`"), ("at.utc=base64", "not base64"), ("at.utc=ms", "at.utc=ms")]

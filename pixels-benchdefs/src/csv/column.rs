@@ -14,6 +14,8 @@ use arrow::{
     },
 };
 
+use chrono::NaiveTime;
+
 use super::{
     CsvOptions,
     number::DecimalMark,
@@ -33,6 +35,16 @@ const PADDED_KEY: Refusal = Refusal::invalid(
     None,
 );
 
+const TIME_IN_DATE: Refusal = Refusal::invalid(
+    "has a time of day, which a key or sequence column of dates would lose; use a table in which \
+     the column is a timestamp",
+    None,
+);
+const PAST_MICROS: Refusal = Refusal::invalid(
+    "has digits past microseconds, which a key or sequence column would lose; give it as a number",
+    None,
+);
+
 /// How a file spells its values.
 #[derive(Clone, Debug)]
 pub(super) struct Spelling {
@@ -42,12 +54,14 @@ pub(super) struct Spelling {
     pub(super) has_exact_doubles: bool,
     /// In lower case.
     key_columns: Vec<String>,
+    sequence_columns: Vec<String>,
 }
 
 impl Spelling {
     pub(super) fn new(mark: DecimalMark, options: &CsvOptions, has_exact_doubles: bool) -> Self {
         let (calendar, key_columns) = (Calendar::new(options), options.key_columns.clone());
-        Self { mark, calendar, has_exact_doubles, key_columns }
+        let sequence_columns = options.sequence_columns.clone();
+        Self { mark, calendar, has_exact_doubles, key_columns, sequence_columns }
     }
 
     /// A builder for the values of `column`, unless CSV cannot hold its type.
@@ -57,9 +71,26 @@ impl Spelling {
         capacity: usize,
     ) -> Option<Box<dyn ColumnBuilder + '_>> {
         let values = builder(column.data_type(), self, capacity)?;
-        let is_key = column.data_type().is_numeric()
-            && self.key_columns.contains(&column.name().to_lowercase());
-        Some(if is_key { Box::new(NumericKeys(values)) } else { values })
+        let name = column.name().to_lowercase();
+        let is_key = self.key_columns.contains(&name);
+        let is_compared = is_key || self.sequence_columns.contains(&name);
+        Some(match column.data_type() {
+            number if is_key && number.is_numeric() => {
+                Box::new(Checked { values, check: check_is_unpadded })
+            }
+            DataType::Date32 if is_compared => {
+                Box::new(Checked { values, check: |text: &str| self.check_is_whole_day(text) })
+            }
+            time if is_compared && time.is_temporal() => {
+                Box::new(Checked { values, check: check_is_whole_micros })
+            }
+            _ => values,
+        })
+    }
+
+    fn check_is_whole_day(&self, text: &str) -> Parsed<()> {
+        let time = self.calendar.moment(text).ok().and_then(|moment| moment.time);
+        if time.is_some_and(|time| time != NaiveTime::MIN) { Err(&TIME_IN_DATE) } else { Ok(()) }
     }
 }
 
@@ -162,19 +193,34 @@ impl<T: ArrowPrimitiveType, F: Fn(&str) -> Parsed<T::Native>> ColumnBuilder for 
     }
 }
 
-struct NumericKeys<'a>(Box<dyn ColumnBuilder + 'a>);
+/// Values whose text must pass a check first.
+struct Checked<'a, F> {
+    values: Box<dyn ColumnBuilder + 'a>,
+    check: F,
+}
 
-impl ColumnBuilder for NumericKeys<'_> {
+impl<F: Fn(&str) -> Parsed<()>> ColumnBuilder for Checked<'_, F> {
     fn push(&mut self, field: Field<'_>) -> Parsed<()> {
-        match field.text.trim_start().trim_start_matches('-').as_bytes() {
-            [b'+', ..] | [b'0', b'0'..=b'9', ..] => Err(&PADDED_KEY),
-            _ => self.0.push(field),
-        }
+        (self.check)(field.text.trim())?;
+        self.values.push(field)
     }
 
     fn finish(&mut self) -> ArrayRef {
-        self.0.finish()
+        self.values.finish()
     }
+}
+
+fn check_is_unpadded(text: &str) -> Parsed<()> {
+    match text.trim_start_matches('-').as_bytes() {
+        [b'+', ..] | [b'0', b'0'..=b'9', ..] => Err(&PADDED_KEY),
+        _ => Ok(()),
+    }
+}
+
+fn check_is_whole_micros(text: &str) -> Parsed<()> {
+    let fraction = text.rsplit_once('.').map_or("", |(_, fraction)| fraction);
+    let mut past_micros = fraction.bytes().take_while(u8::is_ascii_digit).skip(6);
+    if past_micros.all(|digit| digit == b'0') { Ok(()) } else { Err(&PAST_MICROS) }
 }
 
 impl ColumnBuilder for BooleanBuilder {

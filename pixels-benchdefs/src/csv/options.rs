@@ -47,6 +47,7 @@ pub struct CsvOptions {
     pub(super) encoding: Option<&'static Encoding>,
     pub(super) chunk_size: usize,
     pub(super) key_columns: Vec<String>,
+    pub(super) sequence_columns: Vec<String>,
     pub(super) keeps_blank_rows: bool,
 }
 
@@ -73,6 +74,7 @@ impl Default for CsvOptions {
             encoding: None,
             chunk_size: 2 << 20,
             key_columns: Vec::new(),
+            sequence_columns: Vec::new(),
             keeps_blank_rows: false,
         }
     }
@@ -139,12 +141,21 @@ impl CsvOptions {
         Ok(Self { encoding: Some(encoding), ..self })
     }
 
-    /// The columns that identify a row. Where their type is a number, a value such as `007` is
-    /// refused, since it would name the same row as `7`.
+    /// The columns that identify a row. A value that would name the same row as another is refused:
+    /// `007` as a number, a time of day in a date, or digits past microseconds.
     #[must_use]
     pub fn with_key_columns(self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         Self {
             key_columns: names.into_iter().map(|name| name.as_ref().to_lowercase()).collect(),
+            ..self
+        }
+    }
+
+    /// The columns that order a key's changes, in which no part of a time may be dropped.
+    #[must_use]
+    pub fn with_sequence_columns(self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self {
+            sequence_columns: names.into_iter().map(|name| name.as_ref().to_lowercase()).collect(),
             ..self
         }
     }

@@ -58,7 +58,8 @@ impl CsvReader {
             files,
             target: Target::table(table),
             schema: table.definition().schema(),
-            options: options.clone(),
+            // A declared key may be padded, but must lose no part of a time.
+            options: options.clone().with_sequence_columns(table.definition().primary_key()),
         })
     }
 

@@ -38,6 +38,12 @@ pub(super) fn check(
             (fitting, typed) = (fitting + usize::from(is_operation(word)), typed + 1);
         }
         let filled_count = row.filled().count();
+        let texts = || row.fields.iter().filter(|it| !it.is_empty());
+        let is_header = filled_count > 0 && texts().all(|name| target.find(name).is_some());
+        if is_header || (filled_count == 1 && texts().all(|it| it.eq_ignore_ascii_case("truncate")))
+        {
+            return true;
+        }
         match row.fields.len() >= columns.required_count {
             true => {
                 fitting == typed || (filled_count > 1 && filled_count * 2 > columns.required_count)
@@ -48,7 +54,10 @@ pub(super) fn check(
     for title in titles {
         // A row of another file may have been put in front, with that file's delimiter.
         let line = &text[title.span.clone()];
-        let resplit = USUAL_DELIMITERS.map(|delimiter| Sample::read(path, line, 1, delimiter).rows);
+        let mut resplit: Vec<_> =
+            USUAL_DELIMITERS.map(|delimiter| Sample::read(path, line, 1, delimiter).rows).into();
+        // Titles have colons too, but then a space follows.
+        resplit.extend((!line.contains(' ')).then(|| Sample::read(path, line, 1, b':').rows));
         if resplit.iter().flatten().chain([title]).any(could_be_data) {
             let reason = "the row could be a title or data; remove it, or move it below the header \
                           and give it the same delimiter";

@@ -39,7 +39,13 @@ impl DecimalReader {
         match form {
             ColumnForm::Text => in_range(self.text(bytes)?),
             ColumnForm::Float | ColumnForm::Double => {
-                ieee(bytes)?;
+                // The bytes of an integer are a float far below any last digit.
+                let digits = ieee(bytes)?.abs() * 10_f64.powi(self.scale.into());
+                if digits != 0.0 && digits < 1e-10 {
+                    return Err(
+                        "it is too small a float for a decimal; the source may have an integer",
+                    );
+                }
                 self.float(bytes).and_then(in_range).map_err(|_| FLOAT_OUT_OF_RANGE)
             }
             _ => in_range(unscaled(bytes).ok_or("an unscaled decimal has 8 or 16 bytes")?),

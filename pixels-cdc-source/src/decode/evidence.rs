@@ -12,7 +12,7 @@ use super::{
     ColumnForm::{self, *},
     decimal::{DecimalReader, is_spelled_number},
     form::Forms,
-    value::{MICROS_PER_DAY, STORABLE_DAYS},
+    value::{MICROS_PER_DAY, SQL_DAYS, STORABLE_DAYS},
 };
 
 const MILLIS_PER_DAY: i64 = MICROS_PER_DAY / 1000;
@@ -20,8 +20,7 @@ const MILLIS_PER_DAY: i64 = MICROS_PER_DAY / 1000;
 /// The years 1750 to 2250, in days since 1970. Such a count of milliseconds is, as microseconds,
 /// within four months of New Year 1970.
 const USUAL_DAYS: RangeInclusive<i64> = -80_353..=102_632;
-/// The years 1 to 9999.
-const SQL_DAYS: RangeInclusive<i64> = -719_162..=2_932_896;
+
 /// What people write for "always" and "never": the first day of the years 1, 1000, 3000 and 9999,
 /// and the last of 2999 and 9999.
 const PLACEHOLDER_DAYS: [i64; 6] = [-719_162, -354_285, 376_200, 2_932_532, 376_199, 2_932_896];
@@ -101,15 +100,19 @@ impl Evidence {
     #[inline]
     fn sign_of(&self, bytes: &[u8]) -> Sign {
         match (self.declared, self.pixels_type) {
+            // It has as many bytes as a count.
+            (_, PixelsType::Timestamp | PixelsType::Date) if bytes == b"infinity" => {
+                Sign::Nothing(Text)
+            }
             (Some(Float | Double), _) => Sign::Shows(if bytes.len() == 4 { Float } else { Double }),
             (Some(Millis | Micros | Nanos), PixelsType::Timestamp) if bytes.len() != 8 => {
                 timestamp(bytes)
             }
             (Some(form), _) => Sign::Shows(form),
-            // One in 26 bytes is a digit, so in these widths a digit says nothing.
-            (_, PixelsType::TinyInt) => number(bytes, bytes.len() == 1),
-            (_, PixelsType::SmallInt) => number(bytes, bytes.len() == 2),
-            (_, PixelsType::Int | PixelsType::BigInt) => number(bytes, false),
+            (
+                _,
+                PixelsType::TinyInt | PixelsType::SmallInt | PixelsType::Int | PixelsType::BigInt,
+            ) => number(bytes),
             (_, PixelsType::Float | PixelsType::Double) => float(bytes),
             (_, PixelsType::Decimal { precision, scale }) => {
                 decimal(bytes, DecimalReader::new(precision, scale))
@@ -125,19 +128,17 @@ impl Evidence {
 
 /// With `decimal.handling.mode=string`, a source's decimal is text whatever type Pixels gives it.
 #[inline]
-fn number(bytes: &[u8], is_likely_raw: bool) -> Sign {
+fn number(bytes: &[u8]) -> Sign {
     match bytes.len() {
         _ if !is_spelled_number(bytes) => Sign::Shows(Raw),
-        1 | 2 | 4 | 8 => {
-            Sign::Fits { forms: Forms::of(&[Raw, Text]), default: is_likely_raw.then_some(Raw) }
-        }
+        1 | 2 | 4 | 8 => Sign::Fits { forms: Forms::of(&[Raw, Text]), default: None },
         _ => Sign::Suggests { likely: Text, usual: Raw },
     }
 }
 
 #[inline]
 fn float(bytes: &[u8]) -> Sign {
-    match number(bytes, false) {
+    match number(bytes) {
         Sign::Fits { .. } if bytes.len() < 4 => Sign::Suggests { likely: Text, usual: Raw },
         sign => sign,
     }
@@ -199,8 +200,22 @@ fn timestamp(bytes: &[u8]) -> Sign {
         MILLIS_PER_DAY.. if is_usual(day_if_millis) => {
             Sign::Suggests { likely: Millis, usual: Micros }
         }
-        _ => Sign::Fits { forms: Forms::of(&[Millis, Micros]), default: Some(Micros) },
+        // As microseconds it is between 1968 and 1978. A far date in milliseconds gives itself away
+        // by its time of day.
+        _ => {
+            let is_far_date = is_edge_of_day(count, 1000) && !is_edge_of_day(count, 1_000_000);
+            Sign::Fits {
+                forms: Forms::of(&[Millis, Micros]),
+                default: (!is_far_date).then_some(Micros),
+            }
+        }
     }
+}
+
+/// Whether `count` is a midnight or the last moment before one, away from New Year 1970.
+fn is_edge_of_day(count: i64, units_per_second: i64) -> bool {
+    let day = 86_400 * units_per_second;
+    count.abs() >= day && [0, day - 1, day - units_per_second].contains(&count.rem_euclid(day))
 }
 
 fn binary(bytes: &[u8]) -> Sign {

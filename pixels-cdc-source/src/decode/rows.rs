@@ -171,9 +171,7 @@ impl<'a> RowsBuilder<'a> {
         let count = read_row(row, self.columns.len(), &mut self.row);
         if count.is_ok_and(|count| self.check_value_count(count).is_ok()) {
             for (evidence, slot) in self.evidence.iter_mut().zip(&self.row) {
-                if let Some(bytes) =
-                    slot.filter(|it| !it.is_empty() && *it != UNAVAILABLE_VALUE.as_bytes())
-                {
+                if let Some(bytes) = slot.filter(|it| !it.is_empty() && !is_marker(it)) {
                     evidence.note(bytes);
                 }
             }
@@ -207,7 +205,8 @@ impl<'a> RowsBuilder<'a> {
             None => return Err(Fault::of_record(format!("this {operation} carries no row"))),
         };
         let value_count = read_row(row, self.columns.len(), &mut self.row)?;
-        if is_delete && self.names_no_row() {
+        // The sink sends this in place of an old row that was not logged.
+        if is_delete && self.row.iter().all(|slot| slot.is_none_or(<[u8]>::is_empty)) {
             return Ok(None);
         }
         self.check_value_count(value_count)?;
@@ -235,15 +234,6 @@ impl<'a> RowsBuilder<'a> {
         Ok(Some(operation))
     }
 
-    /// Whether the row in hand is all empty, and that cannot be its key.
-    fn names_no_row(&self) -> bool {
-        let has_value = |&at: &usize| {
-            self.row.get(at).is_some_and(|&slot| self.columns[at].non_null(slot).is_some())
-        };
-        self.row.iter().all(|slot| slot.is_none_or(<[u8]>::is_empty))
-            && !self.decoder.table.key_positions().iter().all(has_value)
-    }
-
     fn check_value_count(&self, count: usize) -> Result<(), Fault> {
         let column_count = self.columns.len();
         if (self.decoder.min_column_count..=column_count).contains(&count) {
@@ -254,10 +244,8 @@ impl<'a> RowsBuilder<'a> {
     }
 
     fn push_values(&mut self, is_delete: bool) -> Result<(), Fault> {
-        // Where the source logs only the key of a delete, Debezium puts zeros in NOT NULL columns.
-        let is_filler =
-            |&at: &usize| self.row[at].is_none_or(|it| it.iter().all(|&byte| byte == 0));
-        let has_sequence = is_delete && !self.decoder.sequence.iter().all(is_filler);
+        let is_absent = |&at: &usize| self.row[at].is_none_or(is_filler);
+        let has_sequence = is_delete && !self.decoder.sequence.iter().all(is_absent);
         let columns =
             self.columns.iter_mut().zip(&mut *self.evidence).zip(self.decoder.table.columns());
         for (((builder, evidence), column), (&slot, &role)) in
@@ -348,7 +336,22 @@ impl<'a> RowsBuilder<'a> {
 
 #[inline]
 fn is_unavailable(column: &ColumnBuilder, bytes: &[u8]) -> bool {
-    bytes == UNAVAILABLE_VALUE.as_bytes() && column.holds_byte_strings()
+    is_marker(bytes) && column.holds_byte_strings()
+}
+
+#[inline]
+fn is_marker(bytes: &[u8]) -> bool {
+    const IN_BASE64: &[u8] = b"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==";
+    bytes == UNAVAILABLE_VALUE.as_bytes() || bytes == IN_BASE64
+}
+
+/// Where the source logs only the key of a delete, Debezium puts a zero or the start of 1970 in each
+/// NOT NULL column, in the column's form.
+fn is_filler(bytes: &[u8]) -> bool {
+    let has_only = |text: &[u8], allowed: &[u8]| text.iter().all(|byte| allowed.contains(byte));
+    has_only(bytes, b"\0")
+        || (bytes.starts_with(b"0") && has_only(bytes, b"0."))
+        || bytes.strip_prefix(b"1970-01-01").is_some_and(|time| has_only(time, b"0.:+ TZ"))
 }
 
 #[inline]

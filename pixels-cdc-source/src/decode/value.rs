@@ -16,6 +16,9 @@ pub(crate) const MICROS_PER_DAY: i64 = 86_400_000_000;
 /// sends the infinities as values beyond both.
 pub(super) const STORABLE_DAYS: RangeInclusive<i64> = -2_440_588..=95_026_236;
 
+/// The years 1 to 9999.
+pub(super) const SQL_DAYS: RangeInclusive<i64> = -719_162..=2_932_896;
+
 /// What is wrong with a value.
 pub(super) type Reason = &'static str;
 
@@ -127,13 +130,20 @@ pub(super) fn time_millis(bytes: &[u8], form: ColumnForm) -> Result<i32, Reason>
 #[inline]
 pub(super) fn timestamp_micros(bytes: &[u8], form: ColumnForm) -> Result<i64, Reason> {
     let micros = match form {
+        ColumnForm::Text if bytes.ends_with(b"infinity") => return Err(NO_DATE),
         ColumnForm::Text => {
             iso_instant(bytes).ok_or("a timestamp is a count in 4 or 8 bytes, or ISO text")?
         }
         unit => micros(bytes, unit)?,
     };
     let day = micros.div_euclid(MICROS_PER_DAY);
-    if STORABLE_DAYS.contains(&day) { Ok(micros) } else { Err(NO_DATE) }
+    match form {
+        _ if !STORABLE_DAYS.contains(&day) => Err(NO_DATE),
+        ColumnForm::Millis if day > *SQL_DAYS.end() => {
+            Err("as milliseconds it is after the year 9999, so the column may be in `micros`")
+        }
+        _ => Ok(micros),
+    }
 }
 
 fn iso_instant(bytes: &[u8]) -> Option<i64> {

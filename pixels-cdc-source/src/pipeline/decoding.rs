@@ -106,11 +106,9 @@ impl Decoding {
         if let Some(watch) = self.watch.as_mut().filter(|_| self.halt.is_none())
             && self.checked.values < last_offset
         {
-            let current = watch.glance(self.decoder.table()).await;
+            let current = watch.look_up(self.decoder.table(), &self.shared).await?;
             self.checked.values = last_offset;
-            if let Some(current) = current {
-                self.compare_with(&current).await?;
-            }
+            self.compare_with(&current).await?;
         }
         Ok(!self.is_past_halt())
     }
@@ -166,11 +164,11 @@ impl Decoding {
         if self.checked.covers(offset, &fault) {
             return Err(self.decoder.bad_record(offset, fault));
         }
-        let Some(watch) = &self.watch else {
+        let Some(watch) = &mut self.watch else {
             self.checked = Checked::through(u64::MAX);
             return Ok(());
         };
-        let current = watch.insist(self.decoder.table(), &self.shared).await?;
+        let current = watch.look_up(self.decoder.table(), &self.shared).await?;
         self.checked = Checked::through(self.backlog.last_offset());
         let known_count = self.decoder.table().columns().len();
         if self.compare_with(&current).await? && current.columns().len() > known_count {

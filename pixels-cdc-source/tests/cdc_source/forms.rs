@@ -34,6 +34,8 @@ fn a_lone_value_that_fits_two_forms_needs_a_declared_one() {
         ("float", b"1.50", Text, "1.5"),
         ("double", b"19.99", Text, "19.99"),
         ("bigint", b"1234", Text, "1234"),
+        ("smallint", b"12", Text, "12"),
+        ("timestamp", &10_413_792_000_000_i64.to_be_bytes(), Millis, "2300-01-01T00:00:00Z"),
         ("int", b"1234", Raw, "825373492"),
         ("binary", b"AP8Q", Base64, "00ff10"),
         ("binary", b"AP8Q", Raw, "41503851"),
@@ -52,7 +54,8 @@ fn the_other_values_of_a_column_settle_its_form_wherever_they_stand() {
         ("float", &[b"9016", &0.5_f32.to_be_bytes()], "0.00016803 0.5"),
         ("int", &[b"1234", &[0, 0, 0, 1]], "825373492 1"),
         ("binary", &[b"abcd", &[0xff]], "61626364 ff"),
-        ("tinyint", &[b"1"], "49"),
+        ("tinyint", &[b"1", &[2]], "49 2"),
+        ("timestamp", &[&157_766_400_000_000_i64.to_be_bytes()], "1975-01-01T00:00:00Z"),
         ("timestamp", &[&170_000_000_000_000_i64.to_be_bytes()], "1975-05-22T14:13:20Z"),
     ];
     for &(declared, column, expected) in cases {
@@ -77,7 +80,22 @@ fn infinity_is_bad_in_any_unit() {
             assert_fails(decode("timestamp", form, &[&count.to_be_bytes()]), &["infinity"]);
         }
     }
-    assert_fails(decode("timestamp", None, &[b"-infinity"]), &["`v`"]);
+    for text in ["infinity", "-infinity"] {
+        assert_fails(decode("timestamp", None, &[text.as_bytes()]), &["it is infinity"]);
+    }
+}
+
+#[test]
+fn a_value_that_cannot_be_in_its_form_is_bad() {
+    let micros = 1_709_210_096_789_000_i64.to_be_bytes();
+    assert_fails(decode("timestamp", Some(Millis), &[&micros]), &["`micros`"]);
+    assert_fails(decode("decimal(10,0)", None, &[&1000_i32.to_be_bytes()]), &["integer"]);
+}
+
+#[test]
+fn the_marker_of_an_unchanged_value_may_be_in_base64() {
+    let marker = b"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==";
+    assert_eq!(decode("binary", Some(Base64), &[marker]).unwrap(), "_");
 }
 
 #[test]
@@ -97,6 +115,7 @@ fn a_key_is_exact_and_never_null() {
         Record::new(Operation::Insert, None, empty()),
         Record::new(Operation::Update, empty(), named),
         Record::new(Operation::Delete, empty(), None),
+        Record::new(Operation::Delete, Some(values(&[b"", &[0]])), None),
     ];
     assert_eq!(
         keys("string", &records.map(|it| it.encode())).unwrap(),

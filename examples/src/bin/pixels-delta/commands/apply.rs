@@ -59,7 +59,10 @@ impl Apply {
         let previous_key = settings.get(&PREVIOUS_KEY)?.unwrap_or_default();
         (reader.known, reader.optional) = split_columns(&sink.schema());
         reader.known = with_previous_key(&reader.known, &previous_key, &key)?;
-        reader.csv = reader.csv.with_key_columns(key.iter().chain(&previous_key));
+        reader.csv = reader
+            .csv
+            .with_key_columns(key.iter().chain(&previous_key))
+            .with_sequence_columns(sink.sequence_columns());
         let bucket_column =
             BucketColumn::new(&sink.schema(), sink.primary_key(), sink_settings.buckets);
         let read_ahead = |file: &TableLocation| {
