@@ -26,7 +26,7 @@ use crate::{
 pub use encode::EncodedChanges;
 use forms::Encoding;
 pub use queues::LedgerEntry;
-use queues::Queues;
+use queues::{Queues, Service};
 
 /// How long a stop waits for clients to let go of their connections.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
@@ -290,13 +290,15 @@ impl Simulator {
         self.queues.lose_replies(count);
     }
 
-    /// Finishes the calls in flight and closes both ports. The queues keep their records.
+    /// Finishes the calls in flight and closes both ports. The queues keep their records, and no poll
+    /// that was sent before takes any afterwards.
     pub async fn stop(&self) {
         let mut servers = self.servers.lock().await;
         if let Some(Servers { shutdown, mut tasks }) = servers.take() {
             drop(shutdown);
             timeout(STOP_TIMEOUT, async { while tasks.join_next().await.is_some() {} }).await.ok();
             tasks.shutdown().await;
+            self.queues.note_stop();
         }
     }
 
@@ -318,7 +320,7 @@ impl Simulator {
         let mut tasks = JoinSet::new();
         tasks.spawn(self.metadata.clone().serve(metadata, shutdown.clone().cancelled_owned()));
 
-        let service = PixelsPollingServiceServer::from_arc(Arc::clone(&self.queues));
+        let service = PixelsPollingServiceServer::new(Service::new(&self.queues));
         let incoming = TcpIncoming::from(polling).with_nodelay(Some(true));
         let signal = shutdown.clone().cancelled_owned();
         tasks.spawn(async move {

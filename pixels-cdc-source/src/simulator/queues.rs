@@ -60,6 +60,7 @@ struct State {
     next_serial: u64,
     transaction_count: u64,
     poll_count: u64,
+    stop_count: u64,
     replies_to_lose: usize,
     ledger: Vec<LedgerEntry>,
     /// The last ledger entry of each connection, table and lowest bucket, until it is followed.
@@ -156,6 +157,11 @@ impl Queues {
         self.state().ledger.clone()
     }
 
+    /// Makes the servers so far take no more records.
+    pub(super) fn note_stop(&self) {
+        self.state().stop_count += 1;
+    }
+
     pub(super) fn lose_replies(&self, count: usize) {
         self.state().replies_to_lose = count;
     }
@@ -197,8 +203,20 @@ impl State {
     }
 }
 
+/// The polling service from one start to the next stop.
+pub(super) struct Service {
+    queues: Arc<Queues>,
+    stop_count: u64,
+}
+
+impl Service {
+    pub(super) fn new(queues: &Arc<Queues>) -> Self {
+        Self { queues: Arc::clone(queues), stop_count: queues.state().stop_count }
+    }
+}
+
 #[async_trait]
-impl PixelsPollingService for Queues {
+impl PixelsPollingService for Service {
     async fn poll_events(
         &self,
         request: Request<PollRequest>,
@@ -207,14 +225,19 @@ impl PixelsPollingService for Queues {
         let PollRequest { schema_name, table_name, buckets } = request.into_inner();
         let name = (schema_name, table_name);
 
-        let mut state = self.state();
+        let queues = &self.queues;
+        let mut state = queues.state();
+        // Each call is a task of its own, which can outlive a connection whose client has died.
+        if state.stop_count != self.stop_count {
+            return Err(Status::unavailable("the simulator has stopped"));
+        }
         state.poll_count += u64::from(!buckets.is_empty());
-        let (serials, records) = state.take(&name, &buckets, self.max_reply_records);
-        if self.keeps_ledger {
+        let (serials, records) = state.take(&name, &buckets, queues.max_reply_records);
+        if queues.keeps_ledger {
             state.note(peer, name, buckets, serials);
         }
         if !records.is_empty() {
-            self.taken.notify_waiters();
+            queues.taken.notify_waiters();
             if state.replies_to_lose > 0 {
                 state.replies_to_lose -= 1;
                 return Err(Status::unavailable("the simulator lost this reply on request"));
