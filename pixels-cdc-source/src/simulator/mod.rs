@@ -2,20 +2,14 @@
 
 mod encode;
 mod forms;
+mod port;
 mod queues;
 
-use std::{
-    io,
-    net::{Ipv4Addr, SocketAddr},
-    num::NonZeroU32,
-    ops::Range,
-    sync::Arc,
-    time::Duration,
-};
+use std::{io, net::SocketAddr, num::NonZeroU32, ops::Range, sync::Arc, time::Duration};
 
 use arrow::array::RecordBatch;
 use pixels_metadata::{DEFAULT_BUCKET_COUNT, MetadataSimulator, TableDefinition};
-use tokio::{net::TcpListener, sync::Mutex, task::JoinSet, time::timeout};
+use tokio::{sync::Mutex, task::JoinSet, time::timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::transport::{Server, server::TcpIncoming};
 
@@ -25,6 +19,7 @@ use crate::{
 };
 pub use encode::EncodedChanges;
 use forms::Encoding;
+use port::Port;
 pub use queues::LedgerEntry;
 use queues::{Queues, Service};
 
@@ -111,12 +106,11 @@ impl SimulatorBuilder {
         if self.queue_capacity == 0 || self.max_reply_records == 0 {
             return Err(Error::invalid("queue or reply size", "it must be above zero"));
         }
-        let (polling, polling_address) = listen(self.polling_port).await?;
-        let (metadata, metadata_address) = listen(self.metadata_port).await?;
+        let (polling, metadata) = (Port::open(self.polling_port)?, Port::open(self.metadata_port)?);
         let queues = Queues::new(self.queue_capacity, self.max_reply_records, self.keeps_ledger);
         let simulator = Simulator {
-            polling_address,
-            metadata_address,
+            polling_address: polling.address,
+            metadata_address: metadata.address,
             bucket_count: self.bucket_count,
             encoding: Arc::new(self.encoding),
             queues: Arc::new(queues),
@@ -126,7 +120,7 @@ impl SimulatorBuilder {
         for table in self.tables {
             simulator.set_table(table);
         }
-        *simulator.servers.lock().await = Some(simulator.serve(polling, metadata));
+        *simulator.servers.lock().await = Some(simulator.serve([polling, metadata])?);
         Ok(simulator)
     }
 }
@@ -153,6 +147,7 @@ pub struct Simulator {
 struct Servers {
     shutdown: DropGuard,
     tasks: JoinSet<io::Result<()>>,
+    ports: [Port; 2],
 }
 
 impl Simulator {
@@ -293,29 +288,40 @@ impl Simulator {
     /// Finishes the calls in flight and closes both ports. The queues keep their records, and no poll
     /// that was sent before takes any afterwards.
     pub async fn stop(&self) {
+        self.stop_serving().await;
+    }
+
+    /// Returns the ports, still open, if the simulator was running.
+    async fn stop_serving(&self) -> Option<[Port; 2]> {
         let mut servers = self.servers.lock().await;
-        if let Some(Servers { shutdown, mut tasks }) = servers.take() {
-            drop(shutdown);
-            timeout(STOP_TIMEOUT, async { while tasks.join_next().await.is_some() {} }).await.ok();
-            tasks.shutdown().await;
-            self.queues.note_stop();
-        }
+        let Servers { shutdown, mut tasks, ports } = servers.take()?;
+        drop(shutdown);
+        timeout(STOP_TIMEOUT, async { while tasks.join_next().await.is_some() {} }).await.ok();
+        tasks.shutdown().await;
+        self.queues.note_stop();
+        Some(ports)
     }
 
     /// Stops if running, then listens on the same ports again.
     ///
     /// # Errors
     ///
-    /// If a port was taken in between.
+    /// If a port was taken since [`stop`](Self::stop).
     pub async fn restart(&self) -> Result<()> {
-        self.stop().await;
-        let (polling, _) = listen(self.polling_address.port()).await?;
-        let (metadata, _) = listen(self.metadata_address.port()).await?;
-        *self.servers.lock().await = Some(self.serve(polling, metadata));
+        // Open ports stay open, as another socket could take one that is closed for a moment.
+        let ports = match self.stop_serving().await {
+            Some(ports) => ports.map(Port::without_waiting_clients),
+            None => [
+                Port::open(self.polling_address.port())?,
+                Port::open(self.metadata_address.port())?,
+            ],
+        };
+        *self.servers.lock().await = Some(self.serve(ports)?);
         Ok(())
     }
 
-    fn serve(&self, polling: TcpListener, metadata: TcpListener) -> Servers {
+    fn serve(&self, ports: [Port; 2]) -> Result<Servers> {
+        let (polling, metadata) = (ports[0].listener()?, ports[1].listener()?);
         let shutdown = CancellationToken::new();
         let mut tasks = JoinSet::new();
         tasks.spawn(self.metadata.clone().serve(metadata, shutdown.clone().cancelled_owned()));
@@ -327,17 +333,6 @@ impl Simulator {
             let served = Server::builder().serve_with_incoming_shutdown(service, incoming, signal);
             served.await.map_err(io::Error::other)
         });
-        Servers { shutdown: shutdown.drop_guard(), tasks }
+        Ok(Servers { shutdown: shutdown.drop_guard(), tasks, ports })
     }
-}
-
-async fn listen(port: u16) -> Result<(TcpListener, SocketAddr)> {
-    let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
-    let refuse = |error: io::Error| Error::Listen {
-        address: address.to_string(),
-        reason: error.to_string(),
-    };
-    let listener = TcpListener::bind(address).await.map_err(refuse)?;
-    let bound = listener.local_addr().map_err(refuse)?;
-    Ok((listener, bound))
 }
