@@ -3,6 +3,7 @@
 use std::fmt;
 
 use arrow::error::ArrowError;
+use change_stream::{ErrorKind, OffsetConflict, Rejection};
 use parquet::errors::ParquetError;
 
 /// A result whose error is [`Error`] unless another is named.
@@ -11,7 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Any error, as a cause.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Why an operation failed. [`Error::is_retryable`] says whether trying again can help.
+/// Why an operation failed. [`Error::kind`] says what to do about it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -135,18 +136,33 @@ pub enum Error {
 }
 
 impl Error {
+    /// What the caller should do.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::InvalidOption(_) | Self::FeedUnavailable(_) => ErrorKind::Invalid,
+            Self::TableNotFound { .. } => ErrorKind::NotFound,
+            Self::TableReplaced { .. } | Self::Fenced { .. } | Self::GenerationChanged { .. } => {
+                ErrorKind::Conflict
+            }
+            Self::UnsupportedFeature { .. } => ErrorKind::Unsupported,
+            Self::Column { .. }
+            | Self::UnknownColumn { .. }
+            | Self::RejectedRows(_)
+            | Self::OrderLost { .. }
+            | Self::Input(_) => ErrorKind::BadData,
+            Self::Contended { .. } | Self::Spill(_) => ErrorKind::Unavailable,
+            Self::Damaged { .. } | Self::Data(_) => ErrorKind::Damaged,
+            Self::Storage(error) => lake_store::kind_of(error),
+        }
+    }
+
     /// Whether the same call may succeed later with nothing else changed.
     pub fn is_retryable(&self) -> bool {
-        match self {
-            Self::Storage(error) => matches!(
-                error,
-                object_store::Error::Generic { .. }
-                    | object_store::Error::JoinError { .. }
-                    | object_store::Error::AlreadyExists { .. }
-            ),
-            Self::Contended { .. } | Self::Spill(_) => true,
-            _ => false,
-        }
+        self.kind() == ErrorKind::Unavailable
+    }
+
+    pub(crate) fn feed_unavailable(reason: impl Into<String>) -> Self {
+        Self::FeedUnavailable(reason.into())
     }
 
     pub(crate) fn column(column: impl Into<String>, problem: impl Into<String>) -> Self {
@@ -166,6 +182,30 @@ impl Error {
         match cause.downcast::<ParquetError>() {
             Ok(parquet) => (*parquet).into(),
             Err(cause) => Self::Data(cause),
+        }
+    }
+}
+
+impl From<Error> for change_stream::Error {
+    fn from(error: Error) -> Self {
+        Self::new(error.kind(), error)
+    }
+}
+
+impl From<lake_store::Error> for Error {
+    fn from(error: lake_store::Error) -> Self {
+        match error {
+            lake_store::Error::Storage(error) => Self::Storage(error),
+            other => Self::InvalidOption(other.to_string()),
+        }
+    }
+}
+
+impl From<OffsetConflict> for Error {
+    fn from(conflict: OffsetConflict) -> Self {
+        match conflict {
+            OffsetConflict::Fenced { stream, committed } => Self::Fenced { stream, committed },
+            other => Self::InvalidOption(other.to_string()),
         }
     }
 }
@@ -196,24 +236,6 @@ pub(crate) fn from_kernel(error: delta_kernel::Error) -> Error {
         delta_kernel::Error::Arrow(arrow) => arrow.into(),
         delta_kernel::Error::Parquet(parquet) => parquet.into(),
         other => Error::Data(other.into()),
-    }
-}
-
-/// One row that cannot be applied.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Rejection {
-    /// The row's number, from zero, counted through all batches of the commit.
-    pub row: usize,
-    /// The column at fault.
-    pub column: String,
-    /// What is wrong with its value.
-    pub problem: String,
-}
-
-impl fmt::Display for Rejection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "row {}: column `{}` {}", self.row, self.column, self.problem)
     }
 }
 

@@ -35,7 +35,8 @@
 //! ```
 //!
 //! [`MergeSink`] writes, [`TableReader`] and [`ChangeFeed`] read, and [`TableUpkeep`] compacts and
-//! vacuums on request. All need a Tokio runtime.
+//! vacuums on request. All need a Tokio runtime. To have a source fed into the table, with retries and
+//! dead letters, give the [`MergeSinkBuilder`] to a [`Pipeline`](change_stream::Pipeline).
 //!
 //! # The form of a change
 //!
@@ -84,35 +85,40 @@
 //! dropped: the commit then has landed whole or not at all, and the sink finds out which at its
 //! next call. Other writers are safe wherever they all use conditional puts.
 
-mod clock;
+// In layers, from the bottom up. Each uses only those before it.
 mod error;
-mod feed;
-mod files;
-mod index;
-mod log;
-mod memory;
-mod merge;
-mod reader;
-mod schema;
-mod shard;
-mod storage;
+
+mod location;
 mod task;
+
+mod keys;
+mod schema;
+
+mod protocol;
+
+mod files;
+
+mod log;
+mod lookup;
+
+mod feed;
+mod read;
 mod upkeep;
+
+mod merge;
 
 pub use arrow;
 pub use async_trait::async_trait;
 pub use bytes;
+pub use change_stream;
 pub use object_store;
 
-pub use error::{BoxError, Error, Rejection, Result};
-pub use feed::{
-    CHANGE_TYPE_COLUMN, COMMIT_TIMESTAMP_COLUMN, COMMIT_VERSION_COLUMN, ChangeFeed,
-    ChangeFeedBuilder, FeedBatch, FeedPosition,
-};
-#[doc(hidden)]
-pub use files::LegacyCalendar;
+pub use change_stream::{ErrorKind, MemoryBudget, Rejection};
+pub use error::{BoxError, Error, Result};
+pub use feed::{ChangeFeed, ChangeFeedBuilder, FeedBatch, FeedPosition};
+pub use files::Shard;
+pub use location::TableLocation;
 pub use log::CatalogCommits;
-pub use memory::MemoryBudget;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub use merge::internals;
@@ -120,7 +126,6 @@ pub use merge::{
     Commit, DeleteMode, IndexSize, MergeReport, MergeSink, MergeSinkBuilder, NewColumns,
     ReplaceReport,
 };
-pub use reader::{KeyCheck, TableReader};
-pub use shard::Shard;
-pub use storage::TableLocation;
+pub use protocol::{CHANGE_TYPE_COLUMN, COMMIT_TIMESTAMP_COLUMN, COMMIT_VERSION_COLUMN};
+pub use read::{KeyCheck, TableReader};
 pub use upkeep::{OptimizeReport, TableUpkeep, VacuumOptions, VacuumReport};

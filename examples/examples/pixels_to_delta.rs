@@ -1,14 +1,15 @@
-//! Keeps a Delta table current from Pixels until Ctrl-C.
+//! Keeps a Delta table current from Pixels until Ctrl-C, with all that `pixels-delta merge` guarantees.
 //!
 //! With `pixels-delta serve` running, try `cargo run --example pixels_to_delta -- lake`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Context;
+use change_stream::{CancellationToken, OnBadRecord, Pipeline};
 use delta_merge::{MergeSink, TableLocation};
-use futures::TryStreamExt;
-use pixels_cdc_source::{CdcSource, OP_COLUMN, PREVIOUS_KEY_COLUMN, UNCHANGED_COLUMN};
-use pixels_metadata::{Catalog, MetadataClient};
+use pixels_cdc_source::CdcSource;
+use pixels_metadata::MetadataClient;
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
@@ -16,33 +17,16 @@ async fn main() -> anyhow::Result<()> {
     let lake = PathBuf::from(arguments.next().context("usage: FOLDER [POLLING_URL METADATA_URL]")?);
     let polling = arguments.next().unwrap_or("http://localhost:9091".into());
     let metadata = arguments.next().unwrap_or("http://localhost:18888".into());
+    let stop = CancellationToken::new();
+    let on_signal = stop.clone();
+    tokio::spawn(async move { tokio::signal::ctrl_c().await.map(|()| on_signal.cancel()) });
 
-    let table = MetadataClient::new(&metadata)?.table("pixels_bench", "savingaccount").await?;
-    let mut sink = MergeSink::builder(TableLocation::local(lake.join(table.name()))?)
-        .schema(table.schema())
-        .primary_key(table.primary_key())
-        .op_column(OP_COLUMN)
-        .previous_key_column(PREVIOUS_KEY_COLUMN)
-        .unchanged_column(UNCHANGED_COLUMN)
-        .ignore_columns(pixels_cdc_source::TRANSACTION_COLUMNS)
-        .open()
-        .await?;
-    let source = CdcSource::builder(polling, table)
-        .spool(lake.join("checkpoint"))
-        .target(sink.table_id(), sink.generation().map(str::to_owned))
-        .open()
-        .await?;
-
-    let (handle, stopper) = (source.handle(), source.handle());
-    tokio::spawn(async move { tokio::signal::ctrl_c().await.map(|()| stopper.stop()) });
-
-    let mut changes = source.resume_after(sink.committed_offset(handle.id())).await?;
-    while let Some(batch) = changes.try_next().await? {
-        let report = sink.merge(&batch.rows, [(handle.id(), batch.last_offset)]).await?;
-        handle.release(batch.last_offset).await?;
-        println!("merged {} changes", report.change_count);
-    }
-    handle.close().await?;
-    sink.close().await?;
+    let catalog = Arc::new(MetadataClient::new(metadata)?);
+    let source = CdcSource::for_table(polling, catalog, "pixels_bench", "savingaccount")
+        .spool(lake.join("checkpoint"));
+    let sink = MergeSink::builder(TableLocation::local(lake.join("savingaccount"))?);
+    let totals =
+        Pipeline::new(source, sink).on_bad_record(OnBadRecord::DeadLetter).run(stop).await?;
+    println!("merged {} changes", totals.changes);
     Ok(())
 }

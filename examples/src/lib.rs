@@ -2,13 +2,10 @@
 
 #![allow(missing_docs)]
 
-pub mod change_files;
+pub mod csv_flags;
 pub mod interval;
 pub mod job;
-pub mod local_copy;
 pub mod output;
-pub mod patience;
 pub mod pixels;
 pub mod process;
 pub mod settings;
-pub mod text;

@@ -11,7 +11,7 @@ use crate::output;
 
 /// The Delta kernel reports at length on what goes right.
 const DEFAULT_LOG_FILTER: &str =
-    "warn,pixels=info,delta_merge=info,iceberg_sink=info,buoyant_kernel=off";
+    "warn,pixels=info,change_stream=info,delta_merge=info,iceberg_sink=info,buoyant_kernel=off";
 
 /// `timeout` and other launchers signal both the process and its group, which is one request to stop.
 const SAME_SIGNAL_WITHIN: Duration = Duration::from_secs(1);

@@ -7,24 +7,16 @@ use iceberg::TableIdent;
 
 use crate::catalog::DELETE_OLD_METADATA;
 use crate::data::{WriteOptions, table_schema};
-use crate::{CatalogConfig, Error, IcebergSink, Result};
-
-/// What a commit does with the rows that the table has.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum OutputMode {
-    /// They stay.
-    #[default]
-    Append,
-    /// They go, whoever wrote them: each commit holds the whole result.
-    Complete,
-}
+use crate::{CatalogConfig, Error, IcebergSink, OutputMode, Result};
 
 /// Sets up an [`IcebergSink`].
+///
+/// It is also the [`Sink`](change_stream::Sink) for a [`Pipeline`](change_stream::Pipeline), which writes
+/// a log of the source's changes with all their columns.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct IcebergSinkBuilder {
-    catalog: CatalogConfig,
+    pub(crate) catalog: CatalogConfig,
     table: String,
     schema: Option<SchemaRef>,
     properties: HashMap<String, String>,
@@ -32,8 +24,15 @@ pub struct IcebergSinkBuilder {
     options: WriteOptions,
 }
 
+impl IcebergSink {
+    /// Starts setting up a sink for `table`, which is named `catalog.namespace.table`.
+    pub fn builder(catalog: CatalogConfig, table: impl Into<String>) -> IcebergSinkBuilder {
+        IcebergSinkBuilder::new(catalog, table.into())
+    }
+}
+
 impl IcebergSinkBuilder {
-    pub(crate) fn new(catalog: CatalogConfig, table: String) -> Self {
+    fn new(catalog: CatalogConfig, table: String) -> Self {
         Self {
             catalog,
             table,

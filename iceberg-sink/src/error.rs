@@ -1,6 +1,7 @@
 //! The crate's one error type.
 
-use iceberg::ErrorKind;
+use change_stream::{ErrorKind, OffsetConflict};
+use lake_store::Transient;
 
 /// A result whose error is [`Error`] unless another is named.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -8,7 +9,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Any error, as a cause.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Why an operation failed. [`Error::is_retryable`] says whether trying again can help.
+/// Why an operation failed. [`Error::kind`] says what to do about it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -56,14 +57,26 @@ pub enum Error {
 
     /// The catalog or the storage failed, or other writers kept getting in first.
     #[error("{0}")]
-    Unavailable(BoxError),
+    Unavailable(#[source] BoxError),
 
     /// The table's metadata or the rows could not be processed.
     #[error("{0}")]
-    Data(BoxError),
+    Data(#[source] BoxError),
 }
 
 impl Error {
+    /// What the caller should do.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::InvalidOption(_) => ErrorKind::Invalid,
+            Self::TableNotFound { .. } => ErrorKind::NotFound,
+            Self::TableReplaced { .. } | Self::Fenced { .. } => ErrorKind::Conflict,
+            Self::Column { .. } | Self::Input(_) => ErrorKind::BadData,
+            Self::Unavailable(_) => ErrorKind::Unavailable,
+            Self::Data(_) => ErrorKind::Damaged,
+        }
+    }
+
     /// Whether the same call may succeed later.
     pub fn is_retryable(&self) -> bool {
         matches!(self, Self::Unavailable(_))
@@ -86,8 +99,37 @@ impl Error {
 impl From<iceberg::Error> for Error {
     fn from(error: iceberg::Error) -> Self {
         match error.kind() {
-            ErrorKind::Unexpected | ErrorKind::CatalogCommitConflicts => Self::unavailable(error),
+            iceberg::ErrorKind::Unexpected | iceberg::ErrorKind::CatalogCommitConflicts => {
+                Self::unavailable(error)
+            }
             _ => Self::data(error),
+        }
+    }
+}
+
+impl Transient for Error {
+    fn is_transient(&self) -> bool {
+        self.is_retryable()
+    }
+}
+
+impl From<OffsetConflict> for Error {
+    fn from(conflict: OffsetConflict) -> Self {
+        match conflict {
+            OffsetConflict::Fenced { stream, committed } => Self::Fenced { stream, committed },
+            other => Self::InvalidOption(other.to_string()),
+        }
+    }
+}
+
+impl From<Error> for change_stream::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            // A pipeline's own error keeps its kind.
+            Error::Input(cause) => cause
+                .downcast()
+                .map_or_else(|other| Self::new(ErrorKind::BadData, other), |own| *own),
+            other => Self::new(other.kind(), other),
         }
     }
 }

@@ -43,13 +43,17 @@ mod catalog;
 mod commit;
 mod data;
 mod error;
+mod mode;
 mod offsets;
+mod pipeline;
 mod sink;
 mod storage;
 
 pub use arrow;
+pub use change_stream::{self, ErrorKind};
 
-pub use builder::{IcebergSinkBuilder, OutputMode};
+pub use builder::IcebergSinkBuilder;
 pub use catalog::CatalogConfig;
 pub use error::{BoxError, Error, Result};
+pub use mode::OutputMode;
 pub use sink::{IcebergSink, WriteReport};

@@ -1,7 +1,8 @@
 //! How far each stream has been written, kept in table properties.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
+use change_stream::{Offsets, StoredOffset};
 use iceberg::spec::TableMetadata;
 use serde::{Deserialize, Serialize};
 
@@ -20,18 +21,22 @@ struct Stored {
 
 /// The offsets as one writer knows them.
 #[derive(Debug, Clone)]
-pub(crate) struct Offsets {
+pub(crate) struct KnownOffsets {
     writer: String,
     known: HashMap<String, Stored>,
 }
 
-impl Offsets {
+impl KnownOffsets {
     pub(crate) fn of(table: &TableMetadata) -> Result<Self> {
         Ok(Self { writer: uuid::Uuid::new_v4().to_string(), known: stored(table)? })
     }
 
     pub(crate) fn get(&self, stream: &str) -> Option<u64> {
         self.known.get(stream).map(|stored| stored.offset)
+    }
+
+    pub(crate) fn all(&self) -> Offsets {
+        self.known.iter().map(|(stream, stored)| (stream, stored.offset)).collect()
     }
 
     pub(crate) fn take_over(&mut self, table: &TableMetadata) -> Result<()> {
@@ -48,31 +53,24 @@ impl Offsets {
     pub(crate) fn properties(
         &self,
         table: &TableMetadata,
-        wanted: &BTreeMap<String, u64>,
+        wanted: &Offsets,
     ) -> Result<Option<HashMap<String, String>>> {
-        let (current, mut properties, mut behind) = (stored(table)?, HashMap::new(), None);
-        for (stream, &offset) in wanted {
-            match current.get(stream) {
-                Some(it) if it.writer != self.writer && self.known.get(stream) != Some(it) => {
-                    return Err(Error::Fenced { stream: stream.clone(), committed: it.offset });
-                }
-                Some(it) if it.offset > offset => behind = Some((stream, it.offset)),
-                Some(it) if it.offset == offset => {}
-                _ => {
-                    let value =
-                        Stored { version: FORMAT_VERSION, offset, writer: self.writer.clone() };
-                    let value = serde_json::to_string(&value).map_err(Error::data)?;
-                    properties.insert(format!("{PROPERTY_PREFIX}{stream}"), value);
-                }
+        let current = stored(table)?;
+        let stored_offset = |stream: &str| match current.get(stream)? {
+            it if it.writer == self.writer || self.known.get(stream) == Some(it) => {
+                Some(StoredOffset::Known(it.offset))
             }
-        }
-        match behind {
-            _ if properties.is_empty() => Ok(wanted.is_empty().then_some(properties)),
-            Some((stream, committed)) => Err(Error::InvalidOption(format!(
-                "the commit mixes new rows with a replay of stream `{stream}`; resume it after offset {committed}"
-            ))),
-            None => Ok(Some(properties)),
-        }
+            it => Some(StoredOffset::Foreign(it.offset)),
+        };
+        let property = |(stream, offset): (&str, u64)| {
+            let value = Stored { version: FORMAT_VERSION, offset, writer: self.writer.clone() };
+            Ok((
+                format!("{PROPERTY_PREFIX}{stream}"),
+                serde_json::to_string(&value).map_err(Error::data)?,
+            ))
+        };
+        let ahead = wanted.ahead_of(stored_offset)?;
+        ahead.as_ref().map(|ahead| ahead.iter().map(property).collect()).transpose()
     }
 }
 

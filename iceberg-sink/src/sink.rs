@@ -1,21 +1,21 @@
 //! The sink as a caller holds it.
 
-use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use change_stream::Offsets;
 use futures::{Stream, TryStreamExt, stream};
 use iceberg::table::Table;
 use tokio::runtime::Handle;
 
 use crate::catalog::Catalog;
 use crate::commit::Commit;
-use crate::data::{FileWriters, Layout, WriteOptions};
-use crate::offsets::Offsets;
-use crate::{BoxError, CatalogConfig, Error, IcebergSinkBuilder, OutputMode, Result};
+use crate::data::{FileWriters, WriteLayout, WriteOptions};
+use crate::offsets::KnownOffsets;
+use crate::{BoxError, Error, OutputMode, Result};
 
 /// Writes batches to one Iceberg table, a snapshot for each call.
 ///
@@ -24,10 +24,10 @@ use crate::{BoxError, CatalogConfig, Error, IcebergSinkBuilder, OutputMode, Resu
 pub struct IcebergSink {
     catalog: Arc<Catalog>,
     table: Table,
-    layout: Arc<Layout>,
+    layout: Arc<WriteLayout>,
     mode: OutputMode,
     options: WriteOptions,
-    offsets: Offsets,
+    offsets: KnownOffsets,
     /// In complete mode, the last batch and the snapshot that holds it.
     last_result: Option<(RecordBatch, i64)>,
 }
@@ -53,11 +53,6 @@ pub struct WriteReport {
 }
 
 impl IcebergSink {
-    /// Starts setting up a sink for `table`, which is named `catalog.namespace.table`.
-    pub fn builder(catalog: CatalogConfig, table: impl Into<String>) -> IcebergSinkBuilder {
-        IcebergSinkBuilder::new(catalog, table.into())
-    }
-
     pub(crate) fn new(
         catalog: Catalog,
         table: Table,
@@ -65,11 +60,11 @@ impl IcebergSink {
         options: WriteOptions,
         source: Option<SchemaRef>,
     ) -> Result<Self> {
-        let layout = Arc::new(Layout::of(&table, options)?);
+        let layout = Arc::new(WriteLayout::of(&table, options)?);
         if let Some(source) = source {
             layout.conform(&RecordBatch::new_empty(source))?;
         }
-        let offsets = Offsets::of(table.metadata())?;
+        let offsets = KnownOffsets::of(table.metadata())?;
         Ok(Self {
             catalog: Arc::new(catalog),
             table,
@@ -94,7 +89,7 @@ impl IcebergSink {
         rows: &RecordBatch,
         offsets: impl IntoIterator<Item = (S, u64)>,
     ) -> impl Future<Output = Result<WriteReport>> + Send {
-        let offsets = collect(offsets);
+        let offsets = Offsets::from_iter(offsets);
         async move {
             self.catch_up().await?;
             let current = self.table.metadata().current_snapshot_id();
@@ -121,7 +116,7 @@ impl IcebergSink {
         batches: impl Stream<Item = Result<RecordBatch, E>> + Send,
         offsets: impl IntoIterator<Item = (S, u64)>,
     ) -> impl Future<Output = Result<WriteReport>> + Send {
-        let offsets = collect(offsets);
+        let offsets = Offsets::from_iter(offsets);
         async move {
             self.catch_up().await?;
             self.commit(batches.map_err(|cause| Error::Input(cause.into())), offsets).await
@@ -131,7 +126,7 @@ impl IcebergSink {
     async fn commit(
         &mut self,
         batches: impl Stream<Item = Result<RecordBatch>>,
-        offsets: BTreeMap<String, u64>,
+        offsets: Offsets,
     ) -> Result<WriteReport> {
         let started = Instant::now();
         if self.offsets.properties(self.table.metadata(), &offsets)?.is_none() {
@@ -172,7 +167,7 @@ impl IcebergSink {
 
     async fn catch_up(&mut self) -> Result<()> {
         let table = self.catalog.refresh(&self.table).await?;
-        self.layout = Arc::new(Layout::of(&table, self.options)?);
+        self.layout = Arc::new(WriteLayout::of(&table, self.options)?);
         self.follow(table)
     }
 
@@ -185,6 +180,10 @@ impl IcebergSink {
     /// shows only after a [`refresh`](Self::refresh).
     pub fn committed_offset(&self, stream: &str) -> Option<u64> {
         self.offsets.get(stream)
+    }
+
+    pub(crate) fn offsets(&self) -> Offsets {
+        self.offsets.all()
     }
 
     /// Reads what other writers have committed and takes over their offsets, which ends a fence.
@@ -202,15 +201,6 @@ impl IcebergSink {
     pub fn table_id(&self) -> String {
         self.table.metadata().uuid().to_string()
     }
-}
-
-fn collect<S: Into<String>>(offsets: impl IntoIterator<Item = (S, u64)>) -> BTreeMap<String, u64> {
-    let mut greatest = BTreeMap::new();
-    for (stream, offset) in offsets {
-        let recorded = greatest.entry(stream.into()).or_insert(offset);
-        *recorded = offset.max(*recorded);
-    }
-    greatest
 }
 
 /// The `iceberg` crate encodes Parquet and Avro inside its futures, which would stall the runtime.

@@ -1,8 +1,6 @@
 //! Local disk and S3, as the `iceberg` crate wants them. Its own local storage does not sync.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -13,10 +11,10 @@ use futures::{StreamExt, TryStreamExt};
 use iceberg::io::{self as iceberg_io, FileMetadata, FileRead, FileWrite, InputFile, OutputFile};
 use iceberg::io::{Storage, StorageConfig, StorageFactory};
 use iceberg::{Error, ErrorKind, Result};
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
-use object_store::local::LocalFileSystem;
+use lake_store::Location;
+use object_store::aws::AmazonS3ConfigKey;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, PutPayload};
+use object_store::{ObjectStoreExt, PutPayload};
 use serde::{Deserialize, Serialize};
 
 const S3_PROPERTIES: [(&str, AmazonS3ConfigKey); 6] = [
@@ -29,7 +27,7 @@ const S3_PROPERTIES: [(&str, AmazonS3ConfigKey); 6] = [
 ];
 
 /// For each bucket, its client and the properties that it was made with.
-type Clients = HashMap<String, (StorageConfig, Arc<dyn ObjectStore>)>;
+type Buckets = HashMap<String, (StorageConfig, Location)>;
 
 /// The `iceberg` crate asks for `Serialize`, but nothing here is ever serialized.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -38,7 +36,7 @@ pub(crate) struct Stores {
     config: StorageConfig,
     /// Shared, because a REST catalog builds the storage again for each load of a table.
     #[serde(skip)]
-    clients: Arc<Mutex<Clients>>,
+    buckets: Arc<Mutex<Buckets>>,
 }
 
 impl std::fmt::Debug for Stores {
@@ -49,62 +47,56 @@ impl std::fmt::Debug for Stores {
 
 /// One file. Iceberg's locations are plain text: a `%` in one is a `%` in the name.
 struct Object {
-    store: Arc<dyn ObjectStore>,
+    /// The bucket, or the root of the local disk.
+    root: Location,
     path: Path,
-    local_path: Option<String>,
 }
 
 impl Stores {
     fn object(&self, location: &str) -> Result<Object> {
-        let (store, key, local_path) = match location.split_once("://") {
+        let (root, path) = match location.split_once("://") {
             Some(("s3" | "s3a" | "s3n", rest)) => {
                 let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-                (self.client(bucket)?, key, None)
+                (self.bucket(bucket)?, Path::parse(key))
             }
             Some(("file", _)) | None => {
                 let path = location.trim_start_matches("file://").trim_start_matches("file:");
-                (Arc::new(LocalFileSystem::new()) as _, path, Some(path.to_owned()))
+                (
+                    Location::local("/").map_err(failure)?,
+                    Path::from_absolute_path(std::path::absolute(path)?),
+                )
             }
             Some((scheme, _)) => {
                 let advice = format!("`{scheme}://` is not supported; use a path or `s3://`");
                 return Err(Error::new(ErrorKind::FeatureUnsupported, advice));
             }
         };
-        let path = match &local_path {
-            Some(path) => Path::from_absolute_path(std::path::absolute(path)?),
-            None => Path::parse(key),
-        };
-        Ok(Object { store, path: path.map_err(failure)?, local_path })
+        Ok(Object { root, path: path.map_err(failure)? })
     }
 
-    fn client(&self, bucket: &str) -> Result<Arc<dyn ObjectStore>> {
-        let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, client)) = clients.get(bucket).filter(|(config, _)| *config == self.config)
-        {
-            return Ok(client.clone());
+    fn bucket(&self, name: &str) -> Result<Location> {
+        let mut buckets = self.buckets.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, bucket)) = buckets.get(name).filter(|(config, _)| *config == self.config) {
+            return Ok(bucket.clone());
         }
-        // Plain HTTP is only ever used with an endpoint that names it.
-        let mut builder =
-            AmazonS3Builder::from_env().with_bucket_name(bucket).with_allow_http(true);
-        for (property, key) in S3_PROPERTIES {
-            if let Some(value) = self.config.get(property) {
-                builder = builder.with_config(key, value);
-            }
-        }
-        let client: Arc<dyn ObjectStore> = Arc::new(builder.build().map_err(failure)?);
-        clients.insert(bucket.to_owned(), (self.config.clone(), client.clone()));
-        Ok(client)
+        let options = S3_PROPERTIES
+            .iter()
+            .filter_map(|(property, key)| Some((key, self.config.get(property)?)));
+        let bucket =
+            Location::parse_with_options(&format!("s3://{name}"), options).map_err(failure)?;
+        buckets.insert(name.to_owned(), (self.config.clone(), bucket.clone()));
+        Ok(bucket)
     }
 }
 
-fn failure(cause: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Unexpected, cause.to_string())
+fn failure(cause: impl std::error::Error + Send + Sync + 'static) -> Error {
+    Error::new(ErrorKind::Unexpected, "the storage failed").with_source(cause)
 }
 
 #[typetag::serde]
 impl StorageFactory for Stores {
     fn build(&self, config: &StorageConfig) -> Result<Arc<dyn Storage>> {
-        Ok(Arc::new(Self { config: config.clone(), clients: self.clients.clone() }))
+        Ok(Arc::new(Self { config: config.clone(), buckets: self.buckets.clone() }))
     }
 }
 
@@ -112,21 +104,21 @@ impl StorageFactory for Stores {
 #[typetag::serde]
 impl Storage for Stores {
     async fn exists(&self, location: &str) -> Result<bool> {
-        let Object { store, path, .. } = self.object(location)?;
-        match store.head(&path).await {
+        let Object { root, path } = self.object(location)?;
+        match root.store().head(&path).await {
             Err(object_store::Error::NotFound { .. }) => Ok(false),
             found => found.map(|_| true).map_err(failure),
         }
     }
 
     async fn metadata(&self, location: &str) -> Result<FileMetadata> {
-        let Object { store, path, .. } = self.object(location)?;
-        Ok(FileMetadata { size: store.head(&path).await.map_err(failure)?.size })
+        let Object { root, path } = self.object(location)?;
+        Ok(FileMetadata { size: root.store().head(&path).await.map_err(failure)?.size })
     }
 
     async fn read(&self, location: &str) -> Result<Bytes> {
-        let Object { store, path, .. } = self.object(location)?;
-        store.get(&path).await.map_err(failure)?.bytes().await.map_err(failure)
+        let Object { root, path } = self.object(location)?;
+        root.store().get(&path).await.map_err(failure)?.bytes().await.map_err(failure)
     }
 
     async fn reader(&self, location: &str) -> Result<Box<dyn FileRead>> {
@@ -142,14 +134,14 @@ impl Storage for Stores {
     }
 
     async fn delete(&self, location: &str) -> Result<()> {
-        let Object { store, path, .. } = self.object(location)?;
-        store.delete(&path).await.map_err(failure)
+        let Object { root, path } = self.object(location)?;
+        root.store().delete(&path).await.map_err(failure)
     }
 
     async fn delete_prefix(&self, location: &str) -> Result<()> {
-        let Object { store, path, .. } = self.object(location)?;
-        let paths = store.list(Some(&path)).map_ok(|file| file.location).boxed();
-        store.delete_stream(paths).try_for_each(async |_| Ok(())).await.map_err(failure)
+        let Object { root, path } = self.object(location)?;
+        let paths = root.store().list(Some(&path)).map_ok(|file| file.location).boxed();
+        root.store().delete_stream(paths).try_for_each(async |_| Ok(())).await.map_err(failure)
     }
 
     async fn delete_stream(&self, mut locations: BoxStream<'static, String>) -> Result<()> {
@@ -170,34 +162,14 @@ impl Storage for Stores {
 
 impl Object {
     async fn put(&self, content: PutPayload) -> Result<()> {
-        let Some(path) = self.local_path.clone() else {
-            return self.store.put(&self.path, content).await.map(drop).map_err(failure);
-        };
-        let write = move || {
-            write_synced(&std::path::absolute(&path)?, &content)
-                .map_err(|cause| failure(format!("cannot write {path}: {cause}")))
-        };
-        tokio::task::spawn_blocking(write).await.map_err(failure)?
+        self.root.put(&self.path, content).await.map_err(failure)
     }
-}
-
-/// Nothing names a file before it is whole, so it can be written in place.
-fn write_synced(path: &std::path::Path, content: &PutPayload) -> io::Result<()> {
-    let folders = || path.ancestors().skip(1);
-    let new_folder_count = folders().take_while(|folder| !folder.exists()).count();
-    folders().take(new_folder_count.min(1)).try_for_each(fs::create_dir_all)?;
-    let mut file = File::create(path)?;
-    content.iter().try_for_each(|part| file.write_all(part))?;
-    file.sync_data()?;
-    // Windows cannot open a folder, and journals its entries anyway.
-    let changed = folders().take(if cfg!(unix) { new_folder_count + 1 } else { 0 });
-    changed.map(File::open).try_for_each(|folder| folder?.sync_all())
 }
 
 #[async_trait]
 impl FileRead for Object {
     async fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        self.store.get_range(&self.path, range).await.map_err(failure)
+        self.root.store().get_range(&self.path, range).await.map_err(failure)
     }
 }
 

@@ -1,15 +1,11 @@
 //! Sets of table definitions.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{fs, path::Path, sync::Arc};
 
 use async_trait::async_trait;
 use pixels_metadata::{Catalog, TableDefinition};
 
-use crate::{Error, Result, files, generate::Shape, properties};
+use crate::{BenchmarkTable, Error, Result, properties};
 
 const HYBENCH: &str = include_str!("../definitions/hybench.properties");
 const CHBENCHMARK: &str = include_str!("../definitions/chbenchmark.properties");
@@ -110,68 +106,5 @@ impl Catalog for Benchmark {
 
     async fn table_names(&self, _database: &str) -> pixels_metadata::Result<Vec<String>> {
         Ok(self.names())
-    }
-}
-
-/// A table's definition, with the name and form of its file.
-#[derive(Clone, Debug)]
-pub struct BenchmarkTable {
-    pub(crate) definition: Arc<TableDefinition>,
-    pub(crate) file_name: String,
-    pub(crate) delimiter: u8,
-    pub(crate) size: Size,
-    /// What the generators put in each column.
-    pub(crate) shapes: Vec<Shape>,
-}
-
-/// How many rows a table has.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Size {
-    PerScale(u64),
-    Fixed(u64),
-}
-
-impl BenchmarkTable {
-    /// Wraps any definition, for the reader or the generators. Its file is `<name>.csv`, with
-    /// commas, and it has 100,000 rows at scale 1.
-    pub fn new(definition: impl Into<Arc<TableDefinition>>) -> Self {
-        let definition = definition.into();
-        Self {
-            file_name: format!("{}.csv", definition.name()),
-            delimiter: b',',
-            size: Size::PerScale(100_000),
-            shapes: vec![Shape::Any; definition.columns().len()],
-            definition,
-        }
-    }
-
-    /// The table's name.
-    pub fn name(&self) -> &str {
-        self.definition.name()
-    }
-
-    /// The columns and the primary key.
-    pub fn definition(&self) -> &Arc<TableDefinition> {
-        &self.definition
-    }
-
-    /// The name of the table's file, such as `savingAccount.csv`.
-    pub fn file_name(&self) -> &str {
-        &self.file_name
-    }
-
-    /// The character between the fields of that file.
-    pub fn delimiter(&self) -> u8 {
-        self.delimiter
-    }
-
-    /// The files under `root` that hold the table's rows, in reading order.
-    ///
-    /// It looks for [`file_name`](Self::file_name) in any letter case, with or without `.gz`, and
-    /// then for a folder named like that file without its extension, or like the table. A folder's
-    /// parts are ordered by name, with numbers by value. Names that start with `.` or `_` or end
-    /// in `.crc` are left out.
-    pub fn find_files(&self, root: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
-        files::find(self, root.as_ref())
     }
 }

@@ -5,12 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use arrow::{
-    datatypes::{DataType, Field},
-    error::ArrowError,
-};
-
-use crate::CsvOption;
+use arrow::{datatypes::DataType, error::ArrowError};
+use file_source::{CsvOption, ErrorKind};
 
 /// A result whose error defaults to [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -164,6 +160,22 @@ pub enum Error {
 }
 
 impl Error {
+    /// What the caller should do.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::UnknownBenchmark { .. }
+            | Self::UnknownTable { .. }
+            | Self::FilesNotFound { .. } => ErrorKind::NotFound,
+            Self::Io { source, .. } if source.kind() == io::ErrorKind::NotFound => {
+                ErrorKind::NotFound
+            }
+            Self::BadValue { .. } | Self::BadLayout { .. } | Self::Arrow(_) => ErrorKind::BadData,
+            Self::UnsupportedType { .. } => ErrorKind::Unsupported,
+            Self::Interrupted(_) => ErrorKind::Internal,
+            _ => ErrorKind::Invalid,
+        }
+    }
+
     /// The option whose setting may resolve this error, so that a program can name its flag.
     pub fn hint(&self) -> Option<CsvOption> {
         match self {
@@ -176,22 +188,28 @@ impl Error {
     pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |source| Self::Io { path: path.to_owned(), source }
     }
+}
 
-    pub(crate) fn layout(
-        path: &Path,
-        line: u64,
-        reason: impl Into<String>,
-        hint: Option<CsvOption>,
-    ) -> Self {
-        Self::BadLayout { path: path.to_owned(), line, reason: reason.into(), hint }
-    }
-
-    pub(crate) fn empty(path: &Path) -> Self {
-        let reason = "the file is empty; export it again, or give it a header if it has no rows";
-        Self::layout(path, 1, reason, None)
-    }
-
-    pub(crate) fn unsupported(field: &Field) -> Self {
-        Self::UnsupportedType { column: field.name().clone(), data_type: field.data_type().clone() }
+impl From<file_source::Error> for Error {
+    fn from(error: file_source::Error) -> Self {
+        use file_source::Error as Other;
+        match error {
+            Other::Io { path, source } => Self::Io { path, source },
+            Other::BadValue { path, line, column, value, reason, hint } => {
+                Self::BadValue { path, line, column, value, reason, hint }
+            }
+            Other::BadLayout { path, line, reason, hint } => {
+                Self::BadLayout { path, line, reason, hint }
+            }
+            Other::InvalidOption { option, value, expected } => {
+                Self::InvalidOption { option, value, expected }
+            }
+            Other::UnsupportedType { column, data_type } => {
+                Self::UnsupportedType { column, data_type }
+            }
+            Other::Arrow(error) => Self::Arrow(error),
+            Other::Interrupted(error) => Self::Interrupted(error),
+            other => Self::Arrow(ArrowError::ExternalError(other.into())),
+        }
     }
 }

@@ -5,16 +5,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{BenchmarkTable, Error, Result};
+use crate::{Error, Result};
 
-pub(crate) fn find(table: &BenchmarkTable, root: &Path) -> Result<Vec<PathBuf>> {
+pub(crate) fn find(table: &str, file_name: &str, root: &Path) -> Result<Vec<PathBuf>> {
     let not_found = || Error::FilesNotFound {
-        table: table.name().to_owned(),
-        file_name: table.file_name().to_owned(),
+        table: table.to_owned(),
+        file_name: file_name.to_owned(),
         root: root.to_owned(),
     };
     // A definition's file name may include folders.
-    let expected = root.join(table.file_name());
+    let expected = root.join(file_name);
     let name = lowercase_name(&expected);
     let plain = name.strip_suffix(".gz").unwrap_or(&name);
     let stem = plain.rsplit_once('.').map_or(plain, |(stem, _)| stem);
@@ -27,7 +27,7 @@ pub(crate) fn find(table: &BenchmarkTable, root: &Path) -> Result<Vec<PathBuf>> 
     if candidates.iter().any(|path| path.file_name() == expected.file_name()) {
         candidates = vec![&expected];
     } else if candidates.is_empty() {
-        candidates = named([stem, &table.name().to_lowercase()]);
+        candidates = named([stem, &table.to_lowercase()]);
         candidates.retain(|path| path.is_dir());
     }
 
@@ -38,7 +38,7 @@ pub(crate) fn find(table: &BenchmarkTable, root: &Path) -> Result<Vec<PathBuf>> 
         }
         [file] => Ok(vec![file.clone()]),
         [first, second, ..] => Err(Error::AmbiguousFiles {
-            table: table.name().to_owned(),
+            table: table.to_owned(),
             first: first.clone(),
             second: second.clone(),
         }),

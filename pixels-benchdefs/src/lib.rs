@@ -2,8 +2,7 @@
 //!
 //! - A [`Benchmark`] is a set of table definitions: HyBench, CH-benCHmark or a user's own file.
 //!   It is a [`Catalog`](pixels_metadata::Catalog) too.
-//! - [`CsvReader`] streams a table's files, or a file of changes, as Arrow batches.
-//!   [`read_json_lines`] reads JSON by the same rules.
+//! - [`CsvReader`] streams a table's files as Arrow batches, through the `file-source` crate.
 //! - [`RowGenerator`] and [`ChangeGenerator`] make seeded rows and changes for any table. They are
 //!   benchmark-shaped, not the official generators: types, sizes and keys fit, but values are
 //!   random and references between tables need not resolve.
@@ -40,22 +39,23 @@ mod error;
 mod files;
 mod generate;
 mod properties;
+mod shape;
 #[cfg(feature = "datafusion")]
 mod sql;
+mod table;
 
 pub use arrow;
 #[cfg(feature = "datafusion")]
 pub use datafusion;
 pub use pixels_metadata;
 
-pub use benchmark::{Benchmark, BenchmarkTable};
-pub use csv::{
-    CsvOption, CsvOptions, CsvReader, CsvStream, CsvWriter, MAX_BLANK_BYTES, MAX_COLUMNS,
-    MAX_NESTING, ReadProgress, csv_text, read_json_lines,
-};
+pub use benchmark::Benchmark;
+pub use csv::{CsvOptions, CsvReader, CsvStream, CsvWriter, read_json_lines};
 pub use error::{Error, Result};
+pub use file_source::{CsvOption, ErrorKind, ReadProgress};
 pub use generate::{
     ChangeGenerator, ChangeGeneratorBuilder, KeyDistribution, OP_COLUMN, RowGenerator,
 };
 #[cfg(feature = "datafusion")]
 pub use sql::GeneratedTableFactory;
+pub use table::BenchmarkTable;

@@ -6,7 +6,7 @@ use encoding_rs::UTF_8;
 use java_properties::PropertiesIter;
 use pixels_metadata::{Column, PixelsType, TableDefinition};
 
-use crate::{BenchmarkTable, Error, Result, benchmark::Size, csv, generate::Shape};
+use crate::{BenchmarkTable, Error, Result, shape::Shape, table::Size};
 
 /// Parses the tables of `benchmark`. Errors name `file`.
 pub(crate) fn parse(benchmark: &str, file: &str, bytes: &[u8]) -> Result<Vec<BenchmarkTable>> {
@@ -51,7 +51,7 @@ impl Properties<'_> {
         // Not trimmed, because a tab is a delimiter.
         let delimiter = self.values.get(&key("delimiter").to_lowercase());
         if let Some(delimiter) = delimiter.filter(|delimiter| !delimiter.is_empty()) {
-            table.delimiter = csv::parse_delimiter(delimiter)
+            table.delimiter = file_source::parse_delimiter(delimiter)
                 .map_err(|error| self.invalid(&key("delimiter"), error))?;
         }
         if let Some(rows) = self.count(&key("fixed-rows"))? {

@@ -1,63 +1,11 @@
-//! Batches of changes and their columns.
+//! Batches of changes.
 
 use std::{sync::Arc, time::SystemTime};
 
-use arrow::{
-    array::RecordBatch,
-    compute::concat_batches,
-    datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef},
-};
+use arrow::{array::RecordBatch, compute::concat_batches};
 use pixels_metadata::TableDefinition;
 
-use crate::{Result, spool::Frame};
-
-/// `INSERT`, `UPDATE`, `DELETE` or `SNAPSHOT`, as `Utf8`. Never NULL.
-pub const OP_COLUMN: &str = "_pixels_op";
-
-/// The source transaction's id, as `Utf8`. NULL where the server names no transaction.
-pub const TXN_ID_COLUMN: &str = "_pixels_txn_id";
-
-/// The change's position in its transaction, as `Int64`.
-pub const TOTAL_ORDER_COLUMN: &str = "_pixels_total_order";
-
-/// The change's position among its transaction's changes to this table, as `Int64`.
-pub const DATA_COLLECTION_ORDER_COLUMN: &str = "_pixels_data_collection_order";
-
-/// The three columns that place a change in its transaction, for a sink to leave out.
-pub const TRANSACTION_COLUMNS: [&str; 3] =
-    [TXN_ID_COLUMN, TOTAL_ORDER_COLUMN, DATA_COLLECTION_ORDER_COLUMN];
-
-/// A struct of the key columns: the key that the row had before an update that changed it. NULL
-/// otherwise.
-pub const PREVIOUS_KEY_COLUMN: &str = "_pixels_previous_key";
-
-/// A `List<Utf8>` of the columns that the server left out because they did not change. They read
-/// as NULL, but their old values must be kept. NULL if there is none.
-pub const UNCHANGED_COLUMN: &str = "_pixels_unchanged";
-
-/// The schema of `table`'s change batches: its columns, then the six `_pixels_*` columns.
-pub fn change_schema(table: &TableDefinition) -> SchemaRef {
-    let added = [
-        Field::new(OP_COLUMN, DataType::Utf8, false),
-        Field::new(TXN_ID_COLUMN, DataType::Utf8, true),
-        Field::new(TOTAL_ORDER_COLUMN, DataType::Int64, true),
-        Field::new(DATA_COLLECTION_ORDER_COLUMN, DataType::Int64, true),
-        Field::new(PREVIOUS_KEY_COLUMN, DataType::Struct(key_fields(table)), true),
-        Field::new(UNCHANGED_COLUMN, DataType::List(column_name_field()), true),
-    ];
-    let own = table.schema();
-    let fields: Fields = own.fields().iter().cloned().chain(added.map(Arc::new)).collect();
-    Arc::new(Schema::new(fields))
-}
-
-pub(crate) fn key_fields(table: &TableDefinition) -> Fields {
-    let schema = table.schema();
-    table.key_positions().iter().map(|&at| schema.field(at).clone()).collect()
-}
-
-pub(crate) fn column_name_field() -> FieldRef {
-    Arc::new(Field::new_list_field(DataType::Utf8, true))
-}
+use crate::{Result, wire::Frame};
 
 /// The changes at a contiguous range of offsets, in order.
 ///
@@ -65,7 +13,7 @@ pub(crate) fn column_name_field() -> FieldRef {
 /// than the range, or empty. Commit `last_offset` all the same.
 #[derive(Clone, Debug)]
 pub struct ChangeBatch {
-    /// The changes, in the form of [`change_schema`].
+    /// The changes, in the form of [`change_schema`](crate::change_schema).
     pub rows: RecordBatch,
     /// The offset of the first record.
     pub first_offset: u64,
@@ -82,6 +30,24 @@ pub struct ChangeBatch {
 }
 
 impl ChangeBatch {
+    /// A batch for a test, with one row for each record from `first_offset` on. It has no records to
+    /// make dead letters of.
+    pub fn new(table: Arc<TableDefinition>, rows: RecordBatch, first_offset: u64) -> Self {
+        let row_offsets: Vec<_> = (first_offset..).take(rows.num_rows()).collect();
+        let last_offset = row_offsets.last().copied().unwrap_or(first_offset);
+        let (arrived_at, frames) = (SystemTime::now(), Vec::new());
+        Self {
+            rows,
+            first_offset,
+            last_offset,
+            arrived_at,
+            table,
+            row_offsets,
+            frames,
+            wire_bytes: 0,
+        }
+    }
+
     /// The offset of the record that became row number `row`, if there is such a row.
     pub fn offset_of(&self, row: usize) -> Option<u64> {
         self.row_offsets.get(row).copied()

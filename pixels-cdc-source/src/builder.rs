@@ -1,4 +1,4 @@
-//! Configuring and opening a source.
+//! Configuring a source.
 
 use std::{
     num::NonZeroU32,
@@ -8,43 +8,68 @@ use std::{
 };
 
 use object_store::{ObjectStore, path::Path};
-use pixels_metadata::{Catalog, DEFAULT_BUCKET_COUNT, TableDefinition, all_buckets};
+use pixels_metadata::{Catalog, DEFAULT_BUCKET_COUNT, TableDefinition, Transport, all_buckets};
 
 use crate::{
-    CdcSource, ColumnForm, DecodeOptions, Decoder, Error, OnBadRecord, OnReplacedTarget, Result,
-    Shard, SourceHandle, SpoolLocation,
-    client::Client,
-    evolution::Halt,
+    CdcSource, ColumnForm, DecodeOptions, OnBadRecord, OnReplacedTarget, Shard, SpoolLocation,
     settings::Settings,
-    spool::{Claim, Handover, Spool, SpoolOptions, Target},
+    spool::{BoundTarget, SpoolOptions},
 };
 
-/// Keeps the strings of a batch within Arrow's 32-bit offsets.
-const BATCH_BYTES_CEILING: usize = 1 << 30;
-
 /// Configures a [`CdcSource`].
+///
+/// It can also be given to a [`Pipeline`](change_stream::Pipeline), and then needs a
+/// [spool](Self::spool). The pipeline's `on_bad_record` and `give_up_after` take the place of those here,
+/// and it sets what concerns the target.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct CdcSourceBuilder {
-    endpoint: String,
-    table: Arc<TableDefinition>,
-    settings: Settings,
-    catalog: Option<Arc<dyn Catalog>>,
-    earlier_column_counts: Vec<usize>,
-    spool: Option<SpoolLocation>,
-    spool_options: SpoolOptions,
-    on_replaced_target: OnReplacedTarget,
-    shard: Option<(Shard, NonZeroU32)>,
-    columns: Option<Vec<String>>,
-    forms: Vec<(String, ColumnForm)>,
-    sequence_columns: Vec<String>,
+    pub(crate) endpoint: String,
+    pub(crate) transport: Transport,
+    pub(crate) database: String,
+    pub(crate) table_name: String,
+    /// `None` until the catalog has been asked.
+    pub(crate) table: Option<Arc<TableDefinition>>,
+    pub(crate) bucket_id_counts: (NonZeroU32, NonZeroU32),
+    pub(crate) settings: Settings,
+    pub(crate) catalog: Option<Arc<dyn Catalog>>,
+    pub(crate) earlier_column_counts: Vec<usize>,
+    pub(crate) spool: Option<SpoolLocation>,
+    pub(crate) spool_options: SpoolOptions,
+    pub(crate) on_replaced_target: OnReplacedTarget,
+    pub(crate) shard: Option<(Shard, NonZeroU32)>,
+    pub(crate) columns: Option<Vec<String>>,
+    pub(crate) forms: Vec<(String, ColumnForm)>,
+    pub(crate) sequence_columns: Vec<String>,
+}
+
+impl CdcSource {
+    /// Configures a source of `table`'s changes at `endpoint`, such as `http://localhost:9091`.
+    pub fn builder(endpoint: impl Into<String>, table: Arc<TableDefinition>) -> CdcSourceBuilder {
+        let builder = CdcSourceBuilder::new(endpoint.into(), table.database(), table.name());
+        CdcSourceBuilder { table: Some(table), ..builder }
+    }
+
+    /// As [`builder`](Self::builder), for a table that `catalog` is asked about when the source opens.
+    pub fn for_table(
+        endpoint: impl Into<String>,
+        catalog: Arc<dyn Catalog>,
+        database: &str,
+        table: &str,
+    ) -> CdcSourceBuilder {
+        CdcSourceBuilder::new(endpoint.into(), database, table).catalog(catalog)
+    }
 }
 
 impl CdcSourceBuilder {
-    pub(crate) fn new(endpoint: String, table: Arc<TableDefinition>) -> Self {
+    fn new(endpoint: String, database: &str, table: &str) -> Self {
         Self {
             endpoint,
-            table,
+            transport: Transport::default(),
+            database: database.to_owned(),
+            table_name: table.to_owned(),
+            table: None,
+            bucket_id_counts: (DEFAULT_BUCKET_COUNT, DEFAULT_BUCKET_COUNT),
             settings: Settings {
                 buckets: all_buckets(DEFAULT_BUCKET_COUNT),
                 spare_buckets: Vec::new(),
@@ -100,6 +125,20 @@ impl CdcSourceBuilder {
         self
     }
 
+    /// For a pipeline's table that has `_pixels_bucket_id`: the number of buckets that a key is hashed
+    /// into, and the number that the result is then taken modulo. Both are 128 by default.
+    pub fn bucket_id_counts(mut self, hashed: NonZeroU32, stored: NonZeroU32) -> Self {
+        self.bucket_id_counts = (hashed, stored);
+        self
+    }
+
+    /// The certificates for an `https://` endpoint, in place of the system's.
+    #[cfg(feature = "tls")]
+    pub fn tls(mut self, config: pixels_metadata::ClientTlsConfig) -> Self {
+        self.transport = Transport::with_tls(config);
+        self
+    }
+
     /// Decodes only these of the table's columns, and its key. The batches lack the others.
     pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.columns = Some(names.into_iter().map(Into::into).collect());
@@ -145,7 +184,8 @@ impl CdcSourceBuilder {
     }
 
     /// How long the polling service, the catalog or the spool's object store may keep failing
-    /// before the stream does. Five minutes by default; `None` retries for ever.
+    /// before the stream does. Five minutes by default; `None` retries for ever. In a pipeline, set it
+    /// there.
     pub fn give_up_after(mut self, time: impl Into<Option<Duration>>) -> Self {
         self.settings.give_up_after = time.into();
         self
@@ -158,7 +198,7 @@ impl CdcSourceBuilder {
     }
 
     /// Declares how the server sends `column`. Without that, a value that could be in several forms
-    /// fails the stream with [`Error::UnknownForm`].
+    /// fails the stream with [`Error::UnknownForm`](crate::Error::UnknownForm).
     pub fn column_form(mut self, column: impl Into<String>, form: ColumnForm) -> Self {
         self.forms.push((column.into(), form));
         self
@@ -220,7 +260,7 @@ impl CdcSourceBuilder {
     /// refused from then on. `generation` is any value that changes when the table's contents are
     /// replaced.
     pub fn target(mut self, table_id: impl Into<String>, generation: Option<String>) -> Self {
-        self.spool_options.target = Some(Target { table_id: table_id.into(), generation });
+        self.spool_options.target = Some(BoundTarget { table_id: table_id.into(), generation });
         self
     }
 
@@ -244,143 +284,9 @@ impl CdcSourceBuilder {
         self
     }
 
-    /// What to do with a record that cannot be decoded. Fails by default.
+    /// What to do with a record that cannot be decoded. Fails by default. In a pipeline, set it there.
     pub fn on_bad_record(mut self, policy: OnBadRecord) -> Self {
         self.settings.on_bad_record = policy;
         self
     }
-
-    /// Connects to the service and locks the spool, without polling.
-    ///
-    /// In an object store, this waits out the lease of a holder that was killed. If the table has
-    /// changed since the spool's last run in a way that cannot be followed, the stream will not poll:
-    /// it yields what was spooled before, by the definition of that time, and then fails.
-    ///
-    /// # Errors
-    ///
-    /// If a setting is out of range, the service cannot be reached, or the spool is in use,
-    /// damaged or belongs to another table.
-    pub async fn open(mut self) -> Result<CdcSource> {
-        self.validate()?;
-        let (table, shard) = (self.table, self.shard.map_or(Shard::WHOLE, |(shard, _)| shard));
-        let mut decoder = Decoder::new(Arc::clone(&table), self.settings.decode)?;
-        if let Some(names) = &self.columns {
-            decoder = decoder.with_columns(names)?;
-        }
-        for (column, form) in &self.forms {
-            decoder = decoder.with_column_form(column, *form)?;
-        }
-        decoder = decoder.with_sequence_columns(&self.sequence_columns)?;
-        let client = Client::connect(&self.endpoint, table.database(), table.name()).await?;
-
-        let (mut spool, mut handover, mut halt) = (None, Handover::default(), None);
-        if let Some(location) = &self.spool {
-            let (database, options) = (table.database(), self.spool_options);
-            let own;
-            (own, handover) =
-                Claim { location, database, table: table.name(), shard, options }.acquire().await?;
-            let spools: Vec<_> = handover.spools().chain([&own]).cloned().collect();
-            match fit_to_spools(decoder, &spools).await {
-                Ok(fitted) => (decoder, halt) = fitted,
-                Err(error) => {
-                    own.close().await.ok();
-                    handover.finish().await.ok();
-                    return Err(error);
-                }
-            }
-            spool = Some(own);
-        }
-        if halt.is_none() {
-            decoder = self
-                .earlier_column_counts
-                .into_iter()
-                .fold(decoder, Decoder::with_earlier_column_count);
-        }
-
-        let handle = SourceHandle::new(decoder.table_name(), self.settings, spool);
-        handle.shared.stats().possible_gaps += handover.interrupted_count();
-        if halt.is_some() {
-            handle.stop();
-        }
-        Ok(CdcSource {
-            handle,
-            halt,
-            may_outrun_spool: false,
-            client,
-            decoder,
-            catalog: self.catalog,
-            on_replaced_target: self.on_replaced_target,
-            handover,
-        })
-    }
-
-    fn validate(&mut self) -> Result<()> {
-        let settings = &mut self.settings;
-        // A bucket listed twice could be polled by two lanes at once, which would lose its order.
-        for buckets in
-            [&mut settings.buckets, &mut settings.spare_buckets, &mut settings.discard_buckets]
-        {
-            buckets.sort_unstable();
-            buckets.dedup();
-            buckets.retain(|&bucket| {
-                self.shard.is_none_or(|(shard, count)| shard.has_bucket(bucket, count))
-            });
-        }
-        settings.buckets.retain(|bucket| settings.discard_buckets.binary_search(bucket).is_err());
-        let named = [&settings.buckets, &settings.discard_buckets];
-        settings
-            .spare_buckets
-            .retain(|bucket| named.iter().all(|it| it.binary_search(bucket).is_err()));
-        if settings.buckets.is_empty() && settings.discard_buckets.is_empty() {
-            return Err(Error::invalid(
-                "bucket list",
-                "it is empty; give each shard at least one bucket",
-            ));
-        }
-        if settings.max_batch_bytes > BATCH_BYTES_CEILING {
-            return Err(Error::invalid("batch size in bytes", "it must be at most 1 GiB"));
-        }
-        let zeros = [
-            ("number of rows per batch", settings.max_rows_per_bucket == 0),
-            ("batch size in bytes", settings.max_batch_bytes == 0),
-            ("number of pending batches", settings.max_pending_batches == 0),
-            ("spool size limit", self.spool_options.size_limit == 0),
-            ("earlier column count", self.earlier_column_counts.contains(&0)),
-        ];
-        if let Some(&(name, _)) = zeros.iter().find(|(_, is_zero)| *is_zero) {
-            return Err(Error::invalid(name, "it must be above zero"));
-        }
-        let lease_times = Duration::from_millis(10)..=Duration::from_secs(3600);
-        if !lease_times.contains(&self.spool_options.lease_time) {
-            return Err(Error::invalid("lease time", "it must be from 10 ms to one hour"));
-        }
-        Ok(())
-    }
-}
-
-/// The decoder for what `spools` hold. If their records were polled under a definition that the
-/// table has not simply grown from, it is the decoder for that one, and comes with a halt.
-async fn fit_to_spools(
-    mut decoder: Decoder,
-    spools: &[Arc<Spool>],
-) -> Result<(Decoder, Option<Halt>)> {
-    let (current, mut halt) = (Arc::clone(decoder.table()), None);
-    for spool in spools {
-        if let Some(polled) = spool.polled_under(&current).await?
-            && let Some(found) = polled.halt_for(&current)
-        {
-            (decoder, halt) = (decoder.for_table(polled.table)?, Some(found));
-        }
-    }
-    for spool in spools {
-        let counts = spool.earlier_column_counts(decoder.table()).await;
-        decoder = counts.into_iter().fold(decoder, Decoder::with_earlier_column_count);
-        if halt.is_none() {
-            spool.read_under(&current).await?;
-        }
-    }
-    // Each spool counts its own offsets, so with several, none is read.
-    let halt =
-        halt.map(|halt| if spools.len() > 1 { Halt { last_offset: 0, ..halt } } else { halt });
-    Ok((decoder, halt))
 }

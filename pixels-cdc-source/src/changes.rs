@@ -11,8 +11,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    CdcSource, ChangeBatch, Error, Groups, Result, SourceHandle, Trigger, pipeline, poll::Ending,
-    trigger::Grouping,
+    CdcSource, ChangeBatch, Error, Groups, Result, SourceHandle, Trigger, settings::Ending, tasks,
 };
 
 /// A table's changes, as batches with consecutive offsets.
@@ -26,8 +25,8 @@ use crate::{
 #[must_use = "nothing is polled until the stream is"]
 pub struct Changes {
     handle: SourceHandle,
-    /// What the pipeline starts from at the first poll.
-    unstarted: Option<Box<(CdcSource, pipeline::Output)>>,
+    /// What the tasks start from at the first poll.
+    unstarted: Option<Box<(CdcSource, tasks::Output)>>,
     resumed_after: u64,
     ending: Ending,
     /// Decoded as the replies came, so that only joining them is left for the consumer's time.
@@ -37,8 +36,58 @@ pub struct Changes {
     has_failed: bool,
 }
 
+impl CdcSource {
+    /// The changes after `committed`, the last offset that the sink has under [`id`](Self::id):
+    /// first those in the spool, then new ones. Polling begins when the stream is first polled.
+    ///
+    /// `None` says that the target has nothing from this spool. If no target was named, it stands
+    /// for everything that has not been released.
+    ///
+    /// # Errors
+    ///
+    /// If the offset is outside the spool's range, an earlier source still has changes, or the target
+    /// was replaced while records were uncommitted and the policy is to refuse. The source is closed
+    /// then.
+    pub async fn resume_after(self, committed: Option<u64>) -> Result<Changes> {
+        self.resume(committed, None).await
+    }
+
+    /// As [`resume_after`](Self::resume_after), for a sink that records all of
+    /// [`offsets_to_commit`](SourceHandle::offsets_to_commit). `committed` gives its last offset
+    /// under an id.
+    ///
+    /// Replies that the spool cannot take within a second are then yielded all the same, so that the
+    /// target can save them. Polling pauses until the spool has them too.
+    pub async fn resume_from(self, committed: impl Fn(&str) -> Option<u64>) -> Result<Changes> {
+        let (offset, unspooled) = (committed(self.id()), committed(&self.handle.unspooled_id()));
+        Self { may_outrun_spool: true, ..self }.resume(offset, unspooled).await
+    }
+
+    async fn resume(mut self, committed: Option<u64>, unspooled: Option<u64>) -> Result<Changes> {
+        let (shared, policy) = (&self.handle.shared, self.on_replaced_target);
+        let resumed = match (std::mem::take(&mut self.handover).finish().await, &shared.spool) {
+            (Err(error), _) => Err(self.halt.take().map_or(error, |halt| halt.error)),
+            (Ok(()), Some(spool)) => {
+                if let Some(offset) = committed.filter(|_| committed == unspooled) {
+                    spool.skip_to(offset);
+                }
+                shared.keep_trying(|| spool.resume_after(committed, policy)).await
+            }
+            (Ok(()), None) => Ok(committed.unwrap_or(0)),
+        };
+        match resumed {
+            Ok(offset) => Ok(Changes::new(self, offset)),
+            Err(error) => {
+                // Frees the lease for the corrected run. The refusal matters more than a failure.
+                self.handle.close().await.ok();
+                Err(error)
+            }
+        }
+    }
+}
+
 impl Changes {
-    pub(crate) fn new(source: CdcSource, resumed_after: u64) -> Self {
+    fn new(source: CdcSource, resumed_after: u64) -> Self {
         let handle = source.handle();
         handle.shared.progress.start_after(resumed_after);
         let (output, pieces) = mpsc::unbounded_channel();
@@ -88,7 +137,7 @@ impl Changes {
         match trigger {
             Trigger::Once => self.ending = Ending::AfterOneBatch,
             Trigger::AvailableNow => self.ending = Ending::WhenIdle,
-            Trigger::ProcessingTime(_) => {}
+            _ => {}
         }
 
         let stopping = shared.stopping.clone();
@@ -101,7 +150,7 @@ impl Changes {
             link.run_until_cancelled(stop.cancelled()).await;
             link.cancel();
         });
-        Grouping { trigger, stop: stopping, max_items, drains: true }.apply(self)
+        trigger.drain(self, stopping, max_items)
     }
 
     /// Joins `first` with the pieces that are ready and fit.
@@ -147,7 +196,7 @@ impl Stream for Changes {
         }
         if let Some(unstarted) = this.unstarted.take() {
             let (source, output) = *unstarted;
-            pipeline::start(source, this.resumed_after, this.ending, output);
+            tasks::start(source, this.resumed_after, this.ending, output);
         }
         let first = match this.held.take() {
             Some(item) => Some(item),

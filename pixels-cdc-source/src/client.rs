@@ -3,6 +3,7 @@
 use std::{error::Error as _, time::Duration};
 
 use bytes::{Buf, Bytes};
+use pixels_metadata::Transport;
 use prost::Message;
 use tokio::time::timeout;
 use tonic::{
@@ -10,7 +11,7 @@ use tonic::{
     client::Grpc,
     codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder},
     codegen::http::uri::PathAndQuery,
-    transport::{Channel, Endpoint},
+    transport::Channel,
 };
 
 use crate::{Error, MAX_REPLY_BYTES, Result, proto::PollRequest};
@@ -42,14 +43,16 @@ pub(crate) struct PollFailure {
 
 impl Client {
     /// Connects, and makes sure that it is the polling service that answers.
-    pub(crate) async fn connect(endpoint: &str, database: &str, table: &str) -> Result<Self> {
-        let address = Endpoint::from_shared(endpoint.to_owned())
-            .ok()
-            .filter(|address| address.uri().scheme_str() == Some("http"))
-            .ok_or_else(|| {
-                let reason = format!("`{endpoint}` is not of the form `http://host:port`");
-                Error::invalid("address of the polling service", reason)
-            })?;
+    pub(crate) async fn connect(
+        transport: &Transport,
+        endpoint: &str,
+        database: &str,
+        table: &str,
+    ) -> Result<Self> {
+        let address = transport.endpoint(endpoint).ok_or_else(|| {
+            let reason = format!("`{endpoint}` is not of the form `http://host:port` or, with the `tls` feature, `https://host:port`");
+            Error::invalid("address of the polling service", reason)
+        })?;
         let channel = address
             .connect_timeout(CONNECT_TIMEOUT)
             .tcp_keepalive(Some(KEEPALIVE_INTERVAL))
@@ -88,12 +91,7 @@ impl Client {
 
     fn failure(&self, status: &Status) -> PollFailure {
         let causes = || std::iter::successors(status.source(), |&cause| cause.source());
-        // The innermost cause says "connection refused" where the status says "transport error".
-        let reason = match causes().last() {
-            Some(cause) => cause.to_string(),
-            None if status.message().is_empty() => status.code().to_string(),
-            None => status.message().to_owned(),
-        };
+        let reason = Transport::describe(status);
         let endpoint = self.endpoint.clone();
         if status.code() == Code::Unimplemented {
             let error = Error::UnexpectedReply { endpoint, reason };

@@ -1,6 +1,7 @@
 //! The crate's error.
 
 use arrow::error::ArrowError;
+use lake_store::ErrorKind;
 
 use crate::{ColumnForm, Shard};
 
@@ -222,16 +223,35 @@ pub enum Error {
 }
 
 impl Error {
+    /// What the caller should do.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Unreachable { .. } | Self::Storage { is_transient: true, .. } => {
+                ErrorKind::Unavailable
+            }
+            Self::InvalidArgument { .. }
+            | Self::UnexpectedReply { .. }
+            | Self::SpoolMismatch { .. }
+            | Self::Storage { .. }
+            | Self::Closed
+            | Self::Listen { .. } => ErrorKind::Invalid,
+            Self::BadRecord { .. } | Self::UnknownForm { .. } => ErrorKind::BadData,
+            Self::SchemaChange { .. } | Self::UnsupportedVersion { .. } => ErrorKind::Unsupported,
+            Self::SpoolLocked { .. }
+            | Self::ShardsOverlap { .. }
+            | Self::EarlierSpool { .. }
+            | Self::LeaseLost { .. }
+            | Self::TargetReplaced { .. } => ErrorKind::Conflict,
+            Self::SpoolDamaged { .. } => ErrorKind::Damaged,
+            Self::Internal { .. } => ErrorKind::Internal,
+            Self::Metadata(error) => error.kind(),
+        }
+    }
+
     /// Whether opening the source again may succeed with nothing changed on the caller's side.
     pub fn is_retryable(&self) -> bool {
-        match self {
-            Self::Unreachable { .. } | Self::SpoolLocked { .. } | Self::ShardsOverlap { .. } => {
-                true
-            }
-            Self::Storage { is_transient, .. } => *is_transient,
-            Self::Metadata(error) => error.is_retryable(),
-            _ => false,
-        }
+        self.kind() == ErrorKind::Unavailable
+            || matches!(self, Self::SpoolLocked { .. } | Self::ShardsOverlap { .. })
     }
 
     pub(crate) fn invalid(name: &'static str, reason: impl Into<String>) -> Self {
@@ -246,5 +266,11 @@ impl Error {
 impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
         Self::internal(error)
+    }
+}
+
+impl From<Error> for change_stream::Error {
+    fn from(error: Error) -> Self {
+        Self::new(error.kind(), error)
     }
 }

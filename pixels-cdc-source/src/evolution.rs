@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use change_stream::same_name;
 use pixels_metadata::{PixelsType, TableDefinition};
 
-use crate::{Error, Result, decode::is_same_name};
+use crate::{Error, Result};
 
 /// A change that cannot be followed. The stream yields the records from before it, then `error`.
 #[derive(Clone, Debug)]
@@ -47,7 +48,7 @@ pub(crate) fn check_grows_into(
     };
     for (position, before) in old.columns().iter().enumerate() {
         let in_its_place = new.columns().get(position);
-        let Some(after) = in_its_place.filter(|it| is_same_name(it.name(), before.name())) else {
+        let Some(after) = in_its_place.filter(|it| same_name(it.name(), before.name())) else {
             let successor = in_its_place.map(|it| format!(" (`{}` is in its place)", it.name()));
             let change = format!("was dropped, renamed or moved{}", successor.unwrap_or_default());
             return Err(refuse(before.name(), change));

@@ -7,11 +7,12 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use lake_store::Backoff;
 use tokio::time::{Instant, sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    ChangeBatch, DeadLetter, Error, Result, backoff::Backoff, poll::Ending, progress::Progress,
+    ChangeBatch, DeadLetter, Error, Result, progress::Progress, settings::Ending,
     settings::Settings, spool::Spool,
 };
 

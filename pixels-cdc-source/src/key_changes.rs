@@ -12,7 +12,7 @@ use arrow::{
 
 use crate::{
     ChangeBatch, OP_COLUMN, Operation, PREVIOUS_KEY_COLUMN, Result, TOTAL_ORDER_COLUMN,
-    TXN_ID_COLUMN, UNCHANGED_COLUMN, batch::key_fields,
+    TXN_ID_COLUMN, UNCHANGED_COLUMN, columns::key_fields,
 };
 
 /// Gives inserts that lack a value the key that their row had before.

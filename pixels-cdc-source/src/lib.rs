@@ -1,6 +1,9 @@
 //! The change stream of [Pixels](https://github.com/pixelsdb/pixels) as an async stream of Arrow
 //! batches, with a durable spool.
 //!
+//! To keep a table current, give a [`CdcSourceBuilder`] to a [`Pipeline`](change_stream::Pipeline). To
+//! take the batches yourself:
+//!
 //! ```
 //! use std::sync::Arc;
 //!
@@ -78,19 +81,24 @@
 //! # Features
 //!
 //! `simulator` adds `Simulator`, which serves both Pixels services on loopback. `datafusion` adds
-//! `PixelsTableFactory`, the stream as a SQL table.
+//! `PixelsTableFactory`, the stream as a SQL table. `tls` allows `https://` endpoints.
 
-mod backoff;
+mod arguments;
 mod batch;
 mod blocking;
+mod buckets;
 mod builder;
 mod changes;
 mod client;
+mod columns;
 mod decode;
 mod error;
 mod evolution;
+mod form;
 mod handle;
 mod key_changes;
+mod metrics;
+mod open;
 mod pipeline;
 mod poll;
 mod progress;
@@ -105,33 +113,39 @@ mod source;
 mod spool;
 #[cfg(feature = "datafusion")]
 mod sql;
-mod trigger;
+mod target_columns;
+mod tasks;
 mod url;
+mod wire;
 
 pub use arrow;
 pub use bytes;
+pub use change_stream;
 #[cfg(feature = "datafusion")]
 pub use datafusion;
 pub use object_store;
 pub use pixels_metadata;
 pub use tokio_util::sync::CancellationToken;
 
-pub use batch::{
-    ChangeBatch, DATA_COLLECTION_ORDER_COLUMN, OP_COLUMN, PREVIOUS_KEY_COLUMN, TOTAL_ORDER_COLUMN,
+pub use batch::ChangeBatch;
+pub use buckets::BucketColumn;
+pub use builder::CdcSourceBuilder;
+pub use change_stream::{ErrorKind, Groups, OnBadRecord, Trigger, UNAVAILABLE_VALUE};
+pub use changes::Changes;
+pub use columns::{
+    DATA_COLLECTION_ORDER_COLUMN, OP_COLUMN, PREVIOUS_KEY_COLUMN, TOTAL_ORDER_COLUMN,
     TRANSACTION_COLUMNS, TXN_ID_COLUMN, UNCHANGED_COLUMN, change_schema,
 };
-pub use builder::CdcSourceBuilder;
-pub use changes::Changes;
 pub use decode::{
-    ColumnForm, DecimalForm, DecodeOptions, Decoder, MAX_RECORD_BYTES, MAX_REPLY_BYTES,
-    MAX_VALUE_BYTES, UNAVAILABLE_VALUE,
+    DecimalForm, DecodeOptions, Decoder, MAX_RECORD_BYTES, MAX_REPLY_BYTES, MAX_VALUE_BYTES,
 };
 pub use error::{Error, Result};
+pub use form::ColumnForm;
 pub use handle::{SourceHandle, Stats};
 pub use key_changes::join_key_changes;
 pub use pull::pull;
 pub use record::{Operation, RawRecord, Record, Transaction};
-pub use settings::{OnBadRecord, OnReplacedTarget};
+pub use settings::OnReplacedTarget;
 pub use shard::Shard;
 #[cfg(feature = "simulator")]
 pub use simulator::{EncodedChanges, LedgerEntry, Simulator, SimulatorBuilder};
@@ -141,5 +155,4 @@ pub use spool::scan_segment;
 pub use spool::{DeadLetter, SpoolInfo, SpoolLocation};
 #[cfg(feature = "datafusion")]
 pub use sql::{PixelsQuery, PixelsTableFactory};
-pub use trigger::{Groups, Trigger};
 pub use url::TableUrl;

@@ -6,6 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use lake_store::Backoff;
 use tokio::{
     sync::{mpsc, oneshot},
     task::JoinSet,
@@ -13,26 +14,18 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use crate::settings::Ending;
 use crate::{
     Error, Result,
-    backoff::Backoff,
     client::{Client, PollFailure},
-    decode::records,
     handle::Shared,
+    wire::records,
 };
 
 const MAX_LANES: usize = 16;
 /// How many of the lanes go to discarded buckets, if there are others too.
 const MAX_DISCARDING_LANES: usize = 4;
 const FIRST_EMPTY_PAUSE: Duration = Duration::from_millis(1);
-
-/// When polling ends, short of a stop or a failure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Ending {
-    OnRequest,
-    WhenIdle,
-    AfterOneBatch,
-}
 
 /// A reply with records, whose lane waits until it is spooled.
 #[derive(Debug)]

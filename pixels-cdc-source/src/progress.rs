@@ -8,7 +8,7 @@ use std::{
 
 use tokio::sync::Notify;
 
-use crate::{Error, Result, settings::Settings, spool::Frame};
+use crate::{Error, Result, settings::Settings, wire::Frame};
 
 /// Bounds the memory of a stream whose offsets are never released.
 const MAX_ARRIVALS: usize = 4096;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use crate::{
     Error, RawRecord, Result, Shard, SpoolLocation,
     client::Client,
-    spool::{Claim, Frame, Spool, SpoolOptions},
+    spool::{Claim, Spool, SpoolOptions},
+    wire::Frame,
 };
 
 /// Polls `buckets` once and returns the records as they came. No table definition is needed.
@@ -26,7 +27,7 @@ pub async fn pull(
     if buckets.is_empty() {
         return Err(Error::invalid("bucket list", "it is empty; name at least one bucket"));
     }
-    let client = Client::connect(endpoint, database, table).await?;
+    let client = Client::connect(&Default::default(), endpoint, database, table).await?;
     let frame = match spool {
         None => Frame::of(1, &[client.poll(buckets).await.map_err(|failure| failure.error)?]),
         Some(location) => {

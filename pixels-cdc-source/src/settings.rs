@@ -2,18 +2,7 @@
 
 use std::time::Duration;
 
-use crate::DecodeOptions;
-
-/// What to do with a record that cannot be decoded.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum OnBadRecord {
-    /// Yield the records before it, then an error. The record stays in the spool.
-    #[default]
-    Fail,
-    /// Set it aside with its bytes and cause, and go on. Without a spool it goes to the log.
-    DeadLetter,
-}
+use crate::{DecodeOptions, OnBadRecord};
 
 /// What to do with uncommitted records when the target's generation has changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,4 +39,12 @@ impl Settings {
     pub(crate) fn max_batch_rows(&self) -> usize {
         self.max_rows_per_bucket.saturating_mul(self.buckets.len().max(1))
     }
+}
+
+/// When polling ends, short of a stop or a failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ending {
+    OnRequest,
+    WhenIdle,
+    AfterOneBatch,
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use pixels_metadata::{Catalog, TableDefinition};
+use pixels_metadata::Catalog;
 
 use crate::{
-    CdcSourceBuilder, Changes, Decoder, OnReplacedTarget, Result, SourceHandle,
+    Decoder, OnReplacedTarget, SourceHandle,
     client::Client,
     evolution::Halt,
     spool::{Handover, Spool},
@@ -26,11 +26,6 @@ pub struct CdcSource {
 }
 
 impl CdcSource {
-    /// Configures a source of `table`'s changes at `endpoint`, such as `http://localhost:9091`.
-    pub fn builder(endpoint: impl Into<String>, table: Arc<TableDefinition>) -> CdcSourceBuilder {
-        CdcSourceBuilder::new(endpoint.into(), table)
-    }
-
     /// The id under which a sink records this stream's offsets: the spool's, or without a spool a
     /// fresh random one.
     pub fn id(&self) -> &str {
@@ -51,7 +46,7 @@ impl CdcSource {
     ///
     /// They do not poll, and may hold any shard's keys. Commit and release all that they yield,
     /// under their own ids, before [`resume_after`](Self::resume_after). Until that call the other
-    /// shards wait in [`open`](CdcSourceBuilder::open).
+    /// shards wait in [`open`](crate::CdcSourceBuilder::open).
     pub fn earlier_sources(&self) -> Vec<Self> {
         let shared = &self.handle.shared;
         let source = |spool: &Arc<Spool>| {
@@ -73,53 +68,5 @@ impl CdcSource {
             }
         };
         self.handover.spools().filter(|spool| spool.has_unreleased()).map(source).collect()
-    }
-
-    /// The changes after `committed`, the last offset that the sink has under [`id`](Self::id):
-    /// first those in the spool, then new ones. Polling begins when the stream is first polled.
-    ///
-    /// `None` says that the target has nothing from this spool. If no target was named, it stands
-    /// for everything that has not been released.
-    ///
-    /// # Errors
-    ///
-    /// If the offset is outside the spool's range, an earlier source still has changes, or the target
-    /// was replaced while records were uncommitted and the policy is to refuse. The source is closed
-    /// then.
-    pub async fn resume_after(self, committed: Option<u64>) -> Result<Changes> {
-        self.resume(committed, None).await
-    }
-
-    /// As [`resume_after`](Self::resume_after), for a sink that records all of
-    /// [`offsets_to_commit`](SourceHandle::offsets_to_commit). `committed` gives its last offset
-    /// under an id.
-    ///
-    /// Replies that the spool cannot take within a second are then yielded all the same, so that the
-    /// target can save them. Polling pauses until the spool has them too.
-    pub async fn resume_from(self, committed: impl Fn(&str) -> Option<u64>) -> Result<Changes> {
-        let (offset, unspooled) = (committed(self.id()), committed(&self.handle.unspooled_id()));
-        Self { may_outrun_spool: true, ..self }.resume(offset, unspooled).await
-    }
-
-    async fn resume(mut self, committed: Option<u64>, unspooled: Option<u64>) -> Result<Changes> {
-        let (shared, policy) = (&self.handle.shared, self.on_replaced_target);
-        let resumed = match (std::mem::take(&mut self.handover).finish().await, &shared.spool) {
-            (Err(error), _) => Err(self.halt.take().map_or(error, |halt| halt.error)),
-            (Ok(()), Some(spool)) => {
-                if let Some(offset) = committed.filter(|_| committed == unspooled) {
-                    spool.skip_to(offset);
-                }
-                shared.keep_trying(|| spool.resume_after(committed, policy)).await
-            }
-            (Ok(()), None) => Ok(committed.unwrap_or(0)),
-        };
-        match resumed {
-            Ok(offset) => Ok(Changes::new(self, offset)),
-            Err(error) => {
-                // Frees the lease for the corrected run. The refusal matters more than a failure.
-                self.handle.close().await.ok();
-                Err(error)
-            }
-        }
     }
 }

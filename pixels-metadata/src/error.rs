@@ -1,6 +1,7 @@
 //! The crate's error.
 
 use arrow::datatypes::DataType;
+use lake_store::{ErrorKind, Transient};
 
 /// A result whose error defaults to [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -80,7 +81,10 @@ pub enum Error {
     },
 
     /// The service's address is malformed.
-    #[error("`{endpoint}` is not an address of the metadata service; write `http://host:port`")]
+    #[error(
+        "`{endpoint}` is not an address of the metadata service; write `http://host:port` or, \
+         with the `tls` feature, `https://host:port`"
+    )]
     InvalidEndpoint {
         /// The refused address.
         endpoint: String,
@@ -129,9 +133,31 @@ pub enum Error {
     },
 }
 
+impl Transient for Error {
+    fn is_transient(&self) -> bool {
+        self.is_retryable()
+    }
+}
+
 impl Error {
+    /// What the caller should do.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::SchemaNotFound { .. } | Self::TableNotFound { .. } | Self::NoColumns { .. } => {
+                ErrorKind::NotFound
+            }
+            Self::NoPrimaryKey { .. } | Self::UnsupportedType { .. } => ErrorKind::Unsupported,
+            Self::InvalidDefinition { .. }
+            | Self::InvalidName { .. }
+            | Self::InvalidEndpoint { .. }
+            | Self::UnexpectedReply { .. } => ErrorKind::Invalid,
+            Self::Unreachable { .. } | Self::Service { .. } => ErrorKind::Unavailable,
+            Self::Unencodable { .. } => ErrorKind::BadData,
+        }
+    }
+
     /// Whether the same call may succeed later with nothing changed on the caller's side.
     pub fn is_retryable(&self) -> bool {
-        matches!(self, Self::Unreachable { .. } | Self::Service { .. })
+        self.kind() == ErrorKind::Unavailable
     }
 }

@@ -37,7 +37,8 @@
 //!
 //! Every call only reads, so any future of this crate may be dropped or repeated.
 //!
-//! The `simulator` feature adds `MetadataSimulator`, an in-process metadata service for tests.
+//! The `simulator` feature adds `MetadataSimulator`, an in-process metadata service for tests. `tls`
+//! allows `https://` endpoints.
 
 mod bucket;
 mod cache;
@@ -48,11 +49,15 @@ mod proto;
 #[cfg(feature = "simulator")]
 mod simulator;
 mod table;
+mod transport;
 mod types;
 mod wire;
 
 pub use arrow;
 pub use async_trait::async_trait;
+pub use lake_store::ErrorKind;
+#[cfg(feature = "tls")]
+pub use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
 pub use bucket::{
     BUCKET_COLUMN, DEFAULT_BUCKET_COUNT, all_buckets, bucket_ids, bucket_of, spark_bucket_ids,
@@ -64,5 +69,7 @@ pub use error::{Error, Result};
 #[cfg(feature = "simulator")]
 pub use simulator::MetadataSimulator;
 pub use table::{Column, FRESHNESS_COLUMN, TableDefinition};
+#[doc(hidden)]
+pub use transport::Transport;
 pub use types::{ParseTypeError, PixelsType};
 pub use wire::write_wire_value;

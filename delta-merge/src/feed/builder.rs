@@ -7,9 +7,10 @@ use chrono::{DateTime, SecondsFormat, Utc};
 
 use super::stream::{Cursor, check_enabled};
 use super::timeline::Timeline;
-use super::{ChangeFeed, FeedPosition, unavailable};
-use crate::log::{Definition, Log, Snapshot};
-use crate::{CatalogCommits, Result, TableLocation};
+use super::{ChangeFeed, FeedPosition};
+use crate::log::{Log, Snapshot};
+use crate::protocol::Definition;
+use crate::{CatalogCommits, Error, Result, TableLocation};
 
 /// Sets up a [`ChangeFeed`]. Unless told otherwise it reads from version 0 to the latest. Both
 /// ends of a range are included.
@@ -36,8 +37,15 @@ enum End {
     Time(DateTime<Utc>),
 }
 
+impl ChangeFeed {
+    /// Starts setting up a feed of the table at `location`.
+    pub fn builder(location: TableLocation) -> ChangeFeedBuilder {
+        ChangeFeedBuilder::new(location)
+    }
+}
+
 impl ChangeFeedBuilder {
-    pub(super) fn new(location: TableLocation) -> Self {
+    fn new(location: TableLocation) -> Self {
         Self { location, start: Start::Version(0), end: None, poll_interval: None, catalog: None }
     }
 
@@ -93,7 +101,7 @@ impl ChangeFeedBuilder {
             && !matches!(self.start, Start::Position(_))
             && last_version.is_some_and(|last| last < position.version)
         {
-            return Err(unavailable(format!(
+            return Err(Error::feed_unavailable(format!(
                 "the range ends before its first version, {}",
                 position.version
             )));
@@ -128,7 +136,7 @@ impl ChangeFeedBuilder {
             Start::Time(time) => {
                 let version = timeline.first_since(millis_rounded_up(time)).await?;
                 if version > last && self.poll_interval.is_none() {
-                    return Err(unavailable(format!(
+                    return Err(Error::feed_unavailable(format!(
                         "{} is after the table's last commit",
                         describe(time)
                     )));
@@ -137,7 +145,7 @@ impl ChangeFeedBuilder {
                     && first > 0
                     && timeline.time_of(first).await? > millis_rounded_up(time)
                 {
-                    return Err(unavailable(format!(
+                    return Err(Error::feed_unavailable(format!(
                         "the log no longer reaches back to {}; it starts at version {first}",
                         describe(time)
                     )));
@@ -165,7 +173,7 @@ impl ChangeFeedBuilder {
             {
                 next if next > timeline.last && time > Utc::now() => Ok(open_end),
                 next if next > timeline.first => Ok(Some(next - 1)),
-                _ => Err(unavailable(format!(
+                _ => Err(Error::feed_unavailable(format!(
                     "{} is before the first commit in the table's log",
                     describe(time)
                 ))),
@@ -181,8 +189,8 @@ async fn definition_at(log: &Log, latest: &Snapshot, version: u64) -> Result<Def
     Ok(Snapshot::load(log, Some(version)).await?.ok_or_else(|| log.not_found())?.definition)
 }
 
-fn out_of_bounds(timeline: &Timeline<'_>, version: u64) -> crate::Error {
-    unavailable(format!(
+fn out_of_bounds(timeline: &Timeline<'_>, version: u64) -> Error {
+    Error::feed_unavailable(format!(
         "the table has versions {} to {}, not {version}",
         timeline.first, timeline.last
     ))

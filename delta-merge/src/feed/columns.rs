@@ -9,18 +9,8 @@ use arrow::array::{
 use arrow::compute::{cast, filter_record_batch, not};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 
-use crate::schema::Layout;
-use crate::{Error, Result};
-
-/// The feed's column that holds `insert`, `delete`, `update_preimage` or `update_postimage`.
-pub const CHANGE_TYPE_COLUMN: &str = "_change_type";
-/// The feed's column that holds the version of a change's commit.
-pub const COMMIT_VERSION_COLUMN: &str = "_commit_version";
-/// The feed's column that holds a commit's in-commit timestamp or, if it has none, its file's time.
-pub const COMMIT_TIMESTAMP_COLUMN: &str = "_commit_timestamp";
-
-pub(crate) const FEED_COLUMNS: [&str; 3] =
-    [CHANGE_TYPE_COLUMN, COMMIT_VERSION_COLUMN, COMMIT_TIMESTAMP_COLUMN];
+use crate::protocol::Layout;
+use crate::{CHANGE_TYPE_COLUMN, COMMIT_TIMESTAMP_COLUMN, COMMIT_VERSION_COLUMN, Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ChangeType {

@@ -9,11 +9,9 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectStoreExt;
 
 use super::columns::{ChangeType, change_type_field, with_change_types};
-use super::unavailable;
 use crate::files::{DataFile, FileReader, Rows, load_vectors};
-use crate::log::{Action, Add, Remove};
-use crate::schema::Layout;
-use crate::{Result, TableLocation};
+use crate::protocol::{Action, Add, Layout, Remove};
+use crate::{Error, Result, TableLocation};
 
 pub(super) type ChangedRows = BoxStream<'static, Result<RecordBatch>>;
 
@@ -27,7 +25,7 @@ pub(super) async fn changed_rows(
     let change_files: Vec<_> = actions.iter().filter_map(|action| action.cdc.clone()).collect();
     if !change_files.is_empty() {
         let reader = reader.with_extra_column(change_type_field());
-        let read = move |file: crate::log::Cdc| {
+        let read = move |file: crate::protocol::Cdc| {
             let add = Add {
                 path: file.path,
                 partition_values: file.partition_values,
@@ -90,7 +88,7 @@ async fn file_changes(
 /// Old writers leave a file's size and partition values out of its removal.
 async fn removed_file(location: &TableLocation, layout: &Layout, remove: &Remove) -> Result<Add> {
     if remove.partition_values.is_none() && !layout.partition_columns.is_empty() {
-        return Err(unavailable(format!(
+        return Err(Error::feed_unavailable(format!(
             "the removal of {} does not record its partition",
             remove.path
         )));

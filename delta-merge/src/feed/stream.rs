@@ -9,16 +9,17 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{FieldRef, SchemaRef};
+use change_stream::same_name;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
 use super::columns::{feed_schema, with_commit};
 use super::commit_rows::{ChangedRows, changed_rows};
-use super::{ChangeFeedBuilder, unavailable};
-use crate::log::{Definition, Entry, Log, properties};
-use crate::schema::{Layout, check_fits, same_name, stored_name};
-use crate::{Error, Result, TableLocation};
+use crate::log::{Entry, Log};
+use crate::protocol::{Definition, Layout, properties};
+use crate::schema::{check_fits, stored_name};
+use crate::{Error, Result};
 
 /// The changes to a Delta table, in the order of its commits. Dropping a `next()` future loses
 /// nothing. The stream ends at its first error.
@@ -60,11 +61,6 @@ impl FeedPosition {
 }
 
 impl ChangeFeed {
-    /// Starts setting up a feed of the table at `location`.
-    pub fn builder(location: TableLocation) -> ChangeFeedBuilder {
-        ChangeFeedBuilder::new(location)
-    }
-
     pub(super) fn new(cursor: Cursor) -> Self {
         let (table_id, schema) = (cursor.layout.metadata.id.clone(), feed_schema(&cursor.layout));
         let commits = stream::try_unfold(cursor, |mut cursor| async move {
@@ -170,14 +166,16 @@ impl Cursor {
                 return Ok(entry);
             }
             let Some(pause) = self.poll_interval.filter(|_| version > self.layout_version) else {
-                return Err(unavailable(format!("version {version} is no longer in the log")));
+                return Err(Error::feed_unavailable(format!(
+                    "version {version} is no longer in the log"
+                )));
             };
             tokio::time::sleep(pause).await;
             // Otherwise a table that is dropped, or a log that is cleaned up, would look idle.
             if let Some((seen, fingerprint)) = self.last_seen
                 && self.log.read(seen).await?.is_none_or(|entry| entry.fingerprint != fingerprint)
             {
-                return Err(unavailable(format!(
+                return Err(Error::feed_unavailable(format!(
                     "version {seen} has left the log: the table was dropped, or its log cleaned up"
                 )));
             }
@@ -246,7 +244,7 @@ pub(super) fn check_enabled(definition: &Definition, version: u64) -> Result<()>
         return Ok(());
     }
     let property = properties::CHANGE_FEED;
-    Err(unavailable(format!(
+    Err(Error::feed_unavailable(format!(
         "it was not enabled at version {version}; start from a version that has `{property}=true`"
     )))
 }
@@ -267,7 +265,7 @@ fn check_readable_as(written: &Arc<Layout>, read: &Arc<Layout>, version: u64) ->
         .iter()
         .find(|field| !Arc::ptr_eq(written, read) && !is_kept(field))
     {
-        Some(field) => Err(unavailable(format!(
+        Some(field) => Err(Error::feed_unavailable(format!(
             "version {version} has rows with column `{}`, which the table then loses or retypes; read the versions before and after that change apart",
             field.name()
         ))),
@@ -277,9 +275,11 @@ fn check_readable_as(written: &Arc<Layout>, read: &Arc<Layout>, version: u64) ->
 
 fn explain(error: Error, version: u64) -> Error {
     match error {
-        Error::Storage(object_store::Error::NotFound { path, .. }) => unavailable(format!(
-            "version {version} needs {path}, which has been vacuumed; start from a later version"
-        )),
+        Error::Storage(object_store::Error::NotFound { path, .. }) => {
+            Error::feed_unavailable(format!(
+                "version {version} needs {path}, which has been vacuumed; start from a later version"
+            ))
+        }
         other => other,
     }
 }

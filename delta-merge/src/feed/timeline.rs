@@ -1,8 +1,8 @@
 //! Finds a table's versions by their time.
 
-use super::unavailable;
-use crate::Result;
-use crate::log::{Log, LogFile, LogFileKind, Snapshot, properties};
+use crate::log::{Log, LogFile, LogFileKind, Snapshot};
+use crate::protocol::properties;
+use crate::{Error, Result};
 
 pub(super) struct Timeline<'a> {
     log: &'a Log,
@@ -66,7 +66,9 @@ impl<'a> Timeline<'a> {
     pub(super) async fn time_of(&self, version: u64) -> Result<i64> {
         let entry = self.log.read(version).await?;
         Ok(entry
-            .ok_or_else(|| unavailable(format!("version {version} is no longer in the log")))?
+            .ok_or_else(|| {
+                Error::feed_unavailable(format!("version {version} is no longer in the log"))
+            })?
             .time_millis)
     }
 }

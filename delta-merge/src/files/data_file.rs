@@ -1,13 +1,12 @@
-//! A data file as the table has it, with what has been learnt about it.
+//! A data file as the table has it.
 
 use std::sync::{Arc, OnceLock};
 
-use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use roaring::RoaringBitmap;
 
+use super::caches::{FooterCache, IndexCache};
 use super::statistics;
-use crate::index::FileIndex;
-use crate::log::{Add, VectorDescriptor};
+use crate::protocol::{Add, VectorDescriptor};
 
 /// Marks a file that was cut for being as large as a piece of work may be. Compaction could not
 /// make it larger, however few bytes it was compressed to.
@@ -18,48 +17,44 @@ pub(super) const FULL_TAG: &str = "deltaMerge.full";
 pub(crate) struct DataFile {
     pub(crate) add: Add,
     pub(super) deleted: OnceLock<Arc<RoaringBitmap>>,
-    pub(super) content: Arc<Content>,
-}
-
-/// What follows from a file's bytes alone, and so holds whatever its vector is.
-#[derive(Debug, Default)]
-pub(super) struct Content {
-    pub(super) footer: OnceLock<ArrowReaderMetadata>,
-    pub(super) row_count: OnceLock<u64>,
-    pub(super) index: OnceLock<FileIndex>,
-    /// Of one shard's keys alone.
-    pub(super) partial_index: OnceLock<FileIndex>,
+    pub(super) footer: Arc<FooterCache>,
+    pub(crate) indexes: Arc<IndexCache>,
 }
 
 impl DataFile {
     pub(crate) fn new(add: Add) -> Self {
-        Self { add, deleted: OnceLock::new(), content: Arc::default() }
+        Self { add, deleted: OnceLock::new(), footer: Arc::default(), indexes: Arc::default() }
     }
 
     /// This file as another commit has added it again.
     pub(crate) fn readded(&self, add: Add) -> Self {
         let same_vector = add.deletion_vector == self.add.deletion_vector;
         let deleted = if same_vector { self.deleted.clone() } else { OnceLock::new() };
-        Self { add, deleted, content: self.content.clone() }
+        Self { add, deleted, footer: self.footer.clone(), indexes: self.indexes.clone() }
     }
 
     /// This file with a vector that has just been written.
     pub(super) fn with_vector(&self, descriptor: VectorDescriptor, deleted: RoaringBitmap) -> Self {
         let stats = statistics::loosened(self.add.stats.as_deref(), self.row_count());
         let add = Add { stats: Some(stats), deletion_vector: Some(descriptor), ..self.add.clone() };
-        Self { add, deleted: OnceLock::from(Arc::new(deleted)), content: self.content.clone() }
+        Self {
+            add,
+            deleted: OnceLock::from(Arc::new(deleted)),
+            footer: self.footer.clone(),
+            indexes: self.indexes.clone(),
+        }
     }
 
     /// The rows in the file, deleted ones too. Unknown if it has no statistics and was never read.
     pub(crate) fn row_count(&self) -> Option<u64> {
-        if let Some(footer) = self.content.footer.get() {
+        if let Some(footer) = self.footer.metadata.get() {
             return u64::try_from(footer.metadata().file_metadata().num_rows()).ok();
         }
-        if let Some(&count) = self.content.row_count.get() {
+        if let Some(&count) = self.footer.stated_row_count.get() {
             return Some(count);
         }
         let count = statistics::row_count(self.add.stats.as_deref()?)?;
-        Some(*self.content.row_count.get_or_init(|| count))
+        Some(*self.footer.stated_row_count.get_or_init(|| count))
     }
 
     pub(crate) fn deleted_count(&self) -> u64 {
@@ -73,20 +68,5 @@ impl DataFile {
 
     pub(crate) fn is_full(&self) -> bool {
         self.add.tags.as_ref().is_some_and(|tags| tags.contains_key(FULL_TAG))
-    }
-
-    pub(crate) fn index(&self, may_be_partial: bool) -> Option<&FileIndex> {
-        self.content.index.get().or(self.content.partial_index.get().filter(|_| may_be_partial))
-    }
-
-    pub(crate) fn indexes(&self) -> impl Iterator<Item = &FileIndex> {
-        self.content.index.get().into_iter().chain(self.content.partial_index.get())
-    }
-
-    pub(crate) fn set_index(&self, index: FileIndex) {
-        let slot =
-            if index.is_partial() { &self.content.partial_index } else { &self.content.index };
-        // Two builds of one file's index are the same, so the loser can go.
-        let _ = slot.set(index);
     }
 }

@@ -1,19 +1,23 @@
 //! Data files and deletion vectors: reading, writing and rewriting them.
 
-mod calendar;
+mod caches;
+mod context;
 mod data_file;
 mod partition;
 mod read;
 mod rewrite;
+mod shard;
 mod statistics;
 mod stretches;
 mod vectors;
 mod write;
 
-pub use calendar::LegacyCalendar;
+pub(crate) use context::{TableContext, batch_bytes};
 pub(crate) use data_file::DataFile;
 pub(crate) use partition::{check_zone_is_known, time_of_unknown_zone, unstorable_partition_value};
 pub(crate) use read::{FileReader, Rows};
-pub(crate) use rewrite::{Rewrite, Source, rewrite, rewrite_with};
+pub(crate) use rewrite::{Rewrite, RewriteInput, rewrite, rewrite_with, rewrite_without};
+pub use shard::Shard;
+pub(crate) use shard::ShardScope;
 pub(crate) use vectors::{WrittenVectors, load_vectors, vector_path, write_vectors};
-pub(crate) use write::{CHANGE_FOLDER, FileWriter, Label, batch_bytes};
+pub(crate) use write::{CHANGE_FOLDER, FileWriter, Label};

@@ -14,10 +14,11 @@ use arrow::datatypes::{
 };
 use arrow::row::{RowConverter, SortField};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+use change_stream::same_name;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::log::{PartitionValues, properties};
-use crate::schema::{Layout, conform, same_name, stored_name};
+use crate::protocol::{Layout, PartitionValues, properties};
+use crate::schema::{conform, stored_name};
 use crate::{Error, Result};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');

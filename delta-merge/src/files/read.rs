@@ -20,15 +20,15 @@ use parquet::arrow::arrow_reader::{
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 
+use lake_store::{LegacyCalendar, has_int96};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 use roaring::RoaringBitmap;
 
-use super::calendar::{LegacyCalendar, has_int96};
 use super::stretches::{Stretch, stretches};
 use super::{DataFile, partition};
-use crate::log::properties;
-use crate::schema::{Layout, conform_stored, map_leaves, stored_position};
+use crate::protocol::{Layout, properties};
+use crate::schema::{conform_stored, map_leaves, stored_position};
 use crate::task::{CORES, blocking, in_order};
 use crate::{Error, Result, TableLocation};
 
@@ -121,12 +121,12 @@ impl FileReader {
             path: self.location.resolve(&file.add.path)?,
             size: file.add.size,
         };
-        let footer = match file.content.footer.get() {
+        let footer = match file.footer.metadata.get() {
             Some(footer) => footer.clone(),
             None => {
                 let footer =
                     load_footer(&mut input).await.map_err(|error| name_file(error, &file))?;
-                file.content.footer.get_or_init(|| footer).clone()
+                file.footer.metadata.get_or_init(|| footer).clone()
             }
         };
 
@@ -202,8 +202,8 @@ impl FileReader {
         }
         let len = stored.num_rows();
         let legacy = file
-            .content
             .footer
+            .metadata
             .get()
             .and_then(|it| LegacyCalendar::of(it.metadata().file_metadata()));
         let column = |field: &FieldRef| {

@@ -7,15 +7,15 @@ use arrow::compute::{concat_batches, take_record_batch};
 use futures::TryStreamExt;
 use roaring::RoaringBitmap;
 
-use super::{DataFile, FileReader, FileWriter, Label, Rows, batch_bytes};
+use super::{DataFile, FileWriter, Label, Rows, TableContext, batch_bytes, load_vectors};
 use crate::Result;
-use crate::index::Keys;
-use crate::log::PartitionValues;
-use crate::task::blocking;
+use crate::keys::Keys;
+use crate::protocol::PartitionValues;
+use crate::task::{blocking, in_order};
 
 /// A file to copy, and the rows to leave behind.
 #[derive(Debug, Clone)]
-pub(crate) struct Source {
+pub(crate) struct RewriteInput {
     pub(crate) file: Arc<DataFile>,
     pub(crate) deleted: Arc<RoaringBitmap>,
 }
@@ -23,7 +23,7 @@ pub(crate) struct Source {
 /// The outcome of a rewrite, which can tell where each row went.
 #[derive(Debug)]
 pub(crate) struct Rewrite {
-    pub(crate) sources: Vec<Source>,
+    pub(crate) sources: Vec<RewriteInput>,
     outputs: Vec<Output>,
     /// For each source, how many rows were copied before its first.
     copied_before: Vec<u64>,
@@ -72,18 +72,18 @@ impl Rewrite {
 }
 
 /// Rewrites `sources`, which are of one partition, a piece at a time.
-pub(crate) async fn rewrite(writer: &FileWriter, sources: Vec<Source>) -> Result<Rewrite> {
-    rewrite_with(writer, sources, Ok).await
+pub(crate) async fn rewrite(context: &TableContext, sources: Vec<RewriteInput>) -> Result<Rewrite> {
+    rewrite_with(context, sources, Ok).await
 }
 
 /// Like [`rewrite`], with `amend` changing the values, but not the order, of each batch.
 pub(crate) async fn rewrite_with(
-    writer: &FileWriter,
-    sources: Vec<Source>,
+    context: &TableContext,
+    sources: Vec<RewriteInput>,
     amend: impl Fn(RecordBatch) -> Result<RecordBatch>,
 ) -> Result<Rewrite> {
-    let _permit = writer.memory.piece_permit().await;
-    let reader = FileReader::new(&writer.location, &writer.layout, &writer.layout.all_columns());
+    let _permit = context.memory.piece_permit().await;
+    let reader = context.reader(&context.layout.all_columns());
     // Copied as they are spelt, since engines read some spellings differently.
     let partition =
         sources.first().map(|it| it.file.add.partition_values.clone()).unwrap_or_default();
@@ -94,9 +94,9 @@ pub(crate) async fn rewrite_with(
         rewrite.copied_before.push(copied);
         let mut batches = reader.read(source.file, Rows::Except(source.deleted));
         while let Some(batch) = batches.try_next().await? {
-            if piece_bytes >= writer.memory.piece_bytes() {
+            if piece_bytes >= context.memory.piece_bytes() {
                 rewrite.outputs.push(
-                    write_piece(writer, &partition, std::mem::take(&mut piece), piece_start, true)
+                    write_piece(context, &partition, std::mem::take(&mut piece), piece_start, true)
                         .await?,
                 );
                 (piece_bytes, piece_start) = (0, copied);
@@ -106,23 +106,23 @@ pub(crate) async fn rewrite_with(
             piece.push(amend(batch)?);
         }
     }
-    rewrite.outputs.push(write_piece(writer, &partition, piece, piece_start, false).await?);
+    rewrite.outputs.push(write_piece(context, &partition, piece, piece_start, false).await?);
     Ok(rewrite)
 }
 
 /// Writes a file, or for a sharded sink one for each shard that has rows in the piece.
 async fn write_piece(
-    writer: &FileWriter,
+    context: &TableContext,
     partition: &PartitionValues,
     piece: Vec<RecordBatch>,
     copied_before: u64,
     is_full: bool,
 ) -> Result<Output> {
-    let arranger = writer.clone();
+    let context_copy = context.clone();
     let (runs, positions) = blocking(move || {
-        let rows = concat_batches(&arranger.layout.rows_schema, &piece)?;
+        let rows = concat_batches(&context_copy.layout.rows_schema, &piece)?;
         drop(piece);
-        arrange(&arranger, rows)
+        arrange(&context_copy, rows)
     })
     .await?;
     let (is_full, mut files, mut start) = (is_full && runs.len() == 1, Vec::new(), 0);
@@ -130,7 +130,9 @@ async fn write_piece(
         let len = rows.num_rows() as u32;
         files.push((
             start,
-            writer.write_data_file(partition.clone(), rows, Label { is_full, shard }).await?,
+            FileWriter(context)
+                .write_data_file(partition.clone(), rows, Label { is_full, shard })
+                .await?,
         ));
         start += len;
     }
@@ -141,12 +143,15 @@ async fn write_piece(
 type Runs = Vec<(Option<u32>, RecordBatch)>;
 
 /// Sorts `rows` by shard and then by key, and tells where each went.
-fn arrange(writer: &FileWriter, rows: RecordBatch) -> Result<(Runs, Vec<u32>)> {
-    let key_columns = rows.project(&writer.key)?;
+fn arrange(context: &TableContext, rows: RecordBatch) -> Result<(Runs, Vec<u32>)> {
+    let key_columns = rows.project(&context.key)?;
     let shards =
-        writer.strict_share().map(|share| share.assign(key_columns.columns())).transpose()?;
-    let mut order =
-        if writer.key.is_empty() { None } else { Keys::of(&rows, &writer.key)?.ascending_order() };
+        context.strict_scope().map(|scope| scope.assign(key_columns.columns())).transpose()?;
+    let mut order = if context.key.is_empty() {
+        None
+    } else {
+        Keys::of(&rows, &context.key)?.ascending_order()
+    };
     if let Some(shards) =
         shards.as_ref().filter(|shards| shards.iter().any(|shard| *shard != shards[0]))
     {
@@ -168,4 +173,19 @@ fn arrange(writer: &FileWriter, rows: RecordBatch) -> Result<(Runs, Vec<u32>)> {
         (Some(run[0]), rows.slice(start - run.len(), run.len()))
     });
     Ok((runs.collect(), positions))
+}
+
+/// Copies each file without the given rows.
+pub(crate) async fn rewrite_without(
+    context: &TableContext,
+    rows: Vec<(Arc<DataFile>, Vec<u32>)>,
+) -> Result<Vec<Arc<DataFile>>> {
+    let files: Vec<_> = rows.iter().map(|(file, _)| file.clone()).collect();
+    let vectors = load_vectors(&context.location, &files).await?;
+    let rewrites = rows.into_iter().zip(vectors).map(|((file, rows), earlier)| {
+        let deleted = Arc::new(earlier.as_ref() | RoaringBitmap::from_iter(rows));
+        rewrite(context, vec![RewriteInput { file, deleted }])
+    });
+    let rewrites = in_order(context.memory.workers(), rewrites).await?;
+    Ok(rewrites.iter().flat_map(|rewrite| rewrite.files()).collect())
 }

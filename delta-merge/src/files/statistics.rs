@@ -9,6 +9,7 @@ use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Field, Float64Type, Int64Type, Schema,
     TimestampMicrosecondType,
 };
+use change_stream::same_name;
 use chrono::{DateTime, Datelike};
 use delta_kernel::table_properties::DataSkippingNumIndexedCols;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
@@ -17,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::schema::{Layout, same_name};
+use crate::protocol::Layout;
 use crate::{Error, Result};
 
 /// Readers may parse a JSON number as a double, which is exact to 15 digits.

@@ -8,7 +8,7 @@ use roaring::{RoaringBitmap, RoaringTreemap};
 use uuid::Uuid;
 
 use super::DataFile;
-use crate::log::VectorDescriptor;
+use crate::protocol::VectorDescriptor;
 use crate::task::{STORAGE_CONCURRENCY, blocking, in_order};
 use crate::{Error, Result, TableLocation};
 

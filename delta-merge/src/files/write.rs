@@ -16,14 +16,13 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnPath;
 
 use super::data_file::FULL_TAG;
-use super::{DataFile, calendar, partition, statistics};
-use crate::clock::Clock;
-use crate::index::{FileIndex, Keys};
-use crate::log::{Add, Cdc, PartitionValues};
-use crate::schema::{Layout, conform, used_bytes, without_void};
-use crate::shard::{SHARD_TAG, Share};
+use super::shard::SHARD_TAG;
+use super::{DataFile, TableContext, batch_bytes, partition, statistics};
+use crate::keys::{FileIndex, Keys};
+use crate::protocol::{Add, Cdc, Layout, PartitionValues};
+use crate::schema::{conform, without_void};
 use crate::task::{STORAGE_CONCURRENCY, blocking, in_order};
-use crate::{Error, MemoryBudget, Result, TableLocation};
+use crate::{Error, Result};
 
 pub(crate) const CHANGE_FOLDER: &str = "_change_data";
 
@@ -31,22 +30,11 @@ pub(crate) const CHANGE_FOLDER: &str = "_change_data";
 const ROW_GROUP_ROWS: usize = 1 << 18;
 /// Small, because fetching one old row decodes the whole page that it is in.
 const PAGE_ROWS: usize = 4096;
-const ROWS_WORTH_A_CORE: usize = 200_000;
 const DICTIONARY_SAMPLE_ROWS: usize = 256;
 
 /// Writes the files of one table. Nothing that it writes counts until a commit names it.
-#[derive(Debug, Clone)]
-pub(crate) struct FileWriter {
-    pub(crate) location: TableLocation,
-    pub(crate) layout: Arc<Layout>,
-    /// The key columns. Empty if they are not known.
-    pub(crate) key: Arc<[usize]>,
-    /// Whether new files are indexed while their keys are at hand.
-    pub(crate) keeps_index: bool,
-    pub(crate) memory: MemoryBudget,
-    pub(crate) share: Option<Arc<Share>>,
-    pub(crate) clock: Clock,
-}
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct FileWriter<'a>(pub(crate) &'a TableContext);
 
 /// What is known of the rows that go into a file.
 #[derive(Debug, Clone, Copy, Default)]
@@ -57,18 +45,9 @@ pub(crate) struct Label {
     pub(crate) shard: Option<u32>,
 }
 
-impl FileWriter {
-    /// The sink's share, as long as it keeps to it.
-    pub(crate) fn strict_share(&self) -> Option<&Share> {
-        self.share.as_deref().filter(|share| share.is_strict())
-    }
-
+impl FileWriter<'_> {
     /// Writes a data file for each partition that `rows` fall in.
-    pub(crate) async fn write(
-        &self,
-        rows: RecordBatch,
-        label: Label,
-    ) -> Result<Vec<Arc<DataFile>>> {
+    pub(crate) async fn write(self, rows: RecordBatch, label: Label) -> Result<Vec<Arc<DataFile>>> {
         let partitions = self.split(rows).await?;
         let label = Label { is_full: label.is_full && partitions.len() == 1, ..label };
         let writes =
@@ -76,21 +55,10 @@ impl FileWriter {
         in_order(STORAGE_CONCURRENCY, writes).await
     }
 
-    /// Cuts `rows` into slices that fit the memory budget and, if they are many, use every core.
-    pub(crate) fn pieces(&self, rows: &RecordBatch) -> Vec<RecordBatch> {
-        let for_memory = batch_bytes(rows).div_ceil(self.memory.piece_bytes());
-        let for_cores = (rows.num_rows() / ROWS_WORTH_A_CORE).min(self.memory.workers());
-        let len = rows.num_rows().div_ceil(for_memory.max(for_cores).max(1)).max(1);
-        (0..rows.num_rows())
-            .step_by(len)
-            .map(|start| rows.slice(start, len.min(rows.num_rows() - start)))
-            .collect()
-    }
-
     /// Writes change-feed files for `rows`, which end with the kind of change. They are split by
     /// partition, unless `partition` spells the one that they are all in.
     pub(crate) async fn write_changes(
-        &self,
+        self,
         rows: RecordBatch,
         partition: Option<PartitionValues>,
     ) -> Result<Vec<Cdc>> {
@@ -99,19 +67,19 @@ impl FileWriter {
             None => self.split(rows).await?,
         };
         let writes = partitions.into_iter().map(|(partition_values, rows)| async move {
-            let layout = self.layout.clone();
+            let layout = self.0.layout.clone();
             let (content, _) = blocking(move || encode(&stored_columns(&layout, &rows)?)).await?;
             let size = content.len() as u64;
             let folder =
-                format!("{CHANGE_FOLDER}/{}", partition::folder(&self.layout, &partition_values));
+                format!("{CHANGE_FOLDER}/{}", partition::folder(&self.0.layout, &partition_values));
             let path = self.put(&folder, "cdc", content).await?;
             Ok(Cdc { path, partition_values, size, data_change: false })
         });
         in_order(STORAGE_CONCURRENCY, writes).await
     }
 
-    async fn split(&self, rows: RecordBatch) -> Result<Vec<(PartitionValues, RecordBatch)>> {
-        let layout = self.layout.clone();
+    async fn split(self, rows: RecordBatch) -> Result<Vec<(PartitionValues, RecordBatch)>> {
+        let layout = self.0.layout.clone();
         match rows.num_rows() {
             0 => Ok(Vec::new()),
             _ if layout.partition_columns.is_empty() => partition::split(&layout, rows),
@@ -121,62 +89,58 @@ impl FileWriter {
 
     /// Writes rows of one partition, which the log is to spell as `partition_values`.
     pub(super) async fn write_data_file(
-        &self,
+        self,
         partition_values: PartitionValues,
         rows: RecordBatch,
         label: Label,
     ) -> Result<Arc<DataFile>> {
-        let writer = self.clone();
+        let context = self.0.clone();
         let is_foreign = self
-            .strict_share()
+            .0
+            .strict_scope()
             .zip(label.shard)
-            .is_some_and(|(share, shard)| shard != share.index());
+            .is_some_and(|(scope, shard)| shard != scope.index());
         let (content, stats, index) = blocking(move || {
-            let stored = stored_columns(&writer.layout, &rows)?;
+            let stored = stored_columns(&context.layout, &rows)?;
             let (content, footer) = encode(&stored)?;
             let stats =
-                statistics::collect(&writer.layout, &writer.key, stored.schema_ref(), &footer)?;
-            let index = (writer.keeps_index && !is_foreign)
-                .then(|| FileIndex::of(Keys::of(&rows, &writer.key)?, &writer.memory));
+                statistics::collect(&context.layout, &context.key, stored.schema_ref(), &footer)?;
+            let index = (context.keeps_index && !is_foreign)
+                .then(|| FileIndex::of(Keys::of(&rows, &context.key)?, &context.memory));
             Ok((content, stats, index.transpose()?))
         })
         .await?;
         let size = content.len() as u64;
         let tags = [
             label.is_full.then(|| (FULL_TAG.to_owned(), Some("true".to_owned()))),
-            self.share.as_ref().map(|share| (SHARD_TAG.to_owned(), Some(share.tag(label.shard)))),
+            self.0.scope.as_ref().map(|scope| (SHARD_TAG.to_owned(), Some(scope.tag(label.shard)))),
         ];
         let tags: BTreeMap<_, _> = tags.into_iter().flatten().collect();
         let file = DataFile::new(Add {
             path: self
-                .put(&partition::folder(&self.layout, &partition_values), "part", content)
+                .put(&partition::folder(&self.0.layout, &partition_values), "part", content)
                 .await?,
             partition_values,
             size,
-            modification_time: self.clock.now_millis(),
+            modification_time: self.0.clock.now_millis(),
             stats: Some(stats),
             tags: Some(tags).filter(|tags| !tags.is_empty()),
             ..Add::default()
         });
         if let Some(index) = index {
-            file.set_index(index);
+            file.indexes.set(index);
         }
         Ok(Arc::new(file))
     }
 
     /// Stores a new file and returns its path as the log spells it.
-    async fn put(&self, folder: &str, kind: &str, content: Vec<u8>) -> Result<String> {
+    async fn put(self, folder: &str, kind: &str, content: Vec<u8>) -> Result<String> {
         let path = format!("{folder}{kind}-{}.snappy.parquet", uuid::Uuid::new_v4());
         let object = Path::parse(&path).map_err(|cause| Error::Data(cause.into()))?;
-        self.location.put(&object, content).await?;
+        self.0.location.put(&object, content).await?;
         // Folder names are escaped already, so `%` is all that a URI cannot hold as it is.
         Ok(path.replace('%', "%25"))
     }
-}
-
-/// About how much memory the values of `rows` take.
-pub(crate) fn batch_bytes(rows: &RecordBatch) -> usize {
-    rows.columns().iter().map(|column| used_bytes(column)).sum()
 }
 
 fn stored_columns(layout: &Layout, rows: &RecordBatch) -> Result<RecordBatch> {
@@ -195,7 +159,7 @@ fn stored_columns(layout: &Layout, rows: &RecordBatch) -> Result<RecordBatch> {
 fn encode(rows: &RecordBatch) -> Result<(Vec<u8>, ParquetMetaData)> {
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
-        .set_key_value_metadata(Some(vec![calendar::proleptic_marker()]))
+        .set_key_value_metadata(Some(vec![lake_store::proleptic_marker()]))
         .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
         .set_data_page_row_count_limit(PAGE_ROWS);
     for (field, column) in rows.schema_ref().fields().iter().zip(rows.columns()) {

@@ -20,9 +20,9 @@ use object_store::path::Path;
 use serde_json::Value;
 use url::Url;
 
-use super::actions::{Action, parse_lines};
-use super::{Definition, LOG_FOLDER, Log, LogFile, LogFileKind, Metadata, properties};
+use super::{LOG_FOLDER, Log, LogFile, LogFileKind};
 use crate::error::from_kernel;
+use crate::protocol::{Action, Definition, Metadata, parse_lines, properties};
 use crate::task::blocking;
 use crate::{Error, Result, TableLocation};
 

@@ -1,23 +1,15 @@
-//! The Delta log: its actions, the state that they add up to, and commits.
+//! The Delta log: the state that its entries add up to, and commits.
 
-mod actions;
-mod backoff;
 mod checkpoint;
-mod definition;
-mod interval;
-pub(crate) mod properties;
-mod protocol;
+pub(crate) mod deletes;
+mod races;
 mod snapshot;
 mod store;
 mod table;
 
-pub(crate) use actions::{
-    Action, Add, Cdc, Metadata, PartitionValues, Protocol, Remove, VectorDescriptor,
-};
-pub(crate) use backoff::Backoff;
-pub(crate) use definition::Definition;
-pub(crate) use interval::parse_interval;
+pub(crate) use deletes::{DELETES_FOLDER, DELETES_TXN, RememberedDeletes};
+pub(crate) use races::Races;
 pub(crate) use snapshot::Snapshot;
 pub use store::CatalogCommits;
 pub(crate) use store::{Entry, LOG_FOLDER, Log, LogFile, LogFileKind};
-pub(crate) use table::{Table, Transaction};
+pub(crate) use table::{Anchor, Table, Transaction};

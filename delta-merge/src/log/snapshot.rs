@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 
-use super::{Action, Definition, Entry, Log, Metadata, Protocol};
+use super::{Entry, Log};
 use crate::files::DataFile;
-use crate::schema::Layout;
+use crate::protocol::{Action, Definition, Layout, Metadata, Protocol};
 use crate::task::STORAGE_CONCURRENCY;
 use crate::{Error, Result};
 

@@ -12,8 +12,8 @@ use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use url::Url;
 
-use super::actions::{Action, parse_lines};
 use crate::error::BoxError;
+use crate::protocol::{Action, parse_lines};
 use crate::{Error, Result, TableLocation};
 
 pub(crate) const LOG_FOLDER: &str = "_delta_log";

@@ -9,13 +9,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use lake_store::Clock;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::actions::{Txn, write_line};
-use super::{Add, Backoff, Cdc, Definition, Entry, Log, Snapshot, properties};
-use crate::clock::Clock;
+use super::{Entry, Log, Races, Snapshot};
 use crate::files::DataFile;
+use crate::protocol::{Add, Cdc, Definition, Txn, properties, write_line};
 use crate::{Error, Result};
 
 /// After a pause this long, a look for other writers' commits is likely to save an attempt.
@@ -154,12 +154,18 @@ impl Table {
         Ok(self.snapshot.version != before)
     }
 
-    /// Makes other writers of this crate wait until the next commit.
-    pub(super) async fn ask_for_turn(&mut self) -> Result<()> {
-        let request = Transaction { operation: TURN_REQUEST, ..Transaction::default() };
-        let mut backoff = Backoff::default();
-        while !self.try_commit(&request).await? {
-            backoff.pause().await?;
+    /// Counts a lost race, for a writer that has work to do again before its next attempt.
+    ///
+    /// A rival that commits more often than that work takes would win every time. So a starved writer
+    /// makes the other writers of this crate wait for its commit.
+    pub(crate) async fn pause_or_ask_for_turn(&mut self, races: &mut Races) -> Result<()> {
+        races.pause().await?;
+        if races.is_starved() {
+            let request = Transaction { operation: TURN_REQUEST, ..Transaction::default() };
+            let mut races = Races::default();
+            while !self.try_commit(&request).await? {
+                races.pause().await?;
+            }
         }
         Ok(())
     }
@@ -220,7 +226,7 @@ impl Table {
         let lines = Bytes::from(lines.map_err(|cause| Error::Data(cause.into()))?);
 
         self.confirmed_at = None;
-        let mut backoff = Backoff::default();
+        let mut races = Races::default();
         loop {
             let outcome = self.log.write(version, lines.clone()).await;
             if matches!(outcome, Ok(true)) {
@@ -239,7 +245,7 @@ impl Table {
                     return Ok(false);
                 }
                 (_, Err(error)) | (Err(error), _) => return Err(error),
-                (Ok(None), Ok(_)) => backoff.pause().await?,
+                (Ok(None), Ok(_)) => races.pause().await?,
             }
         }
 

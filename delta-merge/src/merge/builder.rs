@@ -6,15 +6,18 @@ use std::time::{Duration, SystemTime};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::{Stream, StreamExt, TryStreamExt};
+use lake_store::Clock;
 
 use super::options::Options;
 use super::{DeleteMode, MergeSink, NewColumns, ReplaceReport, open, replace};
-use crate::clock::Clock;
-use crate::log::properties;
-use crate::shard::Share;
+use crate::files::ShardScope;
+use crate::protocol::properties;
 use crate::{BoxError, Error, MemoryBudget, Result, Shard, TableLocation};
 
 /// Sets up a [`MergeSink`]. Column names are matched regardless of letter case throughout.
+///
+/// It is also the [`Sink`](change_stream::Sink) for a [`Pipeline`](change_stream::Pipeline), where the
+/// source supplies the schema, the key and the columns that describe a change, unless they are set here.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct MergeSinkBuilder(pub(super) Options);
@@ -23,8 +26,15 @@ fn names(columns: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
     columns.into_iter().map(|name| name.as_ref().to_owned()).collect()
 }
 
+impl MergeSink {
+    /// Starts setting up a sink for the table at `location`.
+    pub fn builder(location: TableLocation) -> MergeSinkBuilder {
+        MergeSinkBuilder::new(location)
+    }
+}
+
 impl MergeSinkBuilder {
-    pub(super) fn new(location: TableLocation) -> Self {
+    fn new(location: TableLocation) -> Self {
         Self(Options::new(location))
     }
 
@@ -76,16 +86,17 @@ impl MergeSinkBuilder {
         self
     }
 
-    /// What to do with a column that the table lacks. The default is to refuse it.
+    /// What to do with a column that the table lacks. The default is to refuse it, but in a
+    /// [`Pipeline`](change_stream::Pipeline) to add it.
     pub fn new_columns(mut self, policy: NewColumns) -> Self {
-        self.0.new_columns = policy;
+        self.0.new_columns = Some(policy);
         self
     }
 
     /// What a delete does. Opening an existing table in [`DeleteMode::Soft`] for the first time
     /// rewrites its files, so that old rows read `false` rather than NULL.
     pub fn delete_mode(mut self, mode: DeleteMode) -> Self {
-        self.0.delete_mode = mode;
+        (self.0.delete_mode, self.0.has_delete_mode) = (mode, true);
         self
     }
 
@@ -152,7 +163,7 @@ impl MergeSinkBuilder {
 
     /// Makes this sink one of several that keep the table, each for its own keys.
     pub fn shard(mut self, shard: Shard) -> Self {
-        self.0.share = Some(Arc::new(Share::new(shard)));
+        self.0.scope = Some(Arc::new(ShardScope::new(shard.0)));
         self
     }
 
@@ -198,7 +209,7 @@ impl MergeSinkBuilder {
     ) -> Result<ReplaceReport> {
         // Its rows are every shard's.
         replace::replace(
-            Options { share: None, ..self.0 },
+            Options { scope: None, ..self.0 },
             rows.map_err(|cause| Error::Input(cause.into())).boxed(),
         )
         .await

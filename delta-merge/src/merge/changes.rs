@@ -12,7 +12,7 @@ use super::DeleteMode;
 use super::operation::Operation;
 use super::rules::Rules;
 use crate::files::unstorable_partition_value;
-use crate::index::{DistinctKeys, Keys};
+use crate::keys::{DistinctKeys, Keys};
 use crate::schema::{check_fits, conform, position_of};
 use crate::{Error, Rejection, Result};
 
@@ -29,7 +29,7 @@ pub(super) enum Keep {
 }
 
 #[derive(Debug)]
-pub(super) struct Changes {
+pub(super) struct ChangeRows {
     pub(super) rows: RecordBatch,
     pub(super) operations: Vec<Operation>,
     /// For each column that some change keeps, what each change does.
@@ -46,7 +46,7 @@ pub(super) struct Changes {
     pub(super) touched_count: usize,
 }
 
-impl Changes {
+impl ChangeRows {
     /// Takes in `batches`, after a `Touch` for each key in `touched`.
     pub(super) fn new(
         rules: &Rules,
@@ -219,7 +219,7 @@ impl Intake<'_> {
         Ok(())
     }
 
-    fn finish(mut self) -> Result<Changes> {
+    fn finish(mut self) -> Result<ChangeRows> {
         let rules = self.rules;
         let rows =
             concat_batches(&rules.layout().rows_schema, &std::mem::take(&mut self.conformed))?;
@@ -241,7 +241,7 @@ impl Intake<'_> {
         let Self {
             operations, keeps, rekeyed_rows, previous_keys, rejections, touched_count, ..
         } = self;
-        Ok(Changes {
+        Ok(ChangeRows {
             rows,
             operations,
             keeps,
@@ -312,7 +312,7 @@ impl Intake<'_> {
     fn reject(&mut self, row: usize, column: &str, problem: impl Into<String>) {
         if std::mem::replace(&mut self.operations[row], Operation::Skip) != Operation::Skip {
             let (row, column) = (row - self.touched_count, column.to_owned());
-            self.rejections.push(Rejection { row, column, problem: problem.into() });
+            self.rejections.push(Rejection::new(row, column, problem));
         }
     }
 }

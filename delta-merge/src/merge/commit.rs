@@ -1,12 +1,13 @@
 //! What goes into a commit, and what comes of it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
+use change_stream::{Offsets, StoredOffset};
 
-use super::DELETES_TXN;
-use crate::log::{Table, properties};
+use crate::log::{DELETES_TXN, Table};
+use crate::protocol::properties;
 use crate::{Error, Result};
 
 /// Changes and the offsets that they bring their streams to, which land together or not at all.
@@ -15,7 +16,7 @@ use crate::{Error, Result};
 #[must_use]
 pub struct Commit {
     pub(super) batches: Vec<RecordBatch>,
-    pub(super) offsets: BTreeMap<String, u64>,
+    pub(super) offsets: Offsets,
     pub(super) skipped_rows: BTreeSet<usize>,
     /// The generation that the table must have, if that matters.
     generation: Option<Option<String>>,
@@ -41,8 +42,7 @@ impl Commit {
 
     /// Records that `stream` has been applied up to and including `offset`.
     pub fn with_offset(mut self, stream: impl Into<String>, offset: u64) -> Self {
-        let recorded = self.offsets.entry(stream.into()).or_default();
-        *recorded = offset.max(*recorded);
+        self.offsets.extend([(stream, offset)]);
         self
     }
 
@@ -72,35 +72,23 @@ impl Commit {
 
     /// The `txn` actions that this commit adds to `table`. `None` if it is a replay.
     pub(super) fn txns(&self, table: &Table) -> Result<Option<Vec<(String, i64)>>> {
-        let mut advanced = Vec::new();
-        let mut behind = None;
-        for (stream, &offset) in &self.offsets {
-            let offset = i64::try_from(offset).ok().filter(|_| stream != DELETES_TXN).ok_or_else(|| {
-                Error::InvalidOption(format!(
-                    "offset {offset} of stream `{stream}` cannot be recorded: offsets are below 2^63, \
-                     and the id `{DELETES_TXN}` is taken"
-                ))
-            })?;
-            match table.snapshot.txns.get(stream) {
-                Some(&committed) if table.known_txns.get(stream) != Some(&committed) => {
-                    return Err(Error::Fenced {
-                        stream: stream.clone(),
-                        committed: committed.max(0).cast_unsigned(),
-                    });
-                }
-                Some(&committed) if committed > offset => behind = Some((stream, committed)),
-                Some(&committed) if committed == offset => {}
-                _ => advanced.push((stream.clone(), offset)),
+        let is_unstorable = |&(stream, offset): &(&str, u64)| {
+            stream == DELETES_TXN || i64::try_from(offset).is_err()
+        };
+        if let Some((stream, offset)) = self.offsets.iter().find(is_unstorable) {
+            return Err(Error::InvalidOption(format!(
+                "offset {offset} of stream `{stream}` cannot be recorded: offsets are below 2^63, \
+                 and the id `{DELETES_TXN}` is taken"
+            )));
+        }
+        let stored = |stream: &str| match table.snapshot.txns.get(stream)? {
+            txn if table.known_txns.get(stream) == Some(txn) => {
+                u64::try_from(*txn).ok().map(StoredOffset::Known)
             }
-        }
-        match behind {
-            _ if advanced.is_empty() => Ok(self.offsets.is_empty().then_some(advanced)),
-            Some((stream, committed)) => Err(Error::InvalidOption(format!(
-                "the commit mixes new changes with a replay of stream `{stream}`; resume that stream \
-                 after offset {committed}"
-            ))),
-            None => Ok(Some(advanced)),
-        }
+            txn => Some(StoredOffset::Foreign(u64::try_from(*txn).unwrap_or(0))),
+        };
+        let txn = |(stream, offset): (&str, u64)| (stream.to_owned(), offset.cast_signed());
+        Ok(self.offsets.ahead_of(stored)?.map(|ahead| ahead.iter().map(txn).collect()))
     }
 }
 

@@ -7,15 +7,15 @@ use arrow::array::{Array, AsArray, BooleanArray};
 use arrow::row::{Row, Rows};
 
 use super::DeleteMode;
-use super::changes::{Changes, Keep};
+use super::changes::{ChangeRows, Keep};
 use super::operation::Operation;
 use super::rules::Rules;
-use super::stored::StoredRows;
 use crate::Rejection;
+use crate::lookup::StoredRows;
 
 /// The row that a value comes from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Source {
+pub(super) enum ValueSource {
     Change(u32),
     Stored(u32),
     /// The flag and the time of a soft delete in this commit.
@@ -24,7 +24,7 @@ pub(super) enum Source {
 
 /// What the fold must know about the table beyond which keys it has.
 #[derive(Debug, Default)]
-pub(super) struct Facts {
+pub(super) struct StoredState {
     /// By stored row, whether it is soft-deleted. Empty where no change depends on that.
     pub(super) is_flagged: Vec<bool>,
     pub(super) sequences: Option<Sequences>,
@@ -46,7 +46,7 @@ pub(super) struct Outcome {
     /// The stored row that counted, of possibly several.
     pub(super) before: Option<u32>,
     /// Where the values of the key's row come from, but for the patchable columns.
-    pub(super) after: Option<Source>,
+    pub(super) after: Option<ValueSource>,
     /// Whether the key's stored rows give way to `after`.
     pub(super) is_changed: bool,
     has_duplicates: bool,
@@ -60,16 +60,16 @@ pub(super) struct Folded {
     /// The columns in which a row may have a value from another source than the rest, ascending.
     patchable: Vec<usize>,
     /// For each key, the source of each patchable column.
-    patches: Vec<Source>,
+    patches: Vec<ValueSource>,
     /// The keys whose delete is to be remembered, with the source of its sequence value.
-    pub(super) deletes: Vec<(u32, Source)>,
+    pub(super) deletes: Vec<(u32, ValueSource)>,
     pub(super) rejections: Vec<Rejection>,
     pub(super) late_change_count: u64,
 }
 
 impl Folded {
     /// For each key that ends with a new row, where that row's value in `column` comes from.
-    pub(super) fn sources(&self, column: usize) -> Vec<Source> {
+    pub(super) fn sources(&self, column: usize) -> Vec<ValueSource> {
         let patch = self.patchable.binary_search(&column).ok();
         let source = |(key, outcome): (usize, &Outcome)| {
             let whole = outcome.after.filter(|_| outcome.is_changed)?;
@@ -88,13 +88,13 @@ impl Folded {
 struct Newest<'a> {
     value: Row<'a>,
     /// `None` if it is that of a delete that is remembered already.
-    source: Option<Source>,
+    source: Option<ValueSource>,
     is_to_remember: bool,
 }
 
 struct Fold<'a> {
     rules: &'a Rules,
-    changes: &'a Changes,
+    changes: &'a ChangeRows,
     sequences: Option<&'a Sequences>,
     /// What the changes do with each patchable column.
     keeps: Vec<Option<&'a [Keep]>>,
@@ -104,9 +104,14 @@ struct Fold<'a> {
     folded: Folded,
 }
 
-pub(super) fn fold(rules: &Rules, changes: &Changes, stored: &StoredRows, facts: &Facts) -> Folded {
-    let mut fold = Fold::new(rules, changes, facts.sequences.as_ref());
-    fold.start_from(stored, facts);
+pub(super) fn fold(
+    rules: &Rules,
+    changes: &ChangeRows,
+    stored: &StoredRows,
+    stored_state: &StoredState,
+) -> Folded {
+    let mut fold = Fold::new(rules, changes, stored_state.sequences.as_ref());
+    fold.start_from(stored, stored_state);
     let mut previous_keys = changes.rekeyed_rows.iter().zip(changes.operations.len()..).peekable();
     for (row, operation) in changes.operations.iter().enumerate() {
         let previous = previous_keys.next_if(|(rekeyed, _)| **rekeyed == row);
@@ -128,7 +133,7 @@ pub(super) fn fold(rules: &Rules, changes: &Changes, stored: &StoredRows, facts:
 }
 
 impl<'a> Fold<'a> {
-    fn new(rules: &'a Rules, changes: &'a Changes, sequences: Option<&'a Sequences>) -> Self {
+    fn new(rules: &'a Rules, changes: &'a ChangeRows, sequences: Option<&'a Sequences>) -> Self {
         let mut patchable: Vec<_> = changes.keeps.keys().copied().collect();
         if let Some(soft) = rules.soft_deletes() {
             patchable.extend([soft.flag, soft.time].iter().chain(&rules.sequence));
@@ -148,23 +153,23 @@ impl<'a> Fold<'a> {
             newest: vec![None; if sequences.is_some() { key_count } else { 0 }],
             folded: Folded {
                 outcomes: vec![Outcome::default(); key_count],
-                patches: vec![Source::SoftDelete; key_count * patchable.len()],
+                patches: vec![ValueSource::SoftDelete; key_count * patchable.len()],
                 patchable,
                 ..Folded::default()
             },
         }
     }
 
-    fn start_from(&mut self, stored: &StoredRows, facts: &Facts) {
+    fn start_from(&mut self, stored: &StoredRows, stored_state: &StoredState) {
         for (number, hit) in (0..).zip(stored.hits()) {
-            let (key, source) = (hit.key as usize, Source::Stored(number));
+            let (key, source) = (hit.key as usize, ValueSource::Stored(number));
             let outcome = &mut self.folded.outcomes[key];
             outcome.has_duplicates = outcome.before.is_some();
             let value = self.sequences.map(|sequences| sequences.of_stored.row(number as usize));
             if self.advance(key, value, Some(source)) {
                 let outcome = &mut self.folded.outcomes[key];
                 (outcome.before, outcome.after) = (Some(number), Some(source));
-                outcome.is_flagged = facts.is_flagged.get(number as usize) == Some(&true);
+                outcome.is_flagged = stored_state.is_flagged.get(number as usize) == Some(&true);
                 self.patches_of(key).fill(source);
             }
         }
@@ -192,7 +197,7 @@ impl<'a> Fold<'a> {
             if old.is_none() && self.reject_if_incomplete(row) {
                 return;
             }
-            let (source, width) = (Source::Change(row as u32), self.keeps.len());
+            let (source, width) = (ValueSource::Change(row as u32), self.keeps.len());
             for (at, keeps) in self.keeps.iter().enumerate() {
                 let kept_from = match keeps.map_or(Keep::No, |keeps| keeps[row]) {
                     Keep::No => None,
@@ -227,11 +232,7 @@ impl<'a> Fold<'a> {
                 }
                 _ => return None,
             };
-            Some(Rejection {
-                row: row - self.changes.touched_count,
-                column: field.name().clone(),
-                problem: problem.into(),
-            })
+            Some(Rejection::new(row - self.changes.touched_count, field.name(), problem))
         });
         let is_rejected = rejection.is_some();
         self.folded.rejections.extend(rejection);
@@ -241,7 +242,7 @@ impl<'a> Fold<'a> {
     /// False if the delete comes too late.
     fn delete(&mut self, row: usize, key: usize) -> bool {
         self.touch(key);
-        let (sequence, source) = (self.sequence_of(row), Source::Change(row as u32));
+        let (sequence, source) = (self.sequence_of(row), ValueSource::Change(row as u32));
         if !self.advance(key, sequence, Some(source)) {
             return false;
         }
@@ -249,7 +250,7 @@ impl<'a> Fold<'a> {
         match self.rules.soft_deletes().filter(|_| outcome.after.is_some()) {
             Some(soft) => {
                 if !outcome.is_flagged {
-                    self.patch(key, &[soft.flag, soft.time], Source::SoftDelete);
+                    self.patch(key, &[soft.flag, soft.time], ValueSource::SoftDelete);
                 }
                 // The flagged row is what remembers the delete.
                 if sequence.is_some() {
@@ -281,7 +282,7 @@ impl<'a> Fold<'a> {
         outcome.is_changed |= outcome.has_duplicates;
     }
 
-    fn patch(&mut self, key: usize, columns: &[usize], source: Source) {
+    fn patch(&mut self, key: usize, columns: &[usize], source: ValueSource) {
         for at in 0..self.keeps.len() {
             if columns.contains(&self.folded.patchable[at]) {
                 self.patches_of(key)[at] = source;
@@ -290,7 +291,7 @@ impl<'a> Fold<'a> {
         self.folded.outcomes[key].is_changed = true;
     }
 
-    fn patches_of(&mut self, key: usize) -> &mut [Source] {
+    fn patches_of(&mut self, key: usize) -> &mut [ValueSource] {
         let width = self.keeps.len();
         &mut self.folded.patches[key * width..][..width]
     }
@@ -307,7 +308,12 @@ impl<'a> Fold<'a> {
     }
 
     /// Notes that `key` has been seen with `sequence`. False if it has been seen with a newer one.
-    fn advance(&mut self, key: usize, sequence: Option<Row<'a>>, source: Option<Source>) -> bool {
+    fn advance(
+        &mut self,
+        key: usize,
+        sequence: Option<Row<'a>>,
+        source: Option<ValueSource>,
+    ) -> bool {
         let is_late = self.is_late(key, sequence);
         if let Some(value) = sequence.filter(|_| !is_late) {
             self.newest[key] = Some(Newest { value, source, is_to_remember: false });

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 
 use super::MergeSinkBuilder;
-use super::changes::Changes;
-use super::fold::{Facts, fold};
+use super::changes::ChangeRows;
+use super::fold::{StoredState, fold};
 use super::open::table_fields;
 use super::rules::Rules;
-use super::stored::StoredRows;
-use crate::index::{DistinctKeys, FileIndex, Keys};
-use crate::log::Definition;
+use crate::keys::{DistinctKeys, FileIndex, Keys};
+use crate::lookup::StoredRows;
+use crate::protocol::Definition;
 use crate::{MemoryBudget, Result};
 
 /// Folds changes as for an empty table.
@@ -29,8 +29,9 @@ impl Folder {
 
     /// How many rows are left of `changes`.
     pub fn fold(&self, changes: &RecordBatch) -> Result<usize> {
-        let changes = Changes::new(&self.0, &[], std::slice::from_ref(changes), &BTreeSet::new())?;
-        let folded = fold(&self.0, &changes, &StoredRows::default(), &Facts::default());
+        let changes =
+            ChangeRows::new(&self.0, &[], std::slice::from_ref(changes), &BTreeSet::new())?;
+        let folded = fold(&self.0, &changes, &StoredRows::default(), &StoredState::default());
         Ok(folded.outcomes.iter().filter(|outcome| outcome.after.is_some()).count())
     }
 }

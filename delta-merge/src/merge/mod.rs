@@ -8,20 +8,21 @@ mod deletes;
 mod fold;
 #[cfg(feature = "internals")]
 pub mod internals;
+mod land;
 mod open;
 mod operation;
 mod options;
+mod pipeline;
 mod plan;
+mod prepare;
 mod replace;
 mod row_ages;
 mod rules;
 mod sink;
-mod stored;
 mod text_sequences;
 
 pub use builder::MergeSinkBuilder;
 pub use commit::{Commit, MergeReport};
-pub(crate) use deletes::{DELETES_FOLDER, DELETES_TXN, RememberedDeletes};
 pub use options::{DeleteMode, NewColumns};
 pub use replace::ReplaceReport;
 pub use sink::{IndexSize, MergeSink};

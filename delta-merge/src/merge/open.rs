@@ -5,15 +5,17 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema};
+use change_stream::same_name;
 
+use super::MergeSink;
 use super::changes::all_false;
 use super::options::Options;
 use super::rules::Rules;
-use super::{MergeSink, RememberedDeletes};
-use crate::files::{DataFile, Source, load_vectors, rewrite_with};
-use crate::index::Locator;
-use crate::log::{Backoff, Definition, Log, Table, Transaction, properties};
-use crate::schema::{Layout, position_of, same_name};
+use crate::files::{DataFile, RewriteInput, load_vectors, rewrite_with};
+use crate::log::{Log, Races, RememberedDeletes, Table, Transaction};
+use crate::lookup::Locator;
+use crate::protocol::{Definition, Layout, properties};
+use crate::schema::position_of;
 use crate::task::in_order;
 use crate::{Error, Result};
 
@@ -36,18 +38,22 @@ pub(super) async fn open(mut options: Options) -> Result<MergeSink> {
         // The first release recorded them only with the deletes that it remembered.
         let mut deletes = RememberedDeletes::default();
         deletes.follow(&options.location, &table.snapshot).await?;
-        options.sequence_columns =
-            Some(deletes.sequence_columns().to_vec()).filter(|it| !it.is_empty());
+        options.sequence_columns = Some(deletes.columns.sequence).filter(|it| !it.is_empty());
     }
     let options = Arc::new(options);
-    let mut backoff = Backoff::default();
+    let mut races = Races::default();
     let rules = loop {
         if let Some(rules) = prepare(&options, &mut table).await? {
             break rules;
         }
-        backoff.pause().await?;
+        races.pause().await?;
     };
-    Locator::new(&rules.writer()).index(&table.snapshot.live_files()).await?;
+    if rules.soft.is_some() && !options.has_delete_mode {
+        tracing::warn!(
+            "the table has soft deletes, but with no delete mode set this run removes rows"
+        );
+    }
+    Locator::new(&rules.context).index(&table.snapshot.live_files()).await?;
     Ok(MergeSink::new(&rules, table))
 }
 
@@ -162,18 +168,18 @@ async fn rewrite_as_live(
     files: &[Arc<DataFile>],
     flag: usize,
 ) -> Result<Vec<Arc<DataFile>>> {
-    let writer = rules.writer();
+    let context = &rules.context;
     let set_flag = |rows: RecordBatch| {
         let (schema, mut columns, len) = rows.into_parts();
         columns[flag] = all_false(len);
         Ok(RecordBatch::try_new(schema, columns)?)
     };
-    let vectors = load_vectors(&writer.location, files).await?;
+    let vectors = load_vectors(&context.location, files).await?;
     let sources =
-        files.iter().cloned().zip(vectors).map(|(file, deleted)| Source { file, deleted });
+        files.iter().cloned().zip(vectors).map(|(file, deleted)| RewriteInput { file, deleted });
     let rewrites = in_order(
-        writer.memory.workers(),
-        sources.map(|source| rewrite_with(&writer, vec![source], set_flag)),
+        context.memory.workers(),
+        sources.map(|source| rewrite_with(context, vec![source], set_flag)),
     )
     .await?;
     Ok(rewrites.iter().flat_map(|rewrite| rewrite.files()).collect())

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::{DataType, Field, SchemaRef, TimeUnit};
+use change_stream::same_name;
+use lake_store::Clock;
 
-use crate::clock::Clock;
-use crate::log::properties;
-use crate::schema::{Layout, same_name};
-use crate::shard::Share;
+use crate::files::ShardScope;
+use crate::protocol::{Layout, properties};
 use crate::{MemoryBudget, TableLocation};
 
 /// What a delete does to the row that it names.
@@ -48,8 +48,11 @@ pub(super) struct Options {
     pub(super) unchanged_column: Option<String>,
     pub(super) ignored_columns: Vec<String>,
     pub(super) insert_only_columns: Vec<String>,
-    pub(super) new_columns: NewColumns,
+    /// `None` refuses them, but in a pipeline adds them.
+    pub(super) new_columns: Option<NewColumns>,
     pub(super) delete_mode: DeleteMode,
+    /// Whether the caller has chosen it.
+    pub(super) has_delete_mode: bool,
     pub(super) deleted_flag_column: String,
     pub(super) deleted_at_column: String,
     /// `None` leaves them to the table.
@@ -60,7 +63,7 @@ pub(super) struct Options {
     pub(super) auto_create: bool,
     pub(super) creates_lazily: bool,
     pub(super) memory: MemoryBudget,
-    pub(super) share: Option<Arc<Share>>,
+    pub(super) scope: Option<Arc<ShardScope>>,
     pub(super) keeps_index: bool,
     pub(super) has_upkeep: bool,
     pub(super) clock: Clock,
@@ -77,8 +80,9 @@ impl Options {
             unchanged_column: None,
             ignored_columns: Vec::new(),
             insert_only_columns: Vec::new(),
-            new_columns: NewColumns::default(),
+            new_columns: None,
             delete_mode: DeleteMode::default(),
+            has_delete_mode: false,
             deleted_flag_column: "_is_deleted".into(),
             deleted_at_column: "_deleted_at".into(),
             sequence_columns: None,
@@ -88,7 +92,7 @@ impl Options {
             auto_create: true,
             creates_lazily: false,
             memory: MemoryBudget::default(),
-            share: None,
+            scope: None,
             keeps_index: true,
             has_upkeep: true,
             clock: Clock::default(),

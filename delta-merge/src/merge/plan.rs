@@ -10,24 +10,24 @@ use arrow::compute::{concat, interleave, interleave_record_batch, take};
 use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, SortField};
 
-use super::changes::{Changes, Keep};
-use super::deletes::RememberedDeletes;
-use super::fold::{Facts, Folded, Sequences, Source, fold};
+use super::changes::{ChangeRows, Keep};
+use super::fold::{Folded, Sequences, StoredState, ValueSource, fold};
 use super::operation::Operation;
 use super::row_ages::RowAges;
 use super::rules::Rules;
-use super::stored::{Fetched, StoredRows};
 use super::text_sequences;
 use crate::feed::{ChangeType, with_change_types};
 use crate::files::{DataFile, check_zone_is_known, load_vectors, time_of_unknown_zone};
-use crate::log::{PartitionValues, Snapshot};
+use crate::log::{RememberedDeletes, Snapshot};
+use crate::lookup::{Fetched, StoredRows};
+use crate::protocol::PartitionValues;
 use crate::task::blocking;
 use crate::{MergeReport, Rejection, Result};
 
 #[derive(Debug)]
 pub(super) struct Plan {
     pub(super) rules: Arc<Rules>,
-    changes: Arc<Changes>,
+    changes: Arc<ChangeRows>,
     stored: StoredRows,
     folded: Folded,
     /// By stored row, whether it leaves the table.
@@ -40,7 +40,7 @@ pub(super) struct Plan {
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct ColumnSources {
     columns: Vec<usize>,
-    sources: Vec<Source>,
+    sources: Vec<ValueSource>,
 }
 
 /// The values that a commit writes.
@@ -55,7 +55,7 @@ pub(super) struct Values {
 impl Plan {
     pub(super) async fn new(
         rules: Arc<Rules>,
-        changes: Arc<Changes>,
+        changes: Arc<ChangeRows>,
         files: &[Arc<DataFile>],
         deletes: &RememberedDeletes,
         ages: Option<&RowAges>,
@@ -64,16 +64,18 @@ impl Plan {
         for file in files {
             check_zone_is_known(rules.layout(), &compared, &file.add.partition_values)?;
         }
-        let mut stored = StoredRows::locate(&rules.writer(), files, &changes.keys).await?;
+        let mut stored = StoredRows::locate(&rules.context, files, &changes.keys).await?;
         if let Some(ages) = ages {
             ages.sort(&mut stored, &rules).await?;
         }
-        let mut facts =
-            Facts { is_flagged: fetch_flags(&rules, &changes, &stored).await?, sequences: None };
+        let mut stored_state = StoredState {
+            is_flagged: fetch_flags(&rules, &changes, &stored).await?,
+            sequences: None,
+        };
         let (mut stored_sequences, mut remembered) = (Vec::new(), None);
         if !rules.sequence.is_empty() {
             let fetched =
-                stored.fetch(&rules.writer(), &rules.sequence, &vec![true; stored.len()]).await?;
+                stored.fetch(&rules.context, &rules.sequence, &vec![true; stored.len()]).await?;
             stored_sequences = fetched.values.columns().to_vec();
             remembered = Some(deletes.find(&rules, &changes.keys).await?);
         }
@@ -100,14 +102,14 @@ impl Plan {
                     .iter()
                     .map(|column| SortField::new(column.data_type().clone()));
                 let converter = RowConverter::new(fields.collect())?;
-                facts.sequences = Some(Sequences {
+                stored_state.sequences = Some(Sequences {
                     of_changes: converter.convert_columns(of_changes.columns())?,
                     of_stored: converter.convert_columns(&stored_sequences)?,
                     of_deletes: converter.convert_columns(of_deletes.columns())?,
                     deleted_keys,
                 });
             }
-            let folded = fold(&rules, &changes, &stored, &facts);
+            let folded = fold(&rules, &changes, &stored, &stored_state);
             let is_removed =
                 stored.hits().map(|hit| folded.outcomes[hit.key as usize].is_changed).collect();
             Ok(Self { rules, changes, stored, folded, is_removed, stored_sequences })
@@ -145,7 +147,7 @@ impl Plan {
         }
         let is_new = |file: &&Arc<DataFile>| !known.contains(&Arc::as_ptr(file).addr());
         let changed: Vec<_> = now.files.values().filter(is_new).cloned().collect();
-        Ok(StoredRows::locate(&self.rules.writer(), &changed, &self.changes.keys).await?.len() == 0)
+        Ok(StoredRows::locate(&self.rules.context, &changed, &self.changes.keys).await?.len() == 0)
     }
 
     /// Whether a new row keeps a value of a stored row whose key the table has more than once.
@@ -163,6 +165,11 @@ impl Plan {
                 .zip(is_kept)
                 .any(|(hit, is_kept)| is_kept && row_counts[hit.key as usize] > 1)
         })
+    }
+
+    /// Whether the commit truncates the table by dropping its files.
+    pub(super) fn drops_all_files(&self) -> bool {
+        self.changes.has_truncate() && !self.rules.truncates_row_by_row()
     }
 
     pub(super) fn rejections(&self) -> Vec<Rejection> {
@@ -221,32 +228,33 @@ impl Plan {
         groups: Vec<ColumnSources>,
         with_feed: bool,
     ) -> Result<Values> {
-        let writer = self.rules.writer();
-        let all_columns = writer.layout.all_columns();
+        let context = &self.rules.context;
+        let all_columns = context.layout.all_columns();
         // The feed needs every removed row, and any value that is kept is in one of those or, after
         // a key change whose delete was ignored, in a row that stays.
         let mut wanted: Vec<_> =
             groups.iter().map(|group| group.stored_rows(self.stored.len())).collect();
         for (group, is_wanted) in
-            groups.iter().zip(&wanted).filter(|_| !writer.layout.partition_columns.is_empty())
+            groups.iter().zip(&wanted).filter(|_| !context.layout.partition_columns.is_empty())
         {
             for (file, _) in self.stored.positions(is_wanted) {
-                check_zone_is_known(&writer.layout, &group.columns, &file.add.partition_values)?;
+                check_zone_is_known(&context.layout, &group.columns, &file.add.partition_values)?;
             }
         }
         let mut fetches = Vec::new();
         if with_feed {
             let is_wanted = |row| self.is_removed[row] || wanted.iter().any(|wanted| wanted[row]);
             let is_wanted: Vec<_> = (0..self.stored.len()).map(is_wanted).collect();
-            fetches.push(self.stored.fetch(&writer, &all_columns, &is_wanted).await?);
+            fetches.push(self.stored.fetch(context, &all_columns, &is_wanted).await?);
         } else {
             for (group, is_wanted) in groups.iter().zip(wanted.drain(..)) {
-                fetches.push(self.stored.fetch(&writer, &group.columns, &is_wanted).await?);
+                fetches.push(self.stored.fetch(context, &group.columns, &is_wanted).await?);
             }
         }
         let plan = self.clone();
         blocking(move || {
-            let now_micros = writer.clock.now_millis().saturating_mul(1000);
+            let context = &plan.rules.context;
+            let now_micros = context.clock.now_millis().saturating_mul(1000);
             let mut columns = plan.changes.rows.columns().to_vec();
             for (number, group) in groups.iter().enumerate() {
                 let fetched = &fetches[if with_feed { 0 } else { number }];
@@ -257,7 +265,7 @@ impl Plan {
                     columns[column] = plan.gather(column, stored, &places, now_micros)?;
                 }
             }
-            let new_rows = RecordBatch::try_new(writer.layout.rows_schema.clone(), columns)?;
+            let new_rows = RecordBatch::try_new(context.layout.rows_schema.clone(), columns)?;
             let feed_rows = match with_feed {
                 true => plan.with_partitions(plan.feed_rows(&fetches[0], &new_rows)?),
                 false => Vec::new(),
@@ -351,10 +359,10 @@ impl Plan {
                 [changes.rows.column(column).as_ref()].into_iter().chain(previous).collect();
             columns.push(take(&concat(&run)?, &positions, None)?);
         }
-        let place = |&(_, source): &(u32, Source)| match source {
-            Source::Stored(row) => Some((1, row as usize)),
-            Source::Change(row) => Some((0, row as usize)),
-            Source::SoftDelete => None,
+        let place = |&(_, source): &(u32, ValueSource)| match source {
+            ValueSource::Stored(row) => Some((1, row as usize)),
+            ValueSource::Change(row) => Some((0, row as usize)),
+            ValueSource::SoftDelete => None,
         };
         let places: Vec<_> = deletes.iter().filter_map(place).collect();
         for (&column, stored) in self.rules.sequence.iter().zip(&self.stored_sequences) {
@@ -370,13 +378,13 @@ impl Plan {
 impl ColumnSources {
     /// Whether the values are the same whatever the table holds.
     pub(super) fn is_from_changes(&self) -> bool {
-        !self.sources.iter().any(|source| matches!(source, Source::Stored(_)))
+        !self.sources.iter().any(|source| matches!(source, ValueSource::Stored(_)))
     }
 
     fn stored_rows(&self, stored_count: usize) -> Vec<bool> {
         let mut is_wanted = vec![false; stored_count];
         for source in &self.sources {
-            if let Source::Stored(row) = *source {
+            if let ValueSource::Stored(row) = *source {
                 is_wanted[row as usize] = true;
             }
         }
@@ -384,16 +392,20 @@ impl ColumnSources {
     }
 }
 
-fn place(source: Source, fetched: &Fetched) -> (usize, usize) {
+fn place(source: ValueSource, fetched: &Fetched) -> (usize, usize) {
     match source {
-        Source::Change(row) => (0, row as usize),
-        Source::Stored(row) => (1, fetched.place(row)),
-        Source::SoftDelete => (2, 0),
+        ValueSource::Change(row) => (0, row as usize),
+        ValueSource::Stored(row) => (1, fetched.place(row)),
+        ValueSource::SoftDelete => (2, 0),
     }
 }
 
 /// Which stored rows are soft-deleted, read only for the keys where that matters.
-async fn fetch_flags(rules: &Rules, changes: &Changes, stored: &StoredRows) -> Result<Vec<bool>> {
+async fn fetch_flags(
+    rules: &Rules,
+    changes: &ChangeRows,
+    stored: &StoredRows,
+) -> Result<Vec<bool>> {
     let Some(soft) = rules.soft else { return Ok(Vec::new()) };
     let mut matters = vec![changes.has_truncate(); changes.keys.len()];
     let depends_on_flag = |&row: &usize| {
@@ -408,7 +420,7 @@ async fn fetch_flags(rules: &Rules, changes: &Changes, stored: &StoredRows) -> R
         matters[key as usize] = true;
     }
     let is_wanted: Vec<_> = stored.hits().map(|hit| matters[hit.key as usize]).collect();
-    let fetched = stored.fetch(&rules.writer(), &[soft.flag], &is_wanted).await?;
+    let fetched = stored.fetch(&rules.context, &[soft.flag], &is_wanted).await?;
     let mut flags = fetched.column(0).as_boolean().iter();
     Ok(is_wanted
         .into_iter()

@@ -9,15 +9,16 @@ use futures::TryStreamExt;
 use futures::stream::BoxStream;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::attempt::rewrite_without;
-use super::changes::Changes;
+use super::NewColumns;
+use super::changes::ChangeRows;
 use super::open::{key_property, plan_table, table_fields};
 use super::options::Options;
 use super::rules::Rules;
-use super::{DELETES_TXN, NewColumns};
-use crate::files::DataFile;
-use crate::index::{DistinctKeys, Locator};
-use crate::log::{Backoff, Definition, Log, Table, Transaction, properties};
+use crate::files::{DataFile, FileWriter, rewrite_without};
+use crate::keys::DistinctKeys;
+use crate::log::{DELETES_TXN, Log, Races, Table, Transaction};
+use crate::lookup::Locator;
+use crate::protocol::{Definition, new_generation, properties};
 use crate::task::{blocking, joined};
 use crate::{Error, Result};
 
@@ -53,7 +54,7 @@ pub(super) async fn replace(
         .flatten(),
     );
     (options.sequence_columns, options.new_columns, options.keeps_index) =
-        (Some(Vec::new()), NewColumns::Refuse, true);
+        (Some(Vec::new()), Some(NewColumns::Refuse), true);
     let log = Log::new(options.location.clone())?;
     let mut table = match Table::open(log.clone(), options.clock.clone()).await? {
         Some(table) => table,
@@ -64,7 +65,7 @@ pub(super) async fn replace(
     let rules = Rules::new(&options, &redefine(&options, &table)?, options.schema.as_deref())?;
 
     let (added, row_count, input_row_count) = write_files(&rules, rows).await?;
-    let mut backoff = Backoff::default();
+    let mut races = Races::default();
     loop {
         let definition = redefine(&options, &table)?;
         if definition.layout.partition_columns != rules.layout().partition_columns {
@@ -90,7 +91,7 @@ pub(super) async fn replace(
                 written_bytes: added.iter().map(|file| file.add.size).sum(),
             });
         }
-        backoff.pause().await?;
+        races.pause().await?;
     }
 }
 
@@ -106,7 +107,7 @@ fn redefine(options: &Options, table: &Table) -> Result<Definition> {
         (properties::GENERATION.to_owned(), new_generation(table.clock.now_millis())),
     ]);
     let is_gone =
-        |name: &String| !fields.iter().any(|field| crate::schema::same_name(field.name(), name));
+        |name: &String| !fields.iter().any(|field| change_stream::same_name(field.name(), name));
     if current.layout.recorded_sequence().is_some_and(|names| names.iter().any(is_gone)) {
         changed.insert(properties::SEQUENCE_COLUMNS.to_owned(), String::new());
     }
@@ -114,21 +115,6 @@ fn redefine(options: &Options, table: &Table) -> Result<Definition> {
         options.partition_columns.as_ref().unwrap_or(&current.layout.metadata.partition_columns);
     let definition = current.with_columns(&fields, partition_columns)?;
     Ok(definition.altered(&[], &changed)?.unwrap_or(definition))
-}
-
-/// A random id that also tells when it was made: a UUID of version 7.
-fn new_generation(now_millis: i64) -> String {
-    let id = uuid::Builder::from_unix_timestamp_millis(
-        now_millis.max(0).cast_unsigned(),
-        &rand::random(),
-    );
-    id.into_uuid().to_string()
-}
-
-/// When `generation` was made. The first release made ids that do not tell.
-pub(super) fn generation_time(generation: &str) -> Option<std::time::SystemTime> {
-    let (seconds, nanos) = generation.parse::<uuid::Uuid>().ok()?.get_timestamp()?.to_unix();
-    std::time::UNIX_EPOCH.checked_add(std::time::Duration::new(seconds, nanos))
 }
 
 /// The files that have been written, and the rows in them that later rows have replaced.
@@ -158,14 +144,14 @@ async fn write_files(
     rules: &Arc<Rules>,
     mut rows: BoxStream<'_, Result<RecordBatch>>,
 ) -> Result<(Vec<Arc<DataFile>>, u64, u64)> {
-    let writer = rules.writer();
+    let context = &rules.context;
     let mut loaded =
-        Loaded { locator: Locator::new(&writer), files: Vec::new(), replaced: BTreeMap::new() };
+        Loaded { locator: Locator::new(context), files: Vec::new(), replaced: BTreeMap::new() };
     let mut in_flight = VecDeque::new();
     let (mut first_row, mut is_exhausted) = (0, false);
     while !is_exhausted {
         let (mut batches, mut bytes) = (Vec::new(), 0);
-        while bytes < writer.memory.piece_bytes() && !is_exhausted {
+        while bytes < context.memory.piece_bytes() && !is_exhausted {
             match rows.try_next().await? {
                 Some(batch) => {
                     bytes += batch
@@ -178,7 +164,7 @@ async fn write_files(
                 None => is_exhausted = true,
             }
         }
-        if in_flight.len() == writer.memory.workers()
+        if in_flight.len() == context.memory.workers()
             && let Some(oldest) = in_flight.pop_front()
         {
             loaded.add(joined(oldest.await)?).await?;
@@ -202,7 +188,7 @@ async fn write_files(
     let with_replaced = with_replaced
         .into_iter()
         .filter_map(|file| replaced.remove(&file.add.path).map(|rows| (file, rows)));
-    files.extend(rewrite_without(&writer, with_replaced.collect()).await?);
+    files.extend(rewrite_without(context, with_replaced.collect()).await?);
     let row_count = files.iter().filter_map(|file| file.row_count()).sum();
     Ok((files, row_count, first_row as u64))
 }
@@ -213,15 +199,16 @@ async fn write_piece(
     first_row: usize,
     is_full: bool,
 ) -> Result<Piece> {
-    let writer = rules.writer();
+    let shared = rules.clone();
     let (rows, keys) = blocking(move || {
+        let rules = shared;
         Rules::new(
             &rules.options,
             &rules.definition,
             batches.iter().map(|batch| batch.schema_ref().as_ref()),
         )?;
-        let Changes { rows, keys, mut rejections, keeps, .. } =
-            Changes::new(&rules, &[], &batches, &BTreeSet::new())?;
+        let ChangeRows { rows, keys, mut rejections, keeps, .. } =
+            ChangeRows::new(&rules, &[], &batches, &BTreeSet::new())?;
         drop(batches);
         if !rejections.is_empty() {
             rejections.iter_mut().for_each(|rejection| rejection.row += first_row);
@@ -244,5 +231,10 @@ async fn write_piece(
         Ok((take_record_batch(&rows, &UInt32Array::from(last_rows))?, keys))
     })
     .await?;
-    Ok((writer.write(rows, crate::files::Label { is_full, shard: None }).await?, keys))
+    Ok((
+        FileWriter(&rules.context)
+            .write(rows, crate::files::Label { is_full, shard: None })
+            .await?,
+        keys,
+    ))
 }

@@ -7,9 +7,9 @@ use std::collections::{HashMap, HashSet};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::rules::Rules;
-use super::stored::StoredRows;
 use crate::files::DataFile;
 use crate::log::{Entry, Log, Snapshot};
+use crate::lookup::StoredRows;
 use crate::task::STORAGE_CONCURRENCY;
 use crate::{Error, Result};
 
@@ -89,7 +89,7 @@ impl RowAges {
         let mut is_wanted = vec![false; rows.len()];
         doubts.iter().for_each(|&(row, last)| (is_wanted[row], is_wanted[last]) = (true, true));
         let fetched =
-            stored.fetch(&rules.writer(), &rules.layout().all_columns(), &is_wanted).await?;
+            stored.fetch(&rules.context, &rules.layout().all_columns(), &is_wanted).await?;
         let values = |row: usize| fetched.values.slice(fetched.place(row as u32), 1);
         match doubts.into_iter().find(|&(row, last)| values(row) != values(last)) {
             None => Ok(()),

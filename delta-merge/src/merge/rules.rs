@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema};
+use change_stream::same_name;
 
 use super::options::Options;
 use super::{DeleteMode, NewColumns};
-use crate::files::FileWriter;
-use crate::log::Definition;
-use crate::schema::{Layout, check_fits, position_of, same_name};
+use crate::files::TableContext;
+use crate::protocol::{Definition, Layout};
+use crate::schema::{check_fits, position_of};
 use crate::{Error, Result};
 
 #[derive(Debug)]
@@ -19,6 +20,7 @@ pub(super) struct Rules {
     pub(super) alters_table: bool,
     /// The columns that the definition has and the table does not have yet.
     pub(super) added_columns: Vec<String>,
+    pub(super) context: TableContext,
     pub(super) key: Arc<[usize]>,
     pub(super) sequence: Vec<usize>,
     pub(super) insert_only: Vec<usize>,
@@ -51,11 +53,21 @@ impl Rules {
         if let Some(at) = (0..key.len()).find(|&at| key[..at].contains(&key[at])) {
             return Err(Error::column(layout.field(key[at]).name(), "is named twice in the key"));
         }
+        let key: Arc<[usize]> = key.into();
         Ok(Arc::new(Self {
+            context: TableContext {
+                location: options.location.clone(),
+                layout: layout.clone(),
+                key: key.clone(),
+                keeps_index: options.keeps_index,
+                memory: options.memory.clone(),
+                scope: options.scope.clone(),
+                clock: options.clock.clone(),
+            },
             options: options.clone(),
             alters_table,
             added_columns: added.iter().map(|field| field.name().clone()).collect(),
-            key: key.into(),
+            key,
             sequence: layout
                 .positions(&options.sequence_columns_for(layout), "a sequence column")?,
             insert_only: options
@@ -77,21 +89,15 @@ impl Rules {
         self.soft.filter(|_| self.options.delete_mode == DeleteMode::Soft)
     }
 
+    /// Whether dropping the files will not do for a truncate: each row needs a flag or a remembered
+    /// delete, or some rows belong to another shard.
+    pub(super) fn truncates_row_by_row(&self) -> bool {
+        self.soft_deletes().is_some() || !self.sequence.is_empty() || self.options.scope.is_some()
+    }
+
     /// Whether a change says which row it is and how new, so that it cannot be left as it was.
     pub(super) fn identifies_change(&self, column: usize) -> bool {
         self.key.contains(&column) || self.sequence.contains(&column)
-    }
-
-    pub(super) fn writer(&self) -> FileWriter {
-        FileWriter {
-            location: self.options.location.clone(),
-            layout: self.layout().clone(),
-            key: self.key.clone(),
-            keeps_index: self.options.keeps_index,
-            memory: self.options.memory.clone(),
-            share: self.options.share.clone(),
-            clock: self.options.clock.clone(),
-        }
     }
 }
 
@@ -110,7 +116,7 @@ fn check_columns(
         if !options.is_data_column(name) {
             continue;
         }
-        match (layout.position(name), options.new_columns) {
+        match (layout.position(name), options.new_columns.unwrap_or_default()) {
             (Some(column), _) => check_fits(field, layout.field(column))?,
             // A column with no type has no value to lose.
             (None, _) if field.data_type().is_null() => {}

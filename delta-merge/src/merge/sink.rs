@@ -11,11 +11,11 @@ use tokio::sync::Mutex;
 use super::attempt::{Attempts, Touched};
 use super::options::Options;
 use super::rules::Rules;
-use super::{Commit, MergeReport, MergeSinkBuilder, RememberedDeletes};
-use crate::log::{Table, properties};
-use crate::schema::Layout;
+use super::{Commit, MergeReport};
+use crate::Result;
+use crate::log::{RememberedDeletes, Table};
+use crate::protocol::{Layout, properties};
 use crate::upkeep::{Background, Compactor};
-use crate::{Result, TableLocation};
 
 /// Merges changes into one Delta table by key.
 ///
@@ -30,12 +30,12 @@ pub struct MergeSink {
     table: Arc<Mutex<Table>>,
     deletes: RememberedDeletes,
     upkeep: Option<Background>,
-    seen: Seen,
+    last_state: LastState,
 }
 
 /// The table as the last call left it, for the accessors, which cannot wait for upkeep's lock.
 #[derive(Debug)]
-struct Seen {
+struct LastState {
     version: u64,
     layout: Arc<Layout>,
     offsets: HashMap<String, i64>,
@@ -51,7 +51,7 @@ pub struct IndexSize {
     pub memory_bytes: usize,
 }
 
-impl Seen {
+impl LastState {
     fn of(table: &Table) -> Self {
         Self {
             version: table.snapshot.version,
@@ -62,18 +62,13 @@ impl Seen {
 }
 
 impl MergeSink {
-    /// Starts setting up a sink for the table at `location`.
-    pub fn builder(location: TableLocation) -> MergeSinkBuilder {
-        MergeSinkBuilder::new(location)
-    }
-
     pub(super) fn new(rules: &Rules, table: Table) -> Self {
-        let (options, seen) = (rules.options.clone(), Seen::of(&table));
+        let (options, last_state) = (rules.options.clone(), LastState::of(&table));
         let checkpoint_version = table.snapshot.checkpoint_version.unwrap_or(0);
         let table = Arc::new(Mutex::new(table));
-        let compactor = Compactor::new(table.clone(), rules.writer());
+        let compactor = Compactor::new(table.clone(), rules.context.clone());
         let upkeep = options.has_upkeep.then(|| Background::new(compactor, checkpoint_version));
-        Self { options, table, deletes: RememberedDeletes::default(), upkeep, seen }
+        Self { options, table, deletes: RememberedDeletes::default(), upkeep, last_state }
     }
 
     /// Commits one batch of changes, and the offset that it brings each stream to.
@@ -123,7 +118,7 @@ impl MergeSink {
         let mut table = self.table.lock().await;
         let outcome =
             Attempts::new(&self.options, commit, touched, &mut self.deletes).run(&mut table).await;
-        self.seen = Seen::of(&table);
+        self.last_state = LastState::of(&table);
         let mut report = outcome?;
         if !report.is_replay {
             let row_count: usize = commit.batches.iter().map(RecordBatch::num_rows).sum();
@@ -140,7 +135,16 @@ impl MergeSink {
     /// The offset that the table holds for `stream`, to resume after. Another writer's progress
     /// shows only after a [`refresh`](Self::refresh).
     pub fn committed_offset(&self, stream: &str) -> Option<u64> {
-        self.seen.offsets.get(stream).and_then(|&offset| u64::try_from(offset).ok())
+        self.last_state.offsets.get(stream).and_then(|&offset| u64::try_from(offset).ok())
+    }
+
+    pub(super) fn offsets(&self) -> change_stream::Offsets {
+        let streams = self.last_state.offsets.keys();
+        streams.filter_map(|stream| Some((stream, self.committed_offset(stream)?))).collect()
+    }
+
+    pub(super) fn options(&self) -> &Options {
+        &self.options
     }
 
     /// Reads what other writers have committed and takes over their offsets, which ends a fence.
@@ -148,18 +152,18 @@ impl MergeSink {
         let mut table = self.table.lock().await;
         table.catch_up().await?;
         table.known_txns = table.snapshot.txns.clone();
-        self.seen = Seen::of(&table);
+        self.last_state = LastState::of(&table);
         Ok(())
     }
 
     /// The table's version when the last call ended.
     pub fn version(&self) -> u64 {
-        self.seen.version
+        self.last_state.version
     }
 
     /// The table's columns.
     pub fn schema(&self) -> SchemaRef {
-        self.seen.layout.schema.clone()
+        self.last_state.layout.schema.clone()
     }
 
     /// The key columns, as they were named or as the table records them.
@@ -169,28 +173,28 @@ impl MergeSink {
 
     /// The sequence columns, as they were named or as the table records them.
     pub fn sequence_columns(&self) -> Vec<String> {
-        self.options.sequence_columns_for(&self.seen.layout)
+        self.options.sequence_columns_for(&self.last_state.layout)
     }
 
     /// The table's id, which differs if the table is dropped and made again.
     pub fn table_id(&self) -> &str {
-        &self.seen.layout.metadata.id
+        &self.last_state.layout.metadata.id
     }
 
-    /// An id that changes with each [`replace`](MergeSinkBuilder::replace). `None` before the first.
+    /// An id that changes with each [`replace`](crate::MergeSinkBuilder::replace). `None` before the first.
     pub fn generation(&self) -> Option<&str> {
-        self.seen.layout.property(properties::GENERATION)
+        self.last_state.layout.property(properties::GENERATION)
     }
 
     /// When the table got that generation, by the clock of the writer that replaced it.
     pub fn replaced_at(&self) -> Option<SystemTime> {
-        super::replace::generation_time(self.generation()?)
+        crate::protocol::generation_time(self.generation()?)
     }
 
     /// The size of the key index.
     pub async fn index_size(&self) -> IndexSize {
         let table = self.table.lock().await;
-        let indexes = || table.snapshot.files.values().flat_map(|file| file.indexes());
+        let indexes = || table.snapshot.files.values().flat_map(|file| file.indexes.iter());
         IndexSize {
             key_count: indexes().map(|index| index.key_count()).sum(),
             memory_bytes: indexes().map(|index| index.memory_bytes()).sum(),

@@ -16,7 +16,7 @@ pub(crate) struct LengthLimits(Vec<usize>);
 
 impl LengthLimits {
     /// `None` if the column declares none.
-    pub(super) fn of(field: &StructField) -> Option<Self> {
+    pub(crate) fn of(field: &StructField) -> Option<Self> {
         let MetadataValue::String(declared) = field.metadata().get(DECLARED_TYPE)? else {
             return None;
         };

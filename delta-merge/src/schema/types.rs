@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use change_stream::same_name;
 use deltalake::kernel::{
     ArrayType, DataType as DeltaType, MapType, PrimitiveType, StructField, StructType,
 };
 
-use super::position_of;
 use crate::{Error, Result};
 
 /// The field metadata that holds a column's name in data files under column mapping.
@@ -22,7 +22,7 @@ const MAX_DEPTH: usize = 40;
 
 /// How a table's data files name its columns.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Mapping {
+pub(crate) enum Mapping {
     None,
     ByName,
     ById,
@@ -108,7 +108,7 @@ fn to_delta_type(column: &str, data_type: &DataType, depth: usize) -> Result<Del
 
 /// The Arrow field that a Delta column is handled as. Text and bytes are views, which have no
 /// 32-bit offsets to overflow.
-pub(super) fn to_arrow_field(field: &StructField, mapping: Mapping) -> Result<Field> {
+pub(crate) fn to_arrow_field(field: &StructField, mapping: Mapping) -> Result<Field> {
     let data_type = to_arrow_type(field.name(), field.data_type(), mapping)?;
     let keys: &[&str] = match mapping {
         Mapping::None => &[],
@@ -238,4 +238,9 @@ pub(super) fn map_fields(entries: &Field) -> Option<(&Field, &Field)> {
         DataType::Struct(fields) if fields.len() == 2 => Some((&fields[0], &fields[1])),
         _ => None,
     }
+}
+
+/// The position of the field called `name`, in any letter case.
+pub(crate) fn position_of(fields: &arrow::datatypes::Fields, name: &str) -> Option<usize> {
+    fields.iter().position(|field| same_name(field.name(), name))
 }

@@ -73,7 +73,7 @@ async fn compact(compactor: &Compactor) -> Result<()> {
 }
 
 fn due(compactor: &Compactor, snapshot: &Snapshot) -> Vec<Group> {
-    policy::due(snapshot, compactor.writer.share.as_deref())
+    policy::due(snapshot, compactor.context.scope.as_deref())
 }
 
 fn checkpoint_if_due(

@@ -6,8 +6,10 @@ use tokio::sync::Mutex;
 
 use super::policy::Group;
 use crate::Result;
-use crate::files::{DataFile, FileWriter, Rewrite, Source, load_vectors, rewrite, write_vectors};
-use crate::log::{Backoff, Snapshot, Table, Transaction};
+use crate::files::{
+    DataFile, Rewrite, RewriteInput, TableContext, load_vectors, rewrite, write_vectors,
+};
+use crate::log::{Races, Snapshot, Table, Transaction};
 use crate::task::{blocking, in_order};
 
 /// What compaction did.
@@ -30,12 +32,12 @@ pub struct OptimizeReport {
 pub(crate) struct Compactor {
     pub(super) table: Arc<Mutex<Table>>,
     /// The writer as of some version, whose key is found again by name in each later one.
-    pub(super) writer: FileWriter,
+    pub(super) context: TableContext,
 }
 
 impl Compactor {
-    pub(crate) fn new(table: Arc<Mutex<Table>>, writer: FileWriter) -> Self {
-        Self { table, writer }
+    pub(crate) fn new(table: Arc<Mutex<Table>>, context: TableContext) -> Self {
+        Self { table, context }
     }
 
     /// Compacts, a commit at a time, until `choose` has nothing more.
@@ -44,7 +46,7 @@ impl Compactor {
         choose: impl Fn(&Snapshot) -> Vec<Group>,
     ) -> Result<OptimizeReport> {
         let mut report = OptimizeReport::default();
-        let mut backoff = Backoff::default();
+        let mut races = Races::default();
         loop {
             let mut table = self.table.lock().await;
             table.catch_up_if_stale().await?;
@@ -52,35 +54,35 @@ impl Compactor {
             if groups.is_empty() {
                 return Ok(OptimizeReport { version: table.snapshot.version, ..report });
             }
-            let writer = self.writer_for(&table.snapshot)?;
+            let context = self.context_for(&table.snapshot)?;
             // Without vectors a commit can undo all the work, so after that it has to wait.
-            let held = (backoff.failures() > 0 && !table.snapshot.definition.allows_vectors())
+            let held = (races.lost_count() > 0 && !table.snapshot.definition.allows_vectors())
                 .then_some(table);
-            let rewrites = rewrite_groups(&writer, groups).await?;
+            let rewrites = rewrite_groups(&context, groups).await?;
             let mut table = match held {
                 Some(table) => table,
                 None => self.table.lock().await,
             };
-            let landed = commit(&mut table, &writer, Arc::new(rewrites)).await?;
+            let landed = commit(&mut table, &context, Arc::new(rewrites)).await?;
             drop(table);
             match landed {
                 Some(transaction) => {
                     report.count(&transaction);
-                    backoff = Backoff::default();
+                    races = Races::default();
                 }
-                None => backoff.pause().await?,
+                None => races.pause().await?,
             }
         }
     }
 
-    fn writer_for(&self, snapshot: &Snapshot) -> Result<FileWriter> {
+    fn context_for(&self, snapshot: &Snapshot) -> Result<TableContext> {
         let names: Vec<_> =
-            self.writer.key.iter().map(|&at| self.writer.layout.field(at).name()).collect();
+            self.context.key.iter().map(|&at| self.context.layout.field(at).name()).collect();
         let layout = snapshot.layout().clone();
-        Ok(FileWriter {
+        Ok(TableContext {
             key: layout.positions(&names, "a key column")?.into(),
             layout,
-            ..self.writer.clone()
+            ..self.context.clone()
         })
     }
 }
@@ -97,32 +99,34 @@ impl OptimizeReport {
     }
 }
 
-async fn rewrite_groups(writer: &FileWriter, groups: Vec<Group>) -> Result<Vec<Rewrite>> {
-    let mut vectors = load_vectors(&writer.location, &groups.concat()).await?.into_iter();
+async fn rewrite_groups(context: &TableContext, groups: Vec<Group>) -> Result<Vec<Rewrite>> {
+    let mut vectors = load_vectors(&context.location, &groups.concat()).await?.into_iter();
     let rewrites = groups.into_iter().map(|group| {
-        let sources =
-            group.into_iter().zip(&mut vectors).map(|(file, deleted)| Source { file, deleted });
-        rewrite(writer, sources.collect())
+        let sources = group
+            .into_iter()
+            .zip(&mut vectors)
+            .map(|(file, deleted)| RewriteInput { file, deleted });
+        rewrite(context, sources.collect())
     });
-    in_order(writer.memory.workers(), rewrites).await
+    in_order(context.memory.workers(), rewrites).await
 }
 
 /// Commits those of `rewrites` that still hold. `None` if none does.
 async fn commit(
     table: &mut Table,
-    writer: &FileWriter,
+    context: &TableContext,
     rewrites: Arc<Vec<Rewrite>>,
 ) -> Result<Option<Transaction>> {
-    let mut backoff = Backoff::default();
-    while Arc::ptr_eq(table.snapshot.layout(), &writer.layout) {
-        let transaction = reconcile(&table.snapshot, writer, rewrites.clone()).await?;
+    let mut races = Races::default();
+    while Arc::ptr_eq(table.snapshot.layout(), &context.layout) {
+        let transaction = reconcile(&table.snapshot, context, rewrites.clone()).await?;
         if transaction.is_empty() {
             break;
         }
         if table.try_commit(&transaction).await? {
             return Ok(Some(transaction));
         }
-        backoff.pause_or_ask_for_turn(table).await?;
+        table.pause_or_ask_for_turn(&mut races).await?;
     }
     Ok(None)
 }
@@ -130,14 +134,14 @@ async fn commit(
 /// The commit that swaps the sources, as `snapshot` has them, for their copies.
 async fn reconcile(
     snapshot: &Snapshot,
-    writer: &FileWriter,
+    context: &TableContext,
     rewrites: Arc<Vec<Rewrite>>,
 ) -> Result<Transaction> {
-    let as_now = |source: &Source| snapshot.files.get(&source.file.add.path).cloned();
+    let as_now = |source: &RewriteInput| snapshot.files.get(&source.file.add.path).cloned();
     let current: Vec<Vec<_>> =
         rewrites.iter().map(|rewrite| rewrite.sources.iter().map(as_now).collect()).collect();
     load_vectors(
-        &writer.location,
+        &context.location,
         &current.iter().flatten().flatten().cloned().collect::<Vec<_>>(),
     )
     .await?;
@@ -163,7 +167,7 @@ async fn reconcile(
         Ok((transaction, deletions))
     })
     .await?;
-    transaction.added.extend(write_vectors(&writer.location, deletions).await?.files);
+    transaction.added.extend(write_vectors(&context.location, deletions).await?.files);
     Ok(transaction)
 }
 

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use lake_store::Clock;
+
 use super::vacuum::delete_files;
 use crate::Result;
-use crate::clock::Clock;
-use crate::log::{Log, LogFile, LogFileKind, properties};
-use crate::schema::Layout;
+use crate::log::{Log, LogFile, LogFileKind};
+use crate::protocol::{Layout, properties};
 
 const DEFAULT_RETENTION: Duration = Duration::from_hours(30 * 24);
 

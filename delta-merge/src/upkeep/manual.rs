@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use lake_store::Clock;
 use tokio::sync::Mutex;
 
 use super::{Compactor, OptimizeReport, VacuumOptions, VacuumReport, log_cleanup, policy, vacuum};
-use crate::clock::Clock;
-use crate::files::FileWriter;
+use crate::files::TableContext;
 use crate::log::{Log, Table};
 use crate::{MemoryBudget, Result, TableLocation};
 
@@ -43,21 +43,21 @@ impl TableUpkeep {
     pub async fn optimize(&self) -> Result<OptimizeReport> {
         let table = self.open().await?;
         let layout = table.snapshot.layout().clone();
-        let writer = FileWriter {
+        let context = TableContext {
             location: self.location.clone(),
             key: layout
                 .positions(&layout.recorded_key().unwrap_or_default(), "a key column")?
                 .into(),
             layout,
             keeps_index: false,
-            share: None,
+            scope: None,
             memory: self.memory.clone(),
             clock: self.clock.clone(),
         };
         // Later files are left alone, or a busy writer would keep this going for ever.
         let original: HashSet<_> = table.snapshot.files.keys().cloned().collect();
         let checkpoint_version = table.snapshot.checkpoint_version.unwrap_or(0);
-        let compactor = Compactor::new(Arc::new(Mutex::new(table)), writer);
+        let compactor = Compactor::new(Arc::new(Mutex::new(table)), context);
         let report = compactor
             .run(|snapshot| {
                 policy::thorough(

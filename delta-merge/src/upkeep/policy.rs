@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::files::DataFile;
+use crate::files::{DataFile, ShardScope};
 use crate::log::Snapshot;
-use crate::schema::Layout;
-use crate::shard::Share;
+use crate::protocol::Layout;
 
 const DEFAULT_CHECKPOINT_INTERVAL: u64 = 100;
 
@@ -38,10 +37,10 @@ pub(super) fn is_checkpoint_due(layout: &Layout, version: u64, last_checkpoint: 
 }
 
 /// The groups that the next compaction in the background should take, the most rewarding first.
-pub(super) fn due(snapshot: &Snapshot, share: Option<&Share>) -> Vec<Group> {
-    let own = snapshot.files.values().filter(|file| share.is_none_or(|share| share.tends(file)));
+pub(super) fn due(snapshot: &Snapshot, scope: Option<&ShardScope>) -> Vec<Group> {
+    let own = snapshot.files.values().filter(|file| scope.is_none_or(|scope| scope.tends(file)));
     let is_due = |file: &Arc<DataFile>| {
-        needs_purge(file) || share.is_some_and(|share| share.should_split(file))
+        needs_purge(file) || scope.is_some_and(|scope| scope.should_split(file))
     };
     let mut groups = Vec::new();
     for mut files in by_partition(own) {

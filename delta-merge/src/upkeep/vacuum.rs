@@ -6,15 +6,13 @@ use std::time::Duration;
 
 use delta_kernel::table_properties::TableProperties;
 use futures::{StreamExt, TryStreamExt, stream};
+use lake_store::Clock;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore};
 
-use crate::clock::Clock;
 use crate::files::{CHANGE_FOLDER, vector_path};
-use crate::log::{
-    Action, LOG_FOLDER, Log, LogFileKind, Snapshot, VectorDescriptor, parse_interval, properties,
-};
-use crate::merge::{DELETES_FOLDER, RememberedDeletes};
+use crate::log::{DELETES_FOLDER, LOG_FOLDER, Log, LogFileKind, RememberedDeletes, Snapshot};
+use crate::protocol::{Action, VectorDescriptor, parse_interval, properties};
 use crate::task::{STORAGE_CONCURRENCY, in_order};
 use crate::{Error, Result, TableLocation};
 

@@ -9,6 +9,7 @@ mod merging;
 mod offsets;
 mod other_writers;
 mod partitions;
+mod pipeline;
 mod races;
 mod random_streams;
 mod shards;

@@ -1,17 +1,13 @@
-//! The main job: the Pixels source and the merge sink, composed as the settings say.
+//! The main job's pipelines, as the settings say.
 
-mod buckets;
-mod columns;
+mod destinations;
 mod memory;
 mod metrics;
+mod pipelines;
 mod sink;
-mod table_job;
-mod targets;
-mod writer;
 
-pub use buckets::BucketColumn;
+pub use destinations::{Destination, destinations};
 pub use memory::memory_budget;
 pub use metrics::serve_metrics;
+pub use pipelines::Job;
 pub use sink::{SinkSettings, split_columns};
-pub use table_job::{Job, Totals};
-pub use targets::{Target, targets};

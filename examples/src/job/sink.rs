@@ -6,7 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 use arrow::datatypes::{Schema, SchemaRef};
 use delta_merge::{DeleteMode, MemoryBudget, MergeSink, MergeSinkBuilder, TableLocation};
-use pixels_cdc_source::{OP_COLUMN, PREVIOUS_KEY_COLUMN, TRANSACTION_COLUMNS, UNCHANGED_COLUMN};
+use pixels_cdc_source::{
+    BucketColumn, OP_COLUMN, PREVIOUS_KEY_COLUMN, TRANSACTION_COLUMNS, UNCHANGED_COLUMN,
+};
 use pixels_metadata::BUCKET_COLUMN;
 
 use crate::pixels::BucketCounts;
@@ -43,12 +45,9 @@ impl SinkSettings {
         })
     }
 
-    pub fn warn_if_soft(&self, table: &Schema) {
-        if self.delete_mode.is_none() && table.index_of(DELETED_FLAG_COLUMN).is_ok() {
-            tracing::warn!(
-                "the table has soft deletes, but without --delete-mode soft this run removes rows"
-            );
-        }
+    /// Adds `_pixels_bucket_id` to the rows for a table that has it.
+    pub fn bucket_column(&self, table: &Schema, key: &[String]) -> BucketColumn {
+        BucketColumn::new(table, key, self.buckets.hashed_and_stored())
     }
 
     /// A sink that knows the `_pixels_*` columns, and is yet to be given a schema and a key.
@@ -59,11 +58,13 @@ impl SinkSettings {
             .ignore_columns(TRANSACTION_COLUMNS.into_iter().chain([OP_COLUMN]))
             .insert_only_columns([BUCKET_COLUMN])
             .soft_delete_columns(DELETED_FLAG_COLUMN, DELETED_AT_COLUMN)
-            .delete_mode(self.delete_mode.unwrap_or_default())
             .sequence_columns(&self.sequence_columns)
             .delete_retention(self.delete_retention)
             .auto_create(self.auto_create)
             .memory_budget(self.memory.clone());
+        if let Some(mode) = self.delete_mode {
+            builder = builder.delete_mode(mode);
+        }
         if let Some(enabled) = self.deletion_vectors {
             builder = builder.deletion_vectors(enabled);
         }

@@ -15,7 +15,7 @@ use arrow::json::writer::{
 use arrow::util::display::FormatOptions;
 use arrow::util::pretty::pretty_format_batches_with_options;
 
-use pixels_benchdefs::csv_text;
+use file_source::csv_text;
 
 pub use printable::escape_controls;
 use printable::{as_json, printable};

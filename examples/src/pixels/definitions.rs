@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::process::{UsageError, describe};
 use anyhow::{Result, anyhow};
+use lake_store::Patience;
 use pixels_benchdefs::Benchmark;
 use pixels_metadata::{CachedCatalog, Catalog, MetadataClient, TableDefinition};
 
-use crate::patience::Patience;
+use crate::process::{UsageError, describe};
 use crate::settings::known::{BENCHMARK, METADATA_HOST, METADATA_PORT};
 use crate::settings::{Settings, Tables};
 
@@ -91,7 +91,11 @@ impl Definitions {
         call: impl Fn() -> F,
     ) -> Result<T> {
         let what = format!("look up tables ({})", self.origin);
-        self.patience.retry(&what, call).await.map_err(|error| anyhow!("{error} ({})", self.origin))
+        self.patience.retry(&what, call).await.map_err(|error| self.explain(&error))
+    }
+
+    pub fn explain(&self, error: &pixels_metadata::Error) -> anyhow::Error {
+        anyhow!("{error} ({})", self.origin)
     }
 }
 
@@ -100,9 +104,12 @@ pub fn load_benchmark(name: &str, origin: &str) -> Result<Benchmark, UsageError>
         .map_err(|error| UsageError(format!("{origin}: {}", describe(&error.into()))))
 }
 
+/// A host that starts with `https://` is reached over TLS.
 pub fn endpoint(host: &str, port: u16) -> String {
-    match host.trim().parse::<std::net::Ipv6Addr>() {
-        Ok(address) => format!("http://[{address}]:{port}"),
-        Err(_) => format!("http://{}:{port}", host.trim()),
+    let host = host.trim();
+    let (scheme, host) = host.strip_prefix("https://").map_or(("http", host), |it| ("https", it));
+    match host.parse::<std::net::Ipv6Addr>() {
+        Ok(address) => format!("{scheme}://[{address}]:{port}"),
+        Err(_) => format!("{scheme}://{host}:{port}"),
     }
 }

@@ -4,21 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use change_stream::{Pipeline, Totals, field_named};
 use delta_merge::TableLocation;
+use lake_store::{Location, Patience};
 use pixels_cdc_source::{
     CancellationToken, CdcSource, CdcSourceBuilder, ColumnForm, DecodeOptions, Error, OnBadRecord,
     OnReplacedTarget, Shard, SpoolLocation, Trigger,
 };
 use pixels_metadata::TableDefinition;
 
-use super::{BucketCounts, endpoint};
-use crate::change_files::field_named;
-use crate::patience::Patience;
+use super::{BucketCounts, Definitions, endpoint};
 use crate::process::UsageError;
 use crate::settings::{Settings, TriggerMode, known};
-
-/// A waiting change is held as it came and as decoded, and again in the commit that takes it.
-const MEMORY_PER_WIRE_BYTE: usize = 4;
 
 #[derive(Debug, Clone)]
 pub struct SourceSettings {
@@ -35,7 +32,6 @@ pub struct SourceSettings {
     pub give_up_after: Duration,
     noop_buckets: Vec<i32>,
     max_rows_per_bucket: usize,
-    max_batch_bytes: usize,
     pub max_wait: Duration,
     empty_poll_pause: Duration,
     max_pending_batches: usize,
@@ -79,7 +75,6 @@ impl SourceSettings {
             give_up_after: settings.require(&known::GIVE_UP_AFTER)?,
             noop_buckets: settings.get(&known::NOOP_BUCKETS)?.unwrap_or_default(),
             max_rows_per_bucket: settings.require(&known::MAX_ROWS_PER_BATCH)?,
-            max_batch_bytes: 32 << 20,
             max_wait: settings.require(&known::MAX_WAIT)?,
             empty_poll_pause: settings.require(&known::EMPTY_POLL_PAUSE)?,
             max_pending_batches: settings.require(&known::MAX_PENDING_BATCHES)?,
@@ -90,12 +85,6 @@ impl SourceSettings {
                 .with_timestamps_in_millis(settings.require(&known::TIMESTAMPS_IN_MILLIS)?)
                 .with_trust_null_flag(settings.require(&known::TRUST_NULL_FLAG)?),
         })
-    }
-
-    /// Shrinks the batches until all that wait for one table fit in `bytes`.
-    pub fn fit_in(&mut self, bytes: usize) {
-        let each = bytes / MEMORY_PER_WIRE_BYTE / self.max_pending_batches.saturating_add(1);
-        self.max_batch_bytes = each.clamp(64 << 10, self.max_batch_bytes);
     }
 
     /// Polls exactly these.
@@ -116,20 +105,23 @@ impl SourceSettings {
     }
 
     pub fn patience(&self, stop: &CancellationToken) -> Patience {
-        Patience { give_up_after: self.give_up_after, stop: stop.clone() }
+        Patience::new(self.give_up_after).until(stop)
     }
 
-    /// Opens a source, waiting for a service or a store that is away.
-    pub async fn open(
+    /// The source of the table `name`. Only column forms need the table to be looked up now.
+    pub async fn builder_of(
         &self,
-        builder: CdcSourceBuilder,
-        stop: &CancellationToken,
-    ) -> Result<CdcSource> {
-        let what = format!("open the source ({})", self.origin);
-        self.patience(stop)
-            .retry(&what, || builder.clone().open())
-            .await
-            .map_err(|error| self.explain(error))
+        definitions: &Definitions,
+        database: &str,
+        name: &str,
+    ) -> Result<CdcSourceBuilder> {
+        let catalog = definitions.catalog.clone();
+        Ok(match self.column_forms.is_empty() {
+            true => {
+                self.with_settings(CdcSource::for_table(&self.endpoint, catalog, database, name))
+            }
+            false => self.builder(definitions.table(database, name).await?).catalog(catalog),
+        })
     }
 
     pub fn builder(&self, table: Arc<TableDefinition>) -> CdcSourceBuilder {
@@ -140,16 +132,21 @@ impl SourceSettings {
             .collect();
         // A form for one table's column overrides one for that column in all tables.
         forms.sort_by_key(|(name, ..)| name.len());
-        let builder = CdcSource::builder(&self.endpoint, table.clone());
+        let builder = self.with_settings(CdcSource::builder(&self.endpoint, table.clone()));
         forms
             .into_iter()
             .fold(builder, |builder, (_, column, form)| builder.column_form(column, form))
+    }
+
+    fn with_settings(&self, builder: CdcSourceBuilder) -> CdcSourceBuilder {
+        let (hashed, stored) = self.bucket_counts.hashed_and_stored();
+        builder
+            .bucket_id_counts(hashed, stored)
             .buckets(self.buckets.iter().copied())
             .spare_buckets(self.spare_buckets.iter().copied())
             .shard(self.shard, self.bucket_counts.polled())
             .discard_buckets(self.noop_buckets.iter().copied())
             .max_rows_per_bucket(self.max_rows_per_bucket)
-            .max_batch_bytes(self.max_batch_bytes)
             .max_wait(self.max_wait)
             .empty_poll_pause(self.empty_poll_pause)
             .max_pending_batches(self.max_pending_batches)
@@ -160,11 +157,38 @@ impl SourceSettings {
             .decode_options(self.decode)
     }
 
+    pub fn configure(&self, pipeline: Pipeline) -> Pipeline {
+        pipeline
+            .trigger(self.trigger)
+            .on_bad_record(self.on_bad_record)
+            .give_up_after(self.give_up_after)
+    }
+
+    /// Warns if a run saw no record, and [explains](Self::explain) a failure of the source.
+    pub fn review(
+        &self,
+        definitions: &Definitions,
+        database: &str,
+        table: &str,
+        outcome: change_stream::Result<Totals>,
+    ) -> Result<Totals> {
+        let totals = outcome.map_err(|error| match error.find_cause::<Error>() {
+            Some(Error::Metadata(cause)) => definitions.explain(cause),
+            Some(cause) => self.explain(cause.clone()),
+            None => error.into(),
+        })?;
+        if totals.changes + totals.dead_letters + totals.skipped_records == 0 {
+            tracing::warn!("{}", self.describe_silence(database, table));
+        }
+        Ok(totals)
+    }
+
     /// Adds to an error the settings that caused it or that resolve it.
     pub fn explain(&self, error: Error) -> anyhow::Error {
         let advice = match &error {
             Error::Unreachable { .. } | Error::UnexpectedReply { .. } => self.origin.clone(),
             Error::TargetReplaced { .. } => "--on-replaced-target replay|discard".to_owned(),
+            Error::BadRecord { column: None, .. } => "--on-bad-record dead-letter".to_owned(),
             Error::BadRecord { .. } => "--column-form; --on-bad-record dead-letter".to_owned(),
             // Both name the table, as the job may have others that are sound.
             Error::UnknownForm { table, column, forms, .. } => {
@@ -216,8 +240,5 @@ pub fn column_of(table: &TableDefinition, name: &str) -> Option<String> {
 }
 
 pub fn spool_location(checkpoint: &TableLocation) -> SpoolLocation {
-    match checkpoint.local_path() {
-        Some(folder) => SpoolLocation::local(folder),
-        None => SpoolLocation::in_store(checkpoint.store().clone(), checkpoint.prefix().clone()),
-    }
+    Location::from(checkpoint.clone()).into()
 }

@@ -9,12 +9,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use delta_merge::{TableLocation, TableReader};
+use change_stream::Pipeline;
+use delta_merge::{MergeSink, TableLocation, TableReader};
 use futures::{StreamExt, stream};
-use pixels_cdc_source::{CancellationToken, Operation, Trigger};
-use pixels_examples::job::{Job, SinkSettings, Target};
-use pixels_examples::pixels::{Definitions, SourceSettings};
-use pixels_examples::settings::Settings;
+use pixels_cdc_source::{CancellationToken, CdcSource, Operation, Trigger};
 use pixels_metadata::MetadataClient;
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Random;
@@ -70,20 +68,12 @@ impl Case {
     }
 }
 
-fn job(shop: &Shop, trigger: Trigger, give_up_after: Duration) -> Job {
-    let (settings, stop) = (&Settings::default(), CancellationToken::new());
-    let mut source = SourceSettings::read(settings, None, None).unwrap();
-    (source.endpoint, source.trigger) = (shop.0.polling_endpoint(), trigger);
-    (source.give_up_after, source.max_wait) = (give_up_after, Duration::from_millis(300));
+fn pipeline(shop: &Shop, trigger: Trigger, table: &TableLocation, spool: &TestStore) -> Pipeline {
     let catalog = Arc::new(MetadataClient::new(shop.0.metadata_endpoint()).unwrap());
-    let definitions = Definitions::of(catalog, "the test".into());
-    Job {
-        database: "shop".into(),
-        definitions,
-        source,
-        sink: SinkSettings::read(settings).unwrap(),
-        stop,
-    }
+    let source = CdcSource::for_table(shop.0.polling_endpoint(), catalog, "shop", "item")
+        .max_wait(Duration::from_millis(300))
+        .spool_in_store(Arc::new(spool.clone()), "checkpoint");
+    Pipeline::new(source, MergeSink::builder(table.clone())).trigger(trigger)
 }
 
 /// Half of the changes have a key of their own, so that the loss of any shows.
@@ -113,15 +103,12 @@ async fn publish(
 async fn run(case: Case) {
     let (shop, mut random) = (Shop::start().await, Random::seed_from_u64(case.seed));
     let (table_store, spool_store) = (TestStore::default(), TestStore::default());
-    let location =
-        |store: &TestStore| TableLocation::in_store(Arc::new(store.clone()), "item".into());
-    let target =
-        Target::new(location(&table_store), Some(&location(&spool_store)), "the test".into())
-            .unwrap();
+    let table = TableLocation::in_store(Arc::new(table_store.clone()), "item".into());
     let troubled = if case.is_in_spool { &spool_store } else { &table_store };
     let is_lasting = case.trouble == Trouble::Full;
-    let job_in_trouble =
-        job(&shop, case.trigger, Duration::from_secs(if is_lasting { 2 } else { 120 }));
+    let (stop, patience) =
+        (CancellationToken::new(), Duration::from_secs(if is_lasting { 2 } else { 120 }));
+    let in_trouble = pipeline(&shop, case.trigger, &table, &spool_store).give_up_after(patience);
 
     let (mut model, length) =
         (BTreeMap::new(), Duration::from_millis(random.random_range(200..2500)));
@@ -140,38 +127,34 @@ async fn run(case: Case) {
             publish(&shop, &mut random, &mut model, 15).await;
             sleep(Duration::from_millis(20)).await;
             if case.is_stopped && round == stop_round {
-                job_in_trouble.stop.cancel();
+                stop.cancel();
             }
         }
         if let Trigger::ProcessingTime(_) = case.trigger {
             has_ended.run_until_cancelled(shop.0.drained()).await;
-            job_in_trouble.stop.cancel();
+            stop.cancel();
         }
     };
     let run = async {
-        let outcome = job_in_trouble.run("item", Some(&target)).await;
+        let outcome = in_trouble.run(stop.clone()).await;
         has_ended.cancel();
         outcome
     };
     let (outcome, ()) = tokio::join!(run, disturb);
     troubled.script(|_, _| None);
     // A job that is stopped before it has started, or whose upkeep meets the trouble, may say so.
-    let is_excused = |error: &anyhow::Error| {
+    let is_excused = |error: &change_stream::Error| {
         is_lasting || shop.0.poll_count() == 0 || error.to_string().contains("all is committed")
     };
     assert!(outcome.as_ref().err().is_none_or(is_excused), "{case:?}: {outcome:?}");
 
-    let last = job(&shop, Trigger::AvailableNow, Duration::from_secs(120))
-        .run("item", Some(&target))
+    let last = pipeline(&shop, Trigger::AvailableNow, &table, &spool_store)
+        .run(CancellationToken::new())
         .await;
     last.unwrap_or_else(|error| panic!("{case:?}: {error:?}"));
     let mut expected: Vec<_> = model.iter().map(|(id, name)| format!("{id},{name}")).collect();
     expected.sort();
-    assert_eq!(
-        rows_of(&TableReader::open(target.location).await.unwrap()).await,
-        expected,
-        "{case:?}"
-    );
+    assert_eq!(rows_of(&TableReader::open(table).await.unwrap()).await, expected, "{case:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -44,6 +44,14 @@ impl CatalogConfig {
         self
     }
 
+    /// Whether both the catalog and the warehouse are on local disk.
+    pub(crate) fn is_local(&self) -> bool {
+        let is_remote = |it: &String| {
+            ["http://", "https://", "s3://", "s3a://"].iter().any(|start| it.starts_with(start))
+        };
+        !self.uri.iter().chain(&self.warehouse).any(is_remote)
+    }
+
     pub(crate) async fn open(self, name: &str) -> Result<Catalog> {
         let Self { uri, warehouse, mut properties } = self;
         let has_password = |uri: &String| {
@@ -106,19 +114,8 @@ fn local_folder(warehouse: &str) -> Result<Option<PathBuf>> {
 
 /// With no `..`, which an object store's paths cannot hold.
 fn absolute(path: &Path) -> Result<PathBuf> {
-    let whole = std::path::absolute(path);
-    let whole =
-        whole.map_err(|cause| invalid(format!("`{}` is not a path: {cause}", path.display())))?;
-    let mut plain = PathBuf::new();
-    for part in &whole {
-        plain.push(part);
-        if part == ".." {
-            plain = plain
-                .canonicalize()
-                .map_err(|cause| invalid(format!("{}: {cause}", plain.display())))?;
-        }
-    }
-    Ok(plain)
+    let location = lake_store::Location::local(path).map_err(|cause| invalid(cause.to_string()))?;
+    Ok(location.local_path().unwrap_or(path).to_owned())
 }
 
 fn invalid(message: impl Into<String>) -> Error {

@@ -3,16 +3,18 @@
 //! The `iceberg` crate loads and creates tables. It can commit only plain appends, so the commit
 //! itself is made here, for each kind of catalog.
 
+mod change;
 mod config;
 mod rest;
 mod sqlite;
 
 use std::collections::HashMap;
 
-use iceberg::spec::{Schema, TableMetadata, TableMetadataBuildResult};
+use iceberg::spec::{Schema, TableMetadata};
 use iceberg::table::Table;
-use iceberg::{ErrorKind, Runtime, TableCreation, TableIdent, TableRequirement};
+use iceberg::{ErrorKind, Runtime, TableCreation, TableIdent};
 
+pub(crate) use change::Change;
 pub use config::CatalogConfig;
 use rest::Rest;
 pub(crate) use sqlite::DELETE_OLD_METADATA;
@@ -24,13 +26,6 @@ use crate::{Error, Result};
 pub(crate) enum Catalog {
     Sqlite(Sqlite),
     Rest(Rest),
-}
-
-/// A change to a table, and what must still hold for it to be made.
-#[derive(Debug)]
-pub(crate) struct Change {
-    pub(crate) requirements: Vec<TableRequirement>,
-    pub(crate) built: TableMetadataBuildResult,
 }
 
 impl Catalog {

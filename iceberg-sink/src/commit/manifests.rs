@@ -8,8 +8,8 @@ use iceberg::spec::{
 };
 use iceberg::table::Table;
 
-use super::summary::Changes;
-use crate::data::Layout;
+use super::summary::FileCounts;
+use crate::data::WriteLayout;
 use crate::{Error, Result};
 
 /// Manifests of like size are merged this many at a time.
@@ -20,15 +20,15 @@ const INHERITED_SEQUENCE_NUMBER: i64 = -1;
 
 pub(super) struct Manifests<'a> {
     table: &'a Table,
-    layout: &'a Layout,
+    layout: &'a WriteLayout,
     snapshot_id: i64,
     /// The files that have been added and removed.
-    pub(super) changes: Changes,
+    pub(super) changes: FileCounts,
 }
 
 impl<'a> Manifests<'a> {
-    pub(super) fn new(table: &'a Table, layout: &'a Layout, snapshot_id: i64) -> Self {
-        Self { table, layout, snapshot_id, changes: Changes::default() }
+    pub(super) fn new(table: &'a Table, layout: &'a WriteLayout, snapshot_id: i64) -> Self {
+        Self { table, layout, snapshot_id, changes: FileCounts::default() }
     }
 
     /// The current manifests and one with `files`, which takes in the small ones that are due.
@@ -96,7 +96,7 @@ impl<'a> Manifests<'a> {
         if files.is_empty() && merged.is_empty() {
             return Ok(None);
         }
-        let Layout { table_schema: schema, spec, .. } = self.layout;
+        let WriteLayout { table_schema: schema, spec, .. } = self.layout;
         let mut writer = self.writer(&self.own_label(), schema, spec, ManifestContentType::Data)?;
         for manifest in merged {
             let manifest = self.table.manifest_reader().read(manifest).await?;

@@ -3,34 +3,35 @@
 mod manifests;
 mod summary;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use change_stream::Offsets;
 use iceberg::TableRequirement;
 use iceberg::spec::{DataFile, FormatVersion, MAIN_BRANCH, ManifestFile, ManifestListWriter};
 use iceberg::spec::{Snapshot, Summary};
 use iceberg::table::Table;
+use lake_store::{Clock, Contention, Patience};
 
 use crate::catalog::{Catalog, Change};
-use crate::data::Layout;
-use crate::offsets::Offsets;
+use crate::data::WriteLayout;
+use crate::offsets::KnownOffsets;
 use crate::{Error, OutputMode, Result};
 use manifests::Manifests;
 
-const MAX_CONFLICTS: u32 = 200;
-const MAX_FAILURES: u32 = 8;
-const FIRST_PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
+/// How long a catalog or a store may keep failing within one call.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(25);
 
 #[derive(Debug)]
 pub(crate) struct Commit {
     /// The same in every attempt, so that one whose reply was lost is recognised.
     snapshot_id: i64,
-    layout: Arc<Layout>,
+    layout: Arc<WriteLayout>,
     mode: OutputMode,
     files: Vec<DataFile>,
-    known_offsets: Offsets,
-    offsets: BTreeMap<String, u64>,
+    known_offsets: KnownOffsets,
+    offsets: Offsets,
 }
 
 #[derive(Debug)]
@@ -43,11 +44,11 @@ pub(crate) struct Landed {
 
 impl Commit {
     pub(crate) fn new(
-        layout: Arc<Layout>,
+        layout: Arc<WriteLayout>,
         mode: OutputMode,
         files: Vec<DataFile>,
-        known_offsets: Offsets,
-        offsets: BTreeMap<String, u64>,
+        known_offsets: KnownOffsets,
+        offsets: Offsets,
     ) -> Self {
         Self {
             snapshot_id: rand::random_range(1..i64::MAX),
@@ -60,30 +61,23 @@ impl Commit {
     }
 
     pub(crate) async fn land(self, catalog: Arc<Catalog>, mut table: Table) -> Result<Landed> {
-        let (mut conflicts, mut failures) = (0, 0);
+        let (mut races, mut failures) =
+            (Contention::default(), Patience::new(GIVE_UP_AFTER).retries());
+        let mut retries = 0;
         loop {
-            let retries = conflicts + failures;
             let attempt = async {
                 if retries > 0 {
                     table = catalog.refresh(&table).await?;
                 }
                 self.attempt(&catalog, &table, retries).await
             };
-            let pause = match attempt.await {
+            match attempt.await {
                 Ok(Some(landed)) => return Ok(landed),
-                Ok(None) if conflicts < MAX_CONFLICTS => {
-                    conflicts += 1;
-                    Duration::from_millis(rand::random_range(0..conflicts).into())
-                }
+                Ok(None) if races.try_again().await => {}
                 Ok(None) => return Err(Error::unavailable("other writers kept committing first")),
-                Err(error) if error.is_retryable() && failures < MAX_FAILURES => {
-                    tracing::warn!(%error, "a commit failed and will be tried again");
-                    failures += 1;
-                    FIRST_PAUSE_AFTER_FAILURE * (1 << (failures - 1))
-                }
-                Err(error) => return Err(error),
-            };
-            tokio::time::sleep(pause).await;
+                Err(error) => failures.wait_after("commit", error).await?,
+            }
+            retries += 1;
         }
     }
 
@@ -173,9 +167,7 @@ impl Commit {
             .with_sequence_number(sequence)
             .with_schema_id(metadata.current_schema_id())
             // A snapshot may not be dated before another writer's, whose clock may be ahead.
-            .with_timestamp_ms(
-                chrono::Utc::now().timestamp_millis().max(metadata.last_updated_ms()),
-            )
+            .with_timestamp_ms(Clock::default().now_millis().max(metadata.last_updated_ms()))
             .with_manifest_list(location)
             .with_summary(summary);
         Ok(match next_row {

@@ -21,13 +21,13 @@ const TOTALS: [(&str, &str); 6] = [
 
 /// The files that a snapshot adds and removes.
 #[derive(Default)]
-pub(super) struct Changes {
+pub(super) struct FileCounts {
     /// It is given no spec, since it would spell out each partition and can fail to.
     counts: SnapshotSummaryCollector,
     partitions: HashSet<Struct>,
 }
 
-impl Changes {
+impl FileCounts {
     pub(super) fn add(&mut self, file: &DataFile, schema: &SchemaRef) {
         self.counts.add_file(file, schema.clone(), PartitionSpec::unpartition_spec().into());
         self.partitions.insert(file.partition().clone());
@@ -39,7 +39,7 @@ impl Changes {
     }
 }
 
-pub(super) fn of(mode: OutputMode, changes: &Changes, parent: Option<&SnapshotRef>) -> Summary {
+pub(super) fn of(mode: OutputMode, changes: &FileCounts, parent: Option<&SnapshotRef>) -> Summary {
     let mut properties = changes.counts.build();
     properties.insert("changed-partition-count".to_owned(), changes.partitions.len().to_string());
     let (operation, kept) = match mode {

@@ -5,6 +5,7 @@ use arrow::datatypes::SchemaRef;
 use iceberg::arrow::{PartitionValueCalculator, schema_to_arrow_schema};
 use iceberg::compression::CompressionCodec;
 use iceberg::io::FileIO;
+use iceberg::spec::{PartitionSpec, PrimitiveType, Transform};
 use iceberg::spec::{PartitionSpecRef, TableProperties};
 use iceberg::table::Table;
 use iceberg::writer::file_writer::ParquetWriterBuilder;
@@ -12,7 +13,7 @@ use iceberg::writer::file_writer::location_generator::DefaultLocationGenerator;
 use parquet58::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
 use parquet58::file::properties::WriterProperties;
 
-use super::{bridge, conform, partitions};
+use super::{bridge, conform};
 use crate::{Error, Result};
 
 const FANOUT_PROPERTY: &str = "write.spark.fanout.enabled";
@@ -25,7 +26,7 @@ pub(crate) struct WriteOptions {
 }
 
 #[derive(Debug)]
-pub(crate) struct Layout {
+pub(crate) struct WriteLayout {
     pub(crate) schema: SchemaRef,
     pub(crate) table_schema: iceberg::spec::SchemaRef,
     pub(crate) spec: PartitionSpecRef,
@@ -40,7 +41,7 @@ pub(crate) struct Layout {
     pub(super) file_io: FileIO,
 }
 
-impl Layout {
+impl WriteLayout {
     pub(crate) fn of(table: &Table, options: WriteOptions) -> Result<Self> {
         let metadata = table.metadata();
         let (table_schema, spec) = (metadata.current_schema(), metadata.default_partition_spec());
@@ -58,7 +59,7 @@ impl Layout {
                 ))
             }),
         };
-        partitions::check_supported(spec, table_schema)?;
+        check_supported(spec, table_schema)?;
         let partitioner = (!spec.is_unpartitioned())
             .then(|| PartitionValueCalculator::try_new(spec, table_schema));
         Ok(Self {
@@ -122,4 +123,26 @@ fn parquet_properties(table: &TableProperties<'_>) -> Result<WriterProperties> {
         // others for the bounds of the whole file.
         .set_statistics_truncate_length(None)
         .build())
+}
+
+/// Refuses the specs that the `iceberg` crate would fail on only at a commit.
+fn check_supported(spec: &PartitionSpec, schema: &iceberg::spec::SchemaRef) -> Result<()> {
+    for field in spec.fields() {
+        let Some(source) = schema.field_by_id(field.source_id) else { continue };
+        let problem = match (field.transform, source.field_type.as_primitive_type()) {
+            (Transform::Identity, Some(PrimitiveType::Uuid)) => "is a UUID and a partition column",
+            (Transform::Truncate(_), Some(PrimitiveType::Binary)) => {
+                "is binary and truncated for partitioning"
+            }
+            (Transform::Void, _) if field.name == source.name => {
+                "was a partition column in format version 1"
+            }
+            _ => continue,
+        };
+        return Err(Error::column(
+            &source.name,
+            format!("{problem}, which this writer does not support"),
+        ));
+    }
+    Ok(())
 }

@@ -7,6 +7,6 @@ mod partitions;
 mod types;
 mod writers;
 
-pub(crate) use layout::{Layout, WriteOptions};
+pub(crate) use layout::{WriteLayout, WriteOptions};
 pub(crate) use types::table_schema;
 pub(crate) use writers::FileWriters;

@@ -6,40 +6,16 @@ use arrow58::array::{AsArray, RecordBatch, UInt64Array};
 use arrow58::compute::take_record_batch;
 use arrow58::row::{RowConverter, SortField};
 use iceberg::arrow::arrow_struct_to_literal;
-use iceberg::spec::{
-    Literal, PartitionSpec, PrimitiveLiteral, PrimitiveType, SchemaRef, Struct, Transform,
-};
+use iceberg::spec::{Literal, PrimitiveLiteral, PrimitiveType, Struct};
 
-use super::Layout;
+use super::WriteLayout;
 use crate::{Error, Result};
 
 /// File systems allow 255. The manifest, not the folder, says which partition a file is in.
 const LONGEST_FOLDER_BYTES: usize = 200;
 
-/// Refuses the specs that the `iceberg` crate would fail on only at a commit.
-pub(super) fn check_supported(spec: &PartitionSpec, schema: &SchemaRef) -> Result<()> {
-    for field in spec.fields() {
-        let Some(source) = schema.field_by_id(field.source_id) else { continue };
-        let problem = match (field.transform, source.field_type.as_primitive_type()) {
-            (Transform::Identity, Some(PrimitiveType::Uuid)) => "is a UUID and a partition column",
-            (Transform::Truncate(_), Some(PrimitiveType::Binary)) => {
-                "is binary and truncated for partitioning"
-            }
-            (Transform::Void, _) if field.name == source.name => {
-                "was a partition column in format version 1"
-            }
-            _ => continue,
-        };
-        return Err(Error::column(
-            &source.name,
-            format!("{problem}, which this writer does not support"),
-        ));
-    }
-    Ok(())
-}
-
 /// The folders of a partition, such as `day=2026-01-31`.
-pub(super) fn folders(layout: &Layout, partition: &Struct) -> Vec<String> {
+pub(super) fn folders(layout: &WriteLayout, partition: &Struct) -> Vec<String> {
     let types = layout.partitioner.iter().flat_map(|it| it.partition_type().fields());
     let mut steps = types.map(|field| match field.field_type.as_primitive_type() {
         Some(PrimitiveType::Timestamptz) => 1_000_000,
@@ -60,7 +36,7 @@ pub(super) fn folders(layout: &Layout, partition: &Struct) -> Vec<String> {
 }
 
 /// Each partition with its rows, in the order in which they first appear.
-pub(super) fn split(layout: &Layout, rows: RecordBatch) -> Result<Vec<(Struct, RecordBatch)>> {
+pub(super) fn split(layout: &WriteLayout, rows: RecordBatch) -> Result<Vec<(Struct, RecordBatch)>> {
     let Some(partitioner) = &layout.partitioner else {
         // A spec whose fields have all been dropped keeps a NULL for each.
         return Ok(vec![(layout.spec.fields().iter().map(|_| None).collect(), rows)]);

@@ -9,7 +9,7 @@ use iceberg::writer::CurrentFileStatus;
 use iceberg::writer::file_writer::location_generator::LocationGenerator;
 use iceberg::writer::file_writer::{FileWriter, FileWriterBuilder, ParquetWriter};
 
-use super::{Layout, bridge, partitions};
+use super::{WriteLayout, bridge, partitions};
 use crate::{Error, Result};
 
 /// Sizes are checked after this many rows.
@@ -20,7 +20,7 @@ const COLUMN_OVERHEAD_BYTES: usize = 128 << 10;
 const LONGEST_BOUND_BYTES: usize = 128;
 
 pub(crate) struct FileWriters {
-    layout: Arc<Layout>,
+    layout: Arc<WriteLayout>,
     open: HashMap<Struct, ParquetWriter>,
     /// The sizes of the open files.
     open_bytes: usize,
@@ -28,7 +28,7 @@ pub(crate) struct FileWriters {
 }
 
 impl FileWriters {
-    pub(crate) fn new(layout: Arc<Layout>) -> Self {
+    pub(crate) fn new(layout: Arc<WriteLayout>) -> Self {
         Self { layout, open: HashMap::new(), open_bytes: 0, closed: Vec::new() }
     }
 
@@ -89,7 +89,7 @@ impl FileWriters {
         if !self.layout.has_fanout {
             self.close_all().await?;
         }
-        let Layout { locations, file_io, parquet, .. } = &*self.layout;
+        let WriteLayout { locations, file_io, parquet, .. } = &*self.layout;
         let mut path = partitions::folders(&self.layout, partition);
         path.push(format!("{}.parquet", uuid::Uuid::new_v4()));
         let path = path.join("/");

@@ -3,4 +3,5 @@
 mod columns;
 mod commits;
 mod files;
+mod pipeline;
 mod support;

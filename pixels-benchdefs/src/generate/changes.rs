@@ -46,8 +46,15 @@ pub struct ChangeGeneratorBuilder {
     distinct_keys: bool,
 }
 
+impl RowGenerator {
+    /// Starts to describe changes to a table that holds the rows `0..row_count`.
+    pub fn changes(&self, row_count: u64) -> ChangeGeneratorBuilder {
+        ChangeGeneratorBuilder::new(self.clone(), row_count)
+    }
+}
+
 impl ChangeGeneratorBuilder {
-    pub(super) fn new(rows: RowGenerator, row_count: u64) -> Self {
+    fn new(rows: RowGenerator, row_count: u64) -> Self {
         Self {
             rows,
             row_count,

@@ -6,8 +6,9 @@
 use arrow::{array::ArrayRef, error::ArrowError};
 use pixels_metadata::PixelsType;
 
-use super::{Shape, values};
+use super::values;
 use crate::BenchmarkTable;
+use crate::shape::{Shape, limits};
 
 #[derive(Clone, Debug)]
 pub(super) struct Keys {
@@ -30,7 +31,7 @@ impl Keys {
     pub(super) fn new(table: &BenchmarkTable) -> Self {
         let columns = table.definition.columns();
         let positions = table.definition.key_positions();
-        let highest = |at: usize| *values::limits(columns[at].pixels_type()).end();
+        let highest = |at: usize| *limits(columns[at].pixels_type()).end();
         // One column counts on for ever: the first that has room to.
         let open = positions.iter().position(|&at| highest(at) >= i32::MAX.into());
 

@@ -3,9 +3,7 @@
 mod changes;
 mod keys;
 mod rows;
-mod shape;
 mod values;
 
 pub use changes::{ChangeGenerator, ChangeGeneratorBuilder, KeyDistribution, OP_COLUMN};
 pub use rows::RowGenerator;
-pub(crate) use shape::Shape;

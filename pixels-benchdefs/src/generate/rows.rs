@@ -9,11 +9,10 @@ use arrow::{
 use pixels_metadata::{FRESHNESS_COLUMN, PixelsType};
 
 use super::{
-    ChangeGeneratorBuilder,
     keys::Keys,
     values::{self, scramble},
 };
-use crate::{BenchmarkTable, CsvWriter, Error, Result, benchmark::Size};
+use crate::{BenchmarkTable, CsvWriter, Error, Result, table::Size};
 
 const ROWS_PER_WRITE: u64 = 16_384;
 const MOST_ROWS_IN_A_BATCH: u64 = 1 << 24;
@@ -93,11 +92,6 @@ impl RowGenerator {
             writer.write(&batch?.project(&written)?)?;
         }
         Ok(())
-    }
-
-    /// Starts to describe changes to a table that holds the rows `0..row_count`.
-    pub fn changes(&self, row_count: u64) -> ChangeGeneratorBuilder {
-        ChangeGeneratorBuilder::new(self.clone(), row_count)
     }
 
     /// The columns of `rows`: as first made, or as rewritten by changes numbered from

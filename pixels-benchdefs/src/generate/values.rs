@@ -1,6 +1,6 @@
 //! Columns of values, each a pure function of a number.
 
-use std::{ops::RangeInclusive, sync::Arc};
+use std::sync::Arc;
 
 use arrow::{
     array::{
@@ -19,11 +19,10 @@ use pixels_metadata::PixelsType;
 use rand::{RngCore, SeedableRng};
 use rand_xoshiro::SplitMix64;
 
-use super::Shape;
+use crate::shape::{SECONDS_PER_DAY, Shape, limits};
 
 /// 2015-01-01, from which generated dates and timestamps count.
 const FIRST_DAY: i64 = 16_436;
-const SECONDS_PER_DAY: i64 = 86_400;
 /// Ten years, over which dates and timestamps are spread.
 const DAY_COUNT: i64 = 3_653;
 pub(super) const SECOND_COUNT: i64 = DAY_COUNT * SECONDS_PER_DAY;
@@ -36,29 +35,6 @@ pub(super) fn scramble(number: u64) -> u64 {
 /// Maps random bits to `0..bound`.
 fn below(bits: u64, bound: u64) -> u64 {
     ((u128::from(bits) * u128::from(bound)) >> 64) as u64
-}
-
-/// The whole numbers that stand for distinct values of a type: days for a date, and seconds for
-/// a time or timestamp.
-pub(super) fn limits(pixels_type: PixelsType) -> RangeInclusive<i64> {
-    let around_zero = |limit: i64| -limit..=limit;
-    match pixels_type {
-        PixelsType::Boolean => 0..=1,
-        PixelsType::TinyInt => around_zero(i8::MAX.into()),
-        PixelsType::SmallInt => around_zero(i16::MAX.into()),
-        PixelsType::Int => around_zero(i32::MAX.into()),
-        PixelsType::Float => around_zero(1 << 24),
-        PixelsType::Double => around_zero(1 << 46),
-        PixelsType::Decimal { precision, scale } => {
-            let digits = precision.saturating_sub(scale.unsigned_abs()).min(15);
-            around_zero(10_i64.pow(digits.into()) - 1)
-        }
-        PixelsType::Date => 0..=2_900_000,
-        PixelsType::Time => 0..=SECONDS_PER_DAY - 1,
-        PixelsType::Timestamp => 0..=2_900_000 * SECONDS_PER_DAY,
-        PixelsType::BigInt => around_zero(1 << 60),
-        _ => 0..=1 << 47,
-    }
 }
 
 /// Into how many steps a whole number is divided: cents for amounts, milliseconds for times.

@@ -17,12 +17,10 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use pixels_metadata::PixelsType;
 
 use super::{
-    ColumnForm,
-    decimal::DecimalReader,
-    protobuf::Slot,
+    decimal::{self, DecimalReader},
     value::{self, Reason},
 };
-use crate::{Error, Result, batch::column_name_field};
+use crate::{ColumnForm, Error, Result, columns::column_name_field, wire::Slot};
 
 const BATCH_TOO_LARGE: Reason = "its batch would pass 2 GiB in one column";
 
@@ -116,10 +114,10 @@ impl ColumnBuilder {
     #[inline]
     pub(super) fn push(&mut self, bytes: &[u8], form: ColumnForm) -> Result<(), Reason> {
         match &mut self.values {
-            Values::TinyInt(values) => values.push(value::integer(bytes, form)?),
-            Values::SmallInt(values) => values.push(value::integer(bytes, form)?),
-            Values::Int(values) => values.push(value::integer(bytes, form)?),
-            Values::BigInt(values) => values.push(value::integer(bytes, form)?),
+            Values::TinyInt(values) => values.push(decimal::integer(bytes, form)?),
+            Values::SmallInt(values) => values.push(decimal::integer(bytes, form)?),
+            Values::Int(values) => values.push(decimal::integer(bytes, form)?),
+            Values::BigInt(values) => values.push(decimal::integer(bytes, form)?),
             Values::Float(values) => values.push(value::float(bytes, form)?),
             Values::Double(values) => values.push(value::double(bytes, form)?),
             Values::Boolean(values) => values.push(value::boolean(bytes)?),

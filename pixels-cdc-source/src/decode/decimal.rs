@@ -7,10 +7,8 @@ use std::{
 
 use arrow::datatypes::{Decimal128Type, DecimalType};
 
-use super::{
-    ColumnForm,
-    value::{OUT_OF_RANGE, Reason, ieee},
-};
+use super::value::{OUT_OF_RANGE, Reason, count, ieee};
+use crate::ColumnForm;
 
 const FLOAT_OUT_OF_RANGE: Reason = "it came as a float that is out of range or not finite; set \
     `decimal.handling.mode=string` in Debezium";
@@ -177,4 +175,25 @@ fn split_sign(text: &[u8]) -> (bool, &[u8]) {
 
 fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
     text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count())
+}
+
+#[inline]
+pub(super) fn integer<T: TryFrom<i64>>(bytes: &[u8], form: ColumnForm) -> Result<T, Reason> {
+    let value = match form {
+        ColumnForm::Raw | ColumnForm::Unscaled => count(bytes)?,
+        _ => whole_decimal(bytes, form)?,
+    };
+    T::try_from(value).map_err(|_| OUT_OF_RANGE)
+}
+
+#[cold]
+fn whole_decimal(bytes: &[u8], form: ColumnForm) -> Result<i64, Reason> {
+    const SCALE: u8 = 18;
+    let unit = 10_i128.pow(SCALE.into());
+    let scaled = DecimalReader::new(38, SCALE.cast_signed()).read(bytes, form)?;
+    if scaled % unit != 0 {
+        return Err("it is not a whole number");
+    }
+    DecimalReader::new(38, 0).check_is_told_apart(bytes, form)?;
+    i64::try_from(scaled / unit).map_err(|_| OUT_OF_RANGE)
 }

@@ -9,10 +9,12 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use pixels_metadata::PixelsType;
 
 use super::{
-    ColumnForm::{self, *},
     decimal::{DecimalReader, is_spelled_number},
-    form::Forms,
     value::{MICROS_PER_DAY, SQL_DAYS, STORABLE_DAYS},
+};
+use crate::{
+    ColumnForm::{self, *},
+    form::Forms,
 };
 
 const MILLIS_PER_DAY: i64 = MICROS_PER_DAY / 1000;

@@ -6,67 +6,39 @@ use arrow::array::{ArrayRef, Int64Array, NullBufferBuilder, RecordBatch, StructA
 use pixels_metadata::Column;
 
 use super::{
-    Decoder, Evidence, Forms, MAX_RECORD_BYTES, MAX_VALUE_BYTES, UNAVAILABLE_VALUE,
+    Decoder, Evidence, Fault, FaultKind, MAX_RECORD_BYTES, MAX_REPLY_BYTES, MAX_VALUE_BYTES,
     column::{ByteStrings, ColumnBuilder, NameLists},
-    protobuf::{Malformed, RowRecord, Slot, TransactionInfo, read_row},
-    value::{self, Reason},
+    value,
 };
-use crate::{Operation, Result, batch::key_fields, record::write_bytes};
+use crate::{
+    Error, Operation, Result, UNAVAILABLE_VALUE,
+    columns::key_fields,
+    wire::{RowRecord, Slot, TransactionInfo, read_row, records},
+};
 
 /// Keeps a reply of tiny records from reserving much more memory than it has bytes.
 const MAX_RESERVED_VALUES: usize = 1 << 20;
 
-/// Why a record is bad.
-#[derive(Clone, Debug)]
-pub(crate) struct Fault {
-    pub(crate) column: Option<String>,
-    pub(crate) reason: String,
-    pub(crate) kind: FaultKind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum FaultKind {
-    Value,
-    /// The record has a number of values that the table never had.
-    ColumnCount,
-    /// A value could be in any of these forms. The record itself may well be sound.
-    UnknownForm(Forms),
-}
-
-impl Fault {
-    pub(crate) fn malformed() -> Self {
-        Self::of_record("its bytes are not a RowRecord message")
-    }
-
-    fn of_record(reason: impl Into<String>) -> Self {
-        Self { column: None, reason: reason.into(), kind: FaultKind::Value }
-    }
-
-    fn of_column(column: &Column, reason: impl Into<String>) -> Self {
-        Self { column: Some(column.name().to_owned()), ..Self::of_record(reason) }
-    }
-
-    #[cold]
-    fn of_value(column: &Column, bytes: &[u8], reason: Reason) -> Self {
-        let mut shown = String::new();
-        write_bytes(&mut shown, bytes).ok();
-        Self::of_column(
-            column,
-            format!("cannot read {shown} as {}: {reason}", column.pixels_type()),
-        )
-    }
-
-    #[cold]
-    fn of_form(column: &Column, bytes: &[u8], forms: Forms) -> Self {
-        let mut fault = Self::of_value(column, bytes, "its form could be ");
-        fault.reason += &forms.to_string();
-        Self { kind: FaultKind::UnknownForm(forms), ..fault }
-    }
-}
-
-impl From<Malformed> for Fault {
-    fn from(_: Malformed) -> Self {
-        Self::malformed()
+impl Decoder {
+    /// Decodes a `PollResponse` message. A delete that names no row gives no row.
+    ///
+    /// # Errors
+    ///
+    /// At the first record that is bad, or has a value whose form the reply does not settle. Its
+    /// offset counts from 1 within the reply.
+    pub fn decode(&self, reply: &[u8]) -> Result<RecordBatch> {
+        if reply.len() > MAX_REPLY_BYTES {
+            return Err(Error::invalid("reply", "it is larger than 1 GiB"));
+        }
+        let mut evidence = Vec::new();
+        let mut rows = RowsBuilder::new(self, &mut evidence, records(reply).count())?;
+        for (offset, record) in (1..).zip(records(reply)) {
+            let pushed = record
+                .map_err(|_| Fault::malformed())
+                .and_then(|record| rows.push(record, || records(reply).flatten()));
+            pushed.map_err(|fault| self.bad_record(offset, fault))?;
+        }
+        rows.finish()
     }
 }
 

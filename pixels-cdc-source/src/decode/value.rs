@@ -8,7 +8,7 @@ use arrow::{
     datatypes::Date32Type,
 };
 
-use super::{ColumnForm, decimal::DecimalReader};
+use crate::ColumnForm;
 
 pub(crate) const MICROS_PER_DAY: i64 = 86_400_000_000;
 
@@ -26,7 +26,7 @@ pub(super) const OUT_OF_RANGE: Reason = "it is out of range";
 const NO_DATE: Reason = "it is infinity, or further from today than a date can be";
 
 #[inline]
-fn count(bytes: &[u8]) -> Result<i64, Reason> {
+pub(super) fn count(bytes: &[u8]) -> Result<i64, Reason> {
     Ok(match *bytes {
         [a, b, c, d, e, f, g, h] => i64::from_be_bytes([a, b, c, d, e, f, g, h]),
         [a, b, c, d] => i32::from_be_bytes([a, b, c, d]).into(),
@@ -34,27 +34,6 @@ fn count(bytes: &[u8]) -> Result<i64, Reason> {
         [a] => a.cast_signed().into(),
         _ => return Err("an integer has 1, 2, 4 or 8 bytes"),
     })
-}
-
-#[inline]
-pub(super) fn integer<T: TryFrom<i64>>(bytes: &[u8], form: ColumnForm) -> Result<T, Reason> {
-    let value = match form {
-        ColumnForm::Raw | ColumnForm::Unscaled => count(bytes)?,
-        _ => whole_decimal(bytes, form)?,
-    };
-    T::try_from(value).map_err(|_| OUT_OF_RANGE)
-}
-
-#[cold]
-fn whole_decimal(bytes: &[u8], form: ColumnForm) -> Result<i64, Reason> {
-    const SCALE: u8 = 18;
-    let unit = 10_i128.pow(SCALE.into());
-    let scaled = DecimalReader::new(38, SCALE.cast_signed()).read(bytes, form)?;
-    if scaled % unit != 0 {
-        return Err("it is not a whole number");
-    }
-    DecimalReader::new(38, 0).check_is_told_apart(bytes, form)?;
-    i64::try_from(scaled / unit).map_err(|_| OUT_OF_RANGE)
 }
 
 #[inline]

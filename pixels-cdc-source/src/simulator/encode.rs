@@ -11,7 +11,7 @@ use prost::{
 };
 
 use super::forms::Encoding;
-use crate::{Error, Operation, Result, decode::put_field, proto};
+use crate::{Error, Operation, Result, proto, wire::put_field};
 
 /// Changes that are ready to be [published](crate::Simulator::publish_encoded), any number of
 /// times.

@@ -6,13 +6,11 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Frame,
-    frame::{from_micros, to_micros},
-    json,
-    storage::Storage,
+use super::{json, storage::Storage};
+use crate::{
+    Error, RawRecord, Result,
+    wire::{Frame, from_micros, to_micros},
 };
-use crate::{Error, RawRecord, Result};
 
 pub(super) const FOLDER: &str = "dead-letters";
 

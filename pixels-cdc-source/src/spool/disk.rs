@@ -7,34 +7,13 @@ use std::{
 };
 
 use bytes::Bytes;
+use lake_store::disk::{IfExists, create_folder_of, sync_entry, write_atomically};
 
 /// Turns "not found" into `None`.
 pub(super) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
-    }
-}
-
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-/// Makes the creation, renaming or removal of `path` durable.
-fn sync_entry(path: &Path) -> io::Result<()> {
-    // Elsewhere a folder cannot be opened.
-    if cfg!(unix) { File::open(folder_of(path))?.sync_all() } else { Ok(()) }
-}
-
-fn create_folder_of(path: &Path) -> io::Result<()> {
-    let folder = folder_of(path);
-    if folder == path || folder.is_dir() {
-        return Ok(());
-    }
-    create_folder_of(folder)?;
-    match fs::create_dir(folder) {
-        Err(error) if !folder.is_dir() => Err(error),
-        _ => sync_entry(folder),
     }
 }
 
@@ -46,13 +25,7 @@ pub(super) fn open_or_create(path: &Path) -> io::Result<File> {
 
 /// Leaves the old contents or the new, whatever happens.
 pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let temporary = path.with_extension("tmp");
-    let mut file = open_or_create(&temporary)?;
-    file.set_len(0)?;
-    file.write_all(bytes)?;
-    file.sync_all()?;
-    fs::rename(&temporary, path)?;
-    sync_entry(path)
+    write_atomically(path, &path.with_extension("tmp"), [bytes], IfExists::Replace)
 }
 
 /// Makes `parts` all that follows the first `length` bytes of a file.

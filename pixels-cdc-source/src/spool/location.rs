@@ -1,7 +1,8 @@
 //! Where spools live, and what can be read from them without the lock.
 
-use std::{fmt, path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
+use lake_store::Location;
 use object_store::{ObjectStore, path::Path};
 
 use super::{
@@ -9,23 +10,17 @@ use super::{
     log::{list_segments, segment_name},
     manifest::{MANIFEST_FILE, Manifest},
     segment::read_segment,
-    shards,
     storage::Storage,
 };
 use crate::{Result, Shard, blocking::off_thread};
 
+const SHARDS_FOLDER: &str = "shards";
 /// File systems allow no longer a name, and neither does MinIO.
 const MAX_NAME_BYTES: usize = 255;
 
 /// A checkpoint location. Each table's spool is at `spool/<database>/<table>/` below it.
-#[derive(Clone)]
-pub struct SpoolLocation(Root);
-
-#[derive(Clone)]
-enum Root {
-    Local(PathBuf),
-    Store(Arc<dyn ObjectStore>, Path),
-}
+#[derive(Clone, Debug)]
+pub struct SpoolLocation(Storage);
 
 /// A spool as seen from outside. While its holder runs, the figures may lag.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,12 +55,12 @@ impl SpoolInfo {
 impl SpoolLocation {
     /// A folder on local disk, relative or absolute. It is created when a spool is first opened.
     pub fn local(checkpoint: impl Into<PathBuf>) -> Self {
-        Self(Root::Local(checkpoint.into()))
+        Self(Storage::Local(checkpoint.into()))
     }
 
     /// A prefix in an object store that has conditional puts.
     pub fn in_store(store: Arc<dyn ObjectStore>, prefix: impl Into<Path>) -> Self {
-        Self(Root::Store(store, prefix.into()))
+        Self(Storage::Store(store, prefix.into()))
     }
 
     /// Describes a table's spools: one for each shard that has ever run. Only reads, and needs no
@@ -76,8 +71,8 @@ impl SpoolLocation {
     /// If the spool cannot be read, is damaged, or is of a later format.
     pub async fn inspect(&self, database: &str, table: &str) -> Result<Vec<SpoolInfo>> {
         let (table, mut spools) = (self.storage(database, table).await, Vec::new());
-        for shard in shards::list(&table).await? {
-            spools.extend(Self::inspect_one(shards::storage(&table, shard), shard).await?);
+        for shard in list_shards(&table).await? {
+            spools.extend(Self::inspect_one(storage_of_shard(&table, shard), shard).await?);
         }
         Ok(spools)
     }
@@ -116,8 +111,8 @@ impl SpoolLocation {
     /// If a letter cannot be read, is damaged, or is of a later format.
     pub async fn dead_letters(&self, database: &str, table: &str) -> Result<Vec<DeadLetter>> {
         let (table, mut letters) = (self.storage(database, table).await, Vec::new());
-        for shard in shards::list(&table).await? {
-            letters.extend(dead_letter::load_all(&shards::storage(&table, shard)).await?);
+        for shard in list_shards(&table).await? {
+            letters.extend(dead_letter::load_all(&storage_of_shard(&table, shard)).await?);
         }
         letters.sort_by_key(|letter| letter.arrived_at);
         Ok(letters)
@@ -136,23 +131,15 @@ impl SpoolLocation {
     }
 
     fn storage_at(&self, [database, table]: &[String; 2]) -> Storage {
-        let parts = ["spool", database, table];
-        match &self.0 {
-            Root::Local(folder) => Storage::Local(folder.join(parts.iter().collect::<PathBuf>())),
-            Root::Store(store, prefix) => {
-                let prefix = parts.iter().fold(prefix.clone(), |path, part| path.join(*part));
-                Storage::Store(Arc::clone(store), prefix)
-            }
-        }
+        self.0.child("spool").child(database).child(table)
     }
 }
 
-/// Leaves out a store's configuration, which may hold credentials.
-impl fmt::Debug for SpoolLocation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            Root::Local(folder) => write!(f, "SpoolLocation({})", folder.display()),
-            Root::Store(store, prefix) => write!(f, "SpoolLocation({store}/{prefix})"),
+impl From<Location> for SpoolLocation {
+    fn from(checkpoint: Location) -> Self {
+        match checkpoint.local_path() {
+            Some(folder) => Self::local(folder),
+            None => Self::in_store(checkpoint.store().clone(), checkpoint.prefix().clone()),
         }
     }
 }
@@ -172,4 +159,22 @@ fn shorten(name: String) -> String {
         return name;
     }
     format!("{}.{:08x}", &name[..200], crc32fast::hash(name.as_bytes()))
+}
+
+/// Where a shard's spool is, within the folder of its `table`.
+pub(super) fn storage_of_shard(table: &Storage, shard: Shard) -> Storage {
+    match shard {
+        Shard::WHOLE => table.clone(),
+        _ => table.child(&format!("{SHARDS_FOLDER}/{}-of-{}", shard.index(), shard.count())),
+    }
+}
+
+/// The shards that have a spool.
+pub(super) async fn list_shards(table: &Storage) -> Result<Vec<Shard>> {
+    let names = table.child(SHARDS_FOLDER).list_folders().await?;
+    let mut shards: Vec<Shard> =
+        names.iter().filter_map(|name| name.replace("-of-", "/").parse().ok()).collect();
+    shards.extend(table.read(MANIFEST_FILE).await?.map(|_| Shard::WHOLE));
+    shards.sort_unstable();
+    Ok(shards)
 }

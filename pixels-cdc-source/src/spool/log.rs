@@ -6,11 +6,10 @@ use std::{
 };
 
 use super::{
-    Frame,
     segment::{self, Contents, MAX_OFFSET, Tail, read_segment},
     storage::Storage,
 };
-use crate::{Error, Result, blocking::off_thread};
+use crate::{Error, Result, blocking::off_thread, wire::Frame};
 
 const FOLDER: &str = "segments";
 const SUFFIX: &str = ".seg";

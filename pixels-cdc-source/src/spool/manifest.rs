@@ -13,7 +13,7 @@ pub(super) struct Manifest {
     pub(super) id: String,
     pub(super) database: String,
     pub(super) table: String,
-    pub(super) target: Option<Target>,
+    pub(super) target: Option<BoundTarget>,
     /// Every definition that the table has been seen with, oldest first.
     pub(super) schemas: Vec<Schema>,
     /// Which of them the records are read by. The first release did not record it.
@@ -32,7 +32,7 @@ pub(super) struct Manifest {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Target {
+pub(crate) struct BoundTarget {
     pub(crate) table_id: String,
     pub(crate) generation: Option<String>,
 }
@@ -69,7 +69,7 @@ impl Manifest {
         &self,
         database: &str,
         table: &str,
-        target: Option<&Target>,
+        target: Option<&BoundTarget>,
     ) -> Option<String> {
         if self.database != database || self.table != table {
             let own = format!("{}.{}", self.database, self.table);
@@ -157,7 +157,7 @@ impl Manifest {
 #[derive(Debug)]
 pub(super) struct Resume<'a> {
     pub(super) location: &'a str,
-    pub(super) target: Option<&'a Target>,
+    pub(super) target: Option<&'a BoundTarget>,
     pub(super) committed: Option<u64>,
     pub(super) policy: OnReplacedTarget,
     pub(super) released: u64,

@@ -2,7 +2,6 @@
 
 mod dead_letter;
 mod disk;
-mod frame;
 mod json;
 mod lease;
 mod location;
@@ -26,14 +25,15 @@ use std::{
 use pixels_metadata::TableDefinition;
 use tokio::sync::Mutex;
 
-use crate::{Error, OnReplacedTarget, Result, blocking::to_completion, evolution::PolledUnder};
+use crate::{
+    Error, OnReplacedTarget, Result, blocking::to_completion, evolution::PolledUnder, wire::Frame,
+};
 pub use dead_letter::DeadLetter;
-pub(crate) use frame::Frame;
 pub use location::{SpoolInfo, SpoolLocation};
 use lock::Lock;
 use log::SegmentRange;
 use log::{Log, list_segments};
-pub(crate) use manifest::Target;
+pub(crate) use manifest::BoundTarget;
 use manifest::{MANIFEST_FILE, Manifest, Resume};
 use reserve::Reserve;
 pub use segment::scan_segment;
@@ -44,7 +44,7 @@ use storage::Storage;
 pub(crate) struct SpoolOptions {
     pub(crate) size_limit: u64,
     pub(crate) lease_time: Duration,
-    pub(crate) target: Option<Target>,
+    pub(crate) target: Option<BoundTarget>,
     pub(crate) target_replaced_at: Option<SystemTime>,
     pub(crate) is_peek: bool,
 }
@@ -70,7 +70,7 @@ pub(crate) struct Spool {
     log: Log,
     /// Only on local disk.
     reserve: Option<Reserve>,
-    target: Option<Target>,
+    target: Option<BoundTarget>,
     target_replaced_at: Option<SystemTime>,
     /// As it is stored. Whoever deletes segments or closes the spool holds this lock too.
     manifest: Mutex<Manifest>,
@@ -447,7 +447,6 @@ async fn recover(
     if was_torn {
         tracing::warn!(spool = storage.location(), "cut off a write that was not finished");
     }
-
     if stored.is_none() {
         manifest.save(storage).await?;
     }

@@ -1,12 +1,10 @@
 //! A table's definition as the manifest records it.
 
+use change_stream::same_name;
 use pixels_metadata::{Column, PixelsType, TableDefinition};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Error, Result,
-    decode::{is_same_name, shortest_record},
-};
+use crate::{Error, Result, columns::shortest_record};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Schema {
@@ -37,7 +35,7 @@ impl Schema {
     pub(super) fn shortest_record_in(&self, table: &TableDefinition) -> Option<usize> {
         let names = || self.columns.iter().map(|(name, _)| name.as_str());
         let is_start = self.columns.len() <= table.columns().len()
-            && names().zip(table.columns()).all(|(name, it)| is_same_name(name, it.name()));
+            && names().zip(table.columns()).all(|(name, it)| same_name(name, it.name()));
         is_start.then(|| shortest_record(names()))
     }
 }

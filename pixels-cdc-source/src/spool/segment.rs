@@ -2,11 +2,11 @@
 
 use bytes::{Buf, BufMut, Bytes};
 
-use super::{
-    Frame,
-    frame::{from_micros, to_micros},
+use crate::{
+    Error, RawRecord, Result,
+    wire::records,
+    wire::{Frame, from_micros, to_micros},
 };
-use crate::{Error, RawRecord, Result, decode::records};
 
 const SEGMENT_MAGIC: &[u8] = b"PXSPOOL\n";
 const FRAME_MAGIC: &[u8] = b"PXFR";

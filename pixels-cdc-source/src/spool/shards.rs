@@ -9,11 +9,12 @@ use std::{sync::Arc, time::Duration};
 use futures::future::join_all;
 
 use super::{
-    Spool, SpoolLocation, SpoolOptions, lock::Lock, manifest::MANIFEST_FILE, storage::Storage,
+    Spool, SpoolLocation, SpoolOptions,
+    location::{list_shards, storage_of_shard},
+    lock::Lock,
 };
 use crate::{Error, Result, Shard};
 
-const FOLDER: &str = "shards";
 const GATE_FOLDER: &str = "gate";
 const GATE_PAUSE: Duration = Duration::from_millis(50);
 
@@ -23,7 +24,6 @@ pub(crate) struct Claim<'a> {
     pub(crate) location: &'a SpoolLocation,
     pub(crate) database: &'a str,
     pub(crate) table: &'a str,
-
     pub(crate) shard: Shard,
     pub(crate) options: SpoolOptions,
 }
@@ -51,7 +51,7 @@ impl Claim<'_> {
     async fn take_over(&self, handover: &mut Handover) -> Result<()> {
         let table = self.location.storage(self.database, self.table).await;
         let others = async || -> Result<Vec<Shard>> {
-            Ok(list(&table)
+            Ok(list_shards(&table)
                 .await?
                 .into_iter()
                 .filter(|it| it.count() != self.shard.count())
@@ -84,7 +84,8 @@ impl Claim<'_> {
     }
 
     async fn open(&self, shard: Shard) -> Result<Arc<Spool>> {
-        let storage = storage(&self.location.storage(self.database, self.table).await, shard);
+        let storage =
+            storage_of_shard(&self.location.storage(self.database, self.table).await, shard);
         Spool::open(storage, self.database, self.table, self.options.clone()).await
     }
 }
@@ -112,22 +113,4 @@ impl Handover {
         }
         outcome
     }
-}
-
-/// Where a shard's spool is, within the folder of its `table`.
-pub(super) fn storage(table: &Storage, shard: Shard) -> Storage {
-    match shard {
-        Shard::WHOLE => table.clone(),
-        _ => table.child(&format!("{FOLDER}/{}-of-{}", shard.index(), shard.count())),
-    }
-}
-
-/// The shards that have a spool.
-pub(super) async fn list(table: &Storage) -> Result<Vec<Shard>> {
-    let names = table.child(FOLDER).list_folders().await?;
-    let mut shards: Vec<Shard> =
-        names.iter().filter_map(|name| name.replace("-of-", "/").parse().ok()).collect();
-    shards.extend(table.read(MANIFEST_FILE).await?.map(|_| Shard::WHOLE));
-    shards.sort_unstable();
-    Ok(shards)
 }

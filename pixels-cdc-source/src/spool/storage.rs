@@ -223,12 +223,8 @@ pub(super) fn object(prefix: &Path, name: &str) -> Path {
 }
 
 pub(super) fn store_failure(file: String, error: &StoreError) -> Error {
-    let is_transient = matches!(
-        error,
-        StoreError::Generic { .. }
-            | StoreError::AlreadyExists { .. }
-            | StoreError::Precondition { .. }
-    );
+    let is_transient = lake_store::kind_of(error) == lake_store::ErrorKind::Unavailable
+        || matches!(error, StoreError::Precondition { .. });
     Error::Storage { file, reason: error.to_string(), is_transient }
 }
 

@@ -3,24 +3,23 @@
 mod options;
 mod query;
 mod scan;
+mod table;
 
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::{
     catalog::{Session, TableProvider, TableProviderFactory},
-    common::{DataFusionError, Result, plan_err},
-    logical_expr::{CreateExternalTable, Expr, TableProviderFilterPushDown, TableType},
-    physical_plan::ExecutionPlan,
+    common::{Result, plan_err},
+    logical_expr::CreateExternalTable,
 };
-use pixels_metadata::{Catalog, MetadataClient, TableDefinition};
+use pixels_metadata::{Catalog, MetadataClient};
 use tokio_util::task::TaskTracker;
 
-use crate::{DecodeOptions, SpoolLocation, TableUrl, change_schema};
+use crate::{DecodeOptions, SpoolLocation, TableUrl};
 use options::Options;
 pub use query::PixelsQuery;
-use query::Watch;
+use table::{PixelsTable, Watch, external};
 
 /// Makes tables `STORED AS PIXELS LOCATION 'pixels://host:port/database/table'`.
 ///
@@ -100,7 +99,9 @@ impl TableProviderFactory for PixelsTableFactory {
         }
         let endpoint = format!("http://{}:{}", url.host(), url.port());
         Ok(Arc::new(PixelsTable {
-            factory: self.clone(),
+            spool: options.spool.clone().unwrap_or_else(|| self.spool.clone()),
+            decode: self.decode,
+            closing: self.closing.clone(),
             endpoint,
             definition,
             catalog,
@@ -108,53 +109,4 @@ impl TableProviderFactory for PixelsTableFactory {
             watch: Watch::default(),
         }))
     }
-}
-
-#[derive(Clone, Debug)]
-struct PixelsTable {
-    factory: PixelsTableFactory,
-    endpoint: String,
-    definition: Arc<TableDefinition>,
-    catalog: Arc<dyn Catalog>,
-    options: Options,
-    watch: Watch,
-}
-
-impl PixelsTable {
-    fn spool(&self) -> &SpoolLocation {
-        self.options.spool.as_ref().unwrap_or(&self.factory.spool)
-    }
-}
-
-#[async_trait]
-impl TableProvider for PixelsTable {
-    fn schema(&self) -> SchemaRef {
-        change_schema(&self.definition)
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Base
-    }
-
-    /// Only a scan that filters can be given the limit, and so know which rows were read.
-    fn supports_filters_pushdown(
-        &self,
-        filters: &[&Expr],
-    ) -> Result<Vec<TableProviderFilterPushDown>> {
-        Ok(vec![TableProviderFilterPushDown::Exact; filters.len()])
-    }
-
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        scan::plan(self.clone(), session, projection, filters, limit)
-    }
-}
-
-fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {
-    DataFusionError::External(Box::new(error))
 }

@@ -1,6 +1,6 @@
 //! Lets a query's rows leave the spool once they have reached its caller, and no sooner.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 use datafusion::{
     common::{Result, plan_err, tree_node::TreeNodeRecursion},
@@ -8,7 +8,7 @@ use datafusion::{
     logical_expr::LogicalPlan,
 };
 
-use super::{PixelsTable, external, scan::Reading};
+use super::table::{PixelsTable, Watch, external};
 
 /// One query's use of `PIXELS` tables. Without one, a query leaves all that it reads in the spool.
 ///
@@ -29,16 +29,12 @@ pub struct PixelsQuery {
 struct WatchedScan {
     spool: String,
     watch: Watch,
-    way: Way,
+    path: PathToCaller,
 }
-
-/// Where a table's scan leaves its source for the query that watches it, if one does.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Watch(Arc<Mutex<Option<Vec<Arc<Reading>>>>>);
 
 /// What lies between a scan and the caller.
 #[derive(Clone, Copy, Debug)]
-struct Way {
+struct PathToCaller {
     /// Whether each batch is handed on whole before the next is asked for.
     is_direct: bool,
     cut: Cut,
@@ -52,16 +48,6 @@ enum Cut {
     Anywhere,
 }
 
-impl Watch {
-    fn readings(&self) -> MutexGuard<'_, Option<Vec<Arc<Reading>>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(super) fn offer(&self, reading: &Arc<Reading>) {
-        self.readings().iter_mut().for_each(|readings| readings.push(Arc::clone(reading)));
-    }
-}
-
 impl PixelsQuery {
     /// Watches the scans of `plan`, which is optimized and about to run.
     ///
@@ -70,7 +56,7 @@ impl PixelsQuery {
     /// If it scans one table twice.
     pub fn begin(plan: &LogicalPlan) -> Result<Self> {
         let mut query = Self { scans: Vec::new() };
-        query.visit(plan, Way { is_direct: true, cut: Cut::Never })?;
+        query.visit(plan, PathToCaller { is_direct: true, cut: Cut::Never })?;
         Ok(query)
     }
 
@@ -85,13 +71,13 @@ impl PixelsQuery {
     }
 
     async fn release(&self, has_finished: bool) -> Result<()> {
-        for WatchedScan { watch, way, .. } in
-            self.scans.iter().filter(|it| it.way.cut != Cut::Anywhere)
+        for WatchedScan { watch, path, .. } in
+            self.scans.iter().filter(|it| it.path.cut != Cut::Anywhere)
         {
             let readings = watch.readings().clone().unwrap_or_default();
             for reading in readings
                 .iter()
-                .filter(|it| way.is_direct || (has_finished && it.has_ended.load(SeqCst)))
+                .filter(|it| path.is_direct || (has_finished && it.has_ended.load(SeqCst)))
             {
                 reading.source.release(reading.offset.load(SeqCst)).await.map_err(external)?;
             }
@@ -99,8 +85,8 @@ impl PixelsQuery {
         Ok(())
     }
 
-    fn visit(&mut self, plan: &LogicalPlan, mut way: Way) -> Result<()> {
-        let indirect = |cut| Way { is_direct: false, cut };
+    fn visit(&mut self, plan: &LogicalPlan, mut path: PathToCaller) -> Result<()> {
+        let indirect = |cut| PathToCaller { is_direct: false, cut };
         plan.apply_subqueries(|subquery| {
             self.visit(subquery, indirect(Cut::Never)).map(|()| TreeNodeRecursion::Continue)
         })?;
@@ -111,10 +97,10 @@ impl PixelsQuery {
                 else {
                     return Ok(());
                 };
-                if way.cut == Cut::ByRowCount && scan.fetch.is_none() {
-                    way.cut = Cut::Anywhere;
+                if path.cut == Cut::ByRowCount && scan.fetch.is_none() {
+                    path.cut = Cut::Anywhere;
                 }
-                let (location, name) = (table.spool(), table.definition.name());
+                let (location, name) = (&table.spool, table.definition.name());
                 let spool = format!("{location:?}/{}/{name}", table.definition.database());
                 if self.scans.iter().any(|other| other.spool == spool) {
                     return plan_err!(
@@ -122,22 +108,22 @@ impl PixelsQuery {
                     );
                 }
                 *table.watch.readings() = Some(Vec::new());
-                self.scans.push(WatchedScan { spool, watch: table.watch.clone(), way });
+                self.scans.push(WatchedScan { spool, watch: table.watch.clone(), path });
             }
             LogicalPlan::Explain(_) => return Ok(()),
             LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) => {}
-            LogicalPlan::Limit(limit) if limit.fetch.is_some() && way.cut == Cut::Never => {
-                way.cut = Cut::ByRowCount
+            LogicalPlan::Limit(limit) if limit.fetch.is_some() && path.cut == Cut::Never => {
+                path.cut = Cut::ByRowCount
             }
             LogicalPlan::Limit(_) => {}
             // These take in every row before they give one, unless they only group.
-            LogicalPlan::Sort(_) => way = indirect(Cut::Never),
-            LogicalPlan::Aggregate(it) if !it.aggr_expr.is_empty() => way = indirect(Cut::Never),
-            LogicalPlan::Analyze(_) => way = indirect(Cut::Anywhere),
-            _ if way.cut == Cut::Never => way = indirect(Cut::Never),
-            _ => way = indirect(Cut::Anywhere),
+            LogicalPlan::Sort(_) => path = indirect(Cut::Never),
+            LogicalPlan::Aggregate(it) if !it.aggr_expr.is_empty() => path = indirect(Cut::Never),
+            LogicalPlan::Analyze(_) => path = indirect(Cut::Anywhere),
+            _ if path.cut == Cut::Never => path = indirect(Cut::Never),
+            _ => path = indirect(Cut::Anywhere),
         }
-        plan.inputs().into_iter().try_for_each(|input| self.visit(input, way))
+        plan.inputs().into_iter().try_for_each(|input| self.visit(input, path))
     }
 }
 

@@ -1,20 +1,21 @@
 //! One query's read of the stream.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
-};
+use std::sync::{Arc, atomic::Ordering::SeqCst};
 
 use arrow::{
     array::{AsArray, RecordBatch, RecordBatchOptions, UInt64Array},
     compute::take_record_batch,
     datatypes::SchemaRef,
 };
+use async_trait::async_trait;
 use datafusion::{
     catalog::{Session, TableProvider},
     common::{DFSchema, Result, exec_datafusion_err, project_schema},
     execution::{SendableRecordBatchStream, TaskContext},
-    logical_expr::{Expr, expr_rewriter::unnormalize_col, utils::conjunction},
+    logical_expr::{
+        Expr, TableProviderFilterPushDown, TableType, expr_rewriter::unnormalize_col,
+        utils::conjunction,
+    },
     physical_expr::PhysicalExpr,
     physical_plan::{
         ExecutionPlan,
@@ -25,10 +26,9 @@ use datafusion::{
 use futures::{TryStreamExt, stream};
 use pixels_metadata::all_buckets;
 use tokio::runtime::Handle;
-use tokio_util::task::TaskTracker;
 
-use super::{PixelsTable, external};
-use crate::{CdcSource, ChangeBatch, Changes, SourceHandle};
+use super::table::{PixelsTable, Reading, external};
+use crate::{CdcSource, ChangeBatch, Changes, change_schema};
 
 #[derive(Clone, Debug)]
 struct Scan {
@@ -39,7 +39,36 @@ struct Scan {
     limit: Option<usize>,
 }
 
-pub(super) fn plan(
+#[async_trait]
+impl TableProvider for PixelsTable {
+    fn schema(&self) -> SchemaRef {
+        change_schema(&self.definition)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    /// Only a scan that filters can be given the limit, and so know which rows were read.
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Exact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        plan(self.clone(), session, projection, filters, limit)
+    }
+}
+
+fn plan(
     table: PixelsTable,
     session: &dyn Session,
     projection: Option<&Vec<usize>>,
@@ -85,8 +114,9 @@ impl Scan {
     }
 
     async fn open(self) -> Result<Reader> {
-        let PixelsTable { factory, endpoint, definition, catalog, options, watch } = &self.table;
-        factory.settle().await;
+        let PixelsTable { spool, decode, closing, endpoint, definition, catalog, options, watch } =
+            &self.table;
+        closing.wait().await;
         let filtered = self.filter.iter().flat_map(|(_, columns)| columns.fields());
         let names = self.output.fields().iter().chain(filtered).map(|field| field.name());
         let own: Vec<_> =
@@ -94,12 +124,12 @@ impl Scan {
         let source = CdcSource::builder(endpoint, definition.clone())
             .columns(own)
             .catalog(catalog.clone())
-            .decode_options(factory.decode)
+            .decode_options(*decode)
             .buckets(all_buckets(options.bucket_count))
             .on_bad_record(options.on_bad_record)
             .end_when_idle(options.end_when_idle)
             .max_wait(options.idle_time)
-            .spool_at(self.table.spool().clone());
+            .spool_at(spool.clone());
         let source = options
             .column_forms
             .iter()
@@ -112,24 +142,12 @@ impl Scan {
             source: changes.handle(),
             offset: 0.into(),
             has_ended: false.into(),
-            closing: factory.closing.clone(),
+            closing: closing.clone(),
             runtime: Handle::current(),
         });
         watch.offer(&reading);
         Ok(Reader { rows_left: self.limit.unwrap_or(usize::MAX), changes, reading, scan: self })
     }
-}
-
-/// A source that a scan has opened. It closes once both the scan and its query let go of it.
-#[derive(Debug)]
-pub(super) struct Reading {
-    pub(super) source: SourceHandle,
-    /// How far the rows that were handed on reach.
-    pub(super) offset: AtomicU64,
-    /// Whether the scan has reached its end or its limit.
-    pub(super) has_ended: AtomicBool,
-    closing: TaskTracker,
-    runtime: Handle,
 }
 
 struct Reader {
@@ -184,18 +202,6 @@ impl Reader {
             &output,
             &UInt64Array::from_iter_values(rows.iter().map(|&row| row as u64)),
         )?)
-    }
-}
-
-impl Drop for Reading {
-    fn drop(&mut self) {
-        let handle = self.source.clone();
-        let close = async move {
-            if let Err(error) = handle.close().await {
-                tracing::warn!(%error, "cannot close the spool; the next query may read rows again");
-            }
-        };
-        self.closing.spawn_on(close, &self.runtime);
     }
 }
 

@@ -4,6 +4,7 @@ mod arbitrary_bytes;
 mod bad_records;
 mod decoding;
 mod forms;
+mod pipeline;
 mod polling;
 mod shards;
 mod spool;

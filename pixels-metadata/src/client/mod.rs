@@ -14,7 +14,7 @@ use tonic::{
 };
 
 use crate::{
-    Catalog, Error, Result, TableDefinition,
+    Catalog, Error, Result, TableDefinition, Transport,
     proto::{self, metadata_service_client::MetadataServiceClient},
 };
 use reply::Lookup;
@@ -41,15 +41,21 @@ impl MetadataClient {
     ///
     /// If the address is malformed. Whether anything listens there shows at the first look-up.
     pub fn new(endpoint: impl Into<String>) -> Result<Self> {
-        let address: String = endpoint.into();
-        match Endpoint::from_shared(address.clone()) {
-            Ok(endpoint) if endpoint.uri().scheme_str() == Some("http") => Ok(Self {
-                address,
-                endpoint: endpoint.connect_timeout(CONNECT_TIMEOUT).timeout(CALL_TIMEOUT),
-                channel: OnceLock::new(),
-            }),
-            _ => Err(Error::InvalidEndpoint { endpoint: address }),
-        }
+        Self::over(&Transport::default(), endpoint.into())
+    }
+
+    /// As [`new`](Self::new), with the certificates for an `https://` endpoint in place of the system's.
+    #[cfg(feature = "tls")]
+    pub fn with_tls(endpoint: impl Into<String>, config: crate::ClientTlsConfig) -> Result<Self> {
+        Self::over(&Transport::with_tls(config), endpoint.into())
+    }
+
+    fn over(transport: &Transport, address: String) -> Result<Self> {
+        let Some(endpoint) = transport.endpoint(&address) else {
+            return Err(Error::InvalidEndpoint { endpoint: address });
+        };
+        let endpoint = endpoint.connect_timeout(CONNECT_TIMEOUT).timeout(CALL_TIMEOUT);
+        Ok(Self { address, endpoint, channel: OnceLock::new() })
     }
 
     fn service(&self) -> MetadataServiceClient<Channel> {
@@ -60,7 +66,7 @@ impl MetadataClient {
     fn unwrap_reply<T>(&self, reply: Result<tonic::Response<T>, Status>) -> Result<T> {
         reply.map(tonic::Response::into_inner).map_err(|status| {
             let endpoint = self.address.clone();
-            let reason = root_cause(&status);
+            let reason = Transport::describe(&status);
             match status.code() {
                 Code::Unimplemented => Error::UnexpectedReply { endpoint, reason },
                 _ => Error::Unreachable { endpoint, reason },
@@ -139,14 +145,4 @@ fn check_name(name: &str) -> Result<()> {
         return Err(Error::InvalidName { name: name.to_owned() });
     }
     Ok(())
-}
-
-/// The innermost cause says "connection refused" where the status says "transport error".
-fn root_cause(status: &Status) -> String {
-    let causes = std::iter::successors(std::error::Error::source(status), |&cause| cause.source());
-    match causes.last() {
-        Some(cause) => cause.to_string(),
-        None if status.message().is_empty() => status.code().to_string(),
-        None => status.message().to_owned(),
-    }
 }

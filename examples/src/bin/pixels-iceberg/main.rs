@@ -1,22 +1,21 @@
 //! Writes a stream to an Iceberg table, as a job file says.
 
-mod folder;
 mod job_file;
-mod pixels;
+mod views;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches};
-use iceberg_sink::{CatalogConfig, IcebergSink, IcebergSinkBuilder, WriteReport};
-use pixels_cdc_source::CancellationToken;
-use pixels_examples::change_files::CsvFlags;
+use iceberg_sink::{CatalogConfig, IcebergSink, IcebergSinkBuilder};
+use pixels_examples::csv_flags::CsvFlags;
 use pixels_examples::process::{UsageError, describe, stop_on_signal};
 use pixels_examples::settings::{Settings, flags, known, pair};
 use pixels_examples::{bail_usage, say};
 
 use job_file::JobFile;
+use views::Job;
 
 /// Writes a stream to an Iceberg table, as a job file says.
 #[derive(Debug, clap::Parser)]
@@ -42,16 +41,6 @@ struct Command {
     csv: CsvFlags,
 }
 
-/// What a job needs, whichever its source is.
-#[derive(Debug)]
-struct Job {
-    file: JobFile,
-    sink: IcebergSinkBuilder,
-    stop: CancellationToken,
-    row_count: u64,
-    commit_count: u64,
-}
-
 fn main() -> ExitCode {
     let matches = Command::command().get_matches();
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
@@ -74,18 +63,18 @@ impl Command {
             });
         }
 
-        let mut job = Job { file, sink, stop, row_count: 0, commit_count: 0 };
-        let outcome = if source.starts_with("pixels:") {
-            pixels::run(&mut job, source, settings).await
-        } else {
-            folder::run(&mut job, source, self.csv.options()?.with_blank_rows_kept(true), settings)
-                .await
+        let job = Job { file: &file, settings, sink, stop };
+        let outcome = match source.starts_with("pixels:") {
+            true => job.run_pixels(source).await,
+            false => job.run_folder(source, self.csv.options()?).await,
         };
-        outcome.map_err(|error| match error.downcast_ref() {
-            Some(iceberg_sink::Error::InvalidOption(_)) => UsageError(describe(&error)).into(),
-            _ => error,
+        let totals = outcome.map_err(|error| {
+            match error.downcast_ref().and_then(change_stream::Error::find_cause) {
+                Some(iceberg_sink::Error::InvalidOption(_)) => UsageError(describe(&error)).into(),
+                _ => error,
+            }
         })?;
-        say!("table={}\nrows={}\ncommits={}", job.file.table, job.row_count, job.commit_count);
+        say!("table={}\nrows={}\ncommits={}", file.table, totals.changes, totals.commits);
         Ok(())
     }
 
@@ -109,19 +98,5 @@ impl Command {
             config = config.with_property(name, value);
         }
         Ok(config)
-    }
-}
-
-impl Job {
-    fn count(&mut self, report: &WriteReport) {
-        self.row_count += report.row_count;
-        self.commit_count += u64::from(report.snapshot_id.is_some());
-        tracing::info!(
-            snapshot = report.snapshot_id,
-            rows = report.row_count,
-            files = report.written_files,
-            millis = report.duration.as_millis(),
-            "committed"
-        );
     }
 }

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
+use change_stream::field_named;
 use delta_merge::{Commit, Error, MergeSink, TableLocation};
+use file_source::{ChangeFileReader, FileRows, LocalCopy, gather_previous_key, mark_unchanged};
 use futures::{StreamExt, TryStreamExt, stream};
-use pixels_examples::change_files::{
-    ChangeFileReader, CsvFlags, FileRows, field_named, gather_previous_key, mark_unchanged,
-};
-use pixels_examples::local_copy::LocalCopy;
+use pixels_cdc_source::{BucketColumn, PREVIOUS_KEY_COLUMN, UNCHANGED_COLUMN};
+use pixels_examples::csv_flags::{CsvFlags, name_flag};
 use pixels_examples::process::stop_on_signal;
 use pixels_examples::{bail_usage, say};
 
-use pixels_examples::job::{BucketColumn, SinkSettings, split_columns};
+use pixels_examples::job::{SinkSettings, split_columns};
 use pixels_examples::settings::known::*;
 use pixels_examples::settings::{Settings, flags};
 
@@ -37,10 +37,9 @@ impl Apply {
         };
         let sink_settings = SinkSettings::read(settings)?;
         let mut reader = ChangeFileReader {
-            known: Arc::new(Schema::empty()),
-            optional: Arc::new(Schema::empty()),
             op_column: settings.get(&OP_COLUMN)?,
             csv: self.csv.options()?,
+            ..ChangeFileReader::default()
         };
         let mut files = Vec::new();
         for name in &self.files {
@@ -54,7 +53,6 @@ impl Apply {
 
         let stop = stop_on_signal()?;
         let mut sink = open(settings, &sink_settings, &target, &reader, &files).await?;
-        sink_settings.warn_if_soft(&sink.schema());
         let key = sink.primary_key().to_vec();
         let previous_key = settings.get(&PREVIOUS_KEY)?.unwrap_or_default();
         (reader.known, reader.optional) = split_columns(&sink.schema());
@@ -63,8 +61,7 @@ impl Apply {
             .csv
             .with_key_columns(key.iter().chain(&previous_key))
             .with_sequence_columns(sink.sequence_columns());
-        let bucket_column =
-            BucketColumn::new(&sink.schema(), sink.primary_key(), sink_settings.buckets);
+        let bucket_column = sink_settings.bucket_column(&sink.schema(), &key);
         let read_ahead = |file: &TableLocation| {
             let (reader, file) = (reader.clone(), file.clone());
             async { tokio::spawn(async move { read(&reader, &file).await }).await? }
@@ -78,9 +75,13 @@ impl Apply {
                 let content = contents.try_next().await?;
                 blank_rows += content.as_ref().map_or(0, |rows| rows.blank_row_count);
                 let batches = content.into_iter().flat_map(|rows| rows.batches).map(|rows| {
-                    let rows =
-                        gather_previous_key(mark_unchanged(rows, &key)?, &previous_key, &key)?;
-                    bucket_column.add_to(rows)
+                    let rows = gather_previous_key(
+                        mark_unchanged(rows, &key, UNCHANGED_COLUMN)?,
+                        &previous_key,
+                        &key,
+                        PREVIOUS_KEY_COLUMN,
+                    )?;
+                    Ok(bucket_column.add_to(rows)?)
                 });
                 let batches = batches.collect::<Result<Vec<_>>>().with_context(|| name.clone())?;
                 let commit = Commit::new().with_batches(batches);
@@ -133,8 +134,11 @@ async fn open(
             let Some(key) = key else {
                 bail_usage!("--key is required to create the table at {target}")
             };
-            let first = LocalCopy::of_file(&files[0]).await?;
-            let schema = reader.new_schema(first.path(), &key, &sink.sequence_columns).await?;
+            let first = LocalCopy::of_file(files[0].as_ref()).await?;
+            let schema = reader
+                .new_schema(first.path(), &key, &sink.sequence_columns)
+                .await
+                .map_err(name_flag)?;
             let previous_key = settings.get(&PREVIOUS_KEY)?.unwrap_or_default();
             let is_stored = |field: &&FieldRef| {
                 !previous_key.iter().any(|it| it.eq_ignore_ascii_case(field.name()))
@@ -168,7 +172,7 @@ fn with_previous_key(table: &Schema, previous: &[String], key: &[String]) -> Res
 }
 
 async fn read(reader: &ChangeFileReader, file: &TableLocation) -> Result<FileRows> {
-    reader.read(LocalCopy::of_file(file).await?.path()).await
+    reader.read(LocalCopy::of_file(file.as_ref()).await?.path()).await.map_err(name_flag)
 }
 
 fn explain(error: Error) -> anyhow::Error {

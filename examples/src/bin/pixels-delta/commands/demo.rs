@@ -13,7 +13,7 @@ use pixels_metadata::MetadataClient;
 
 use super::serve::Workload;
 use super::{check_pk, merge, preview};
-use pixels_examples::job::{Job, SinkSettings, Target};
+use pixels_examples::job::{Destination, Job, SinkSettings};
 use pixels_examples::pixels::{Definitions, SourceSettings};
 use pixels_examples::settings::Settings;
 
@@ -40,7 +40,7 @@ impl Demo {
                 TableLocation::local(tempfile::TempDir::with_prefix("pixels-delta-demo-")?.keep())?
             }
         };
-        let target = Target::new(folder.child(TABLE)?, None, "--dir".into())?;
+        let target = Destination::new(folder.child(TABLE)?, None, "--dir".into())?;
 
         let server = Simulator::builder().start().await?;
         let workload = Workload {
@@ -63,18 +63,19 @@ impl Demo {
             definitions: Definitions::of(catalog, "the simulator".into()),
             source: SourceSettings::read(settings, None, None)?,
             sink: SinkSettings::read(settings)?,
-            stop: stop_on_signal()?,
         };
         job.source.endpoint = server.polling_endpoint();
         job.source.trigger = Trigger::ProcessingTime(std::time::Duration::ZERO);
+        let (stop, pipeline) = (stop_on_signal()?, job.pipeline(TABLE, Some(&target)).await?);
+        let run = async { job.review(TABLE, Some(&target), pipeline.run(stop.clone()).await) };
         let stop_when_drained = async {
-            if job.stop.run_until_cancelled(publishing).await.transpose()?.is_some() {
-                job.stop.run_until_cancelled(server.drained()).await;
+            if stop.run_until_cancelled(publishing).await.transpose()?.is_some() {
+                stop.run_until_cancelled(server.drained()).await;
             }
-            job.stop.cancel();
+            stop.cancel();
             anyhow::Ok(())
         };
-        let (totals, ()) = tokio::try_join!(job.run(TABLE, Some(&target)), stop_when_drained)?;
+        let (totals, ()) = tokio::try_join!(run, stop_when_drained)?;
         say!("{}\ndelta_path={}", merge::results(&totals).join("\n"), target.location);
 
         let table = preview::open_table(&target.location).await?;

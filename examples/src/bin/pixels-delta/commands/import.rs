@@ -1,22 +1,21 @@
 //! `import`.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use arrow::datatypes::SchemaRef;
 use delta_merge::{Error, ReplaceReport, TableLocation, TableReader};
+use file_source::{CsvOptions, CsvReader, LocalCopy};
 use futures::StreamExt;
 use indicatif::{ProgressBar, ProgressStyle};
-use pixels_benchdefs::{BenchmarkTable, CsvOptions, CsvReader};
-use pixels_cdc_source::Shard;
-use pixels_examples::change_files::{CsvFlags, name_flag};
-use pixels_examples::local_copy::LocalCopy;
+use pixels_benchdefs::BenchmarkTable;
+use pixels_cdc_source::{BucketColumn, Shard};
+use pixels_examples::csv_flags::{CsvFlags, name_flag};
 use pixels_examples::process::describe;
 use pixels_examples::{bail_usage, say};
 
 use super::{choose_tables, report_failures};
-use pixels_examples::job::{BucketColumn, SinkSettings, memory_budget};
+use pixels_examples::job::{SinkSettings, memory_budget};
 use pixels_examples::pixels::load_benchmark;
 use pixels_examples::settings::known::*;
 use pixels_examples::settings::{Setting, Settings, Tables, flags};
@@ -121,12 +120,13 @@ impl Importer {
             let entry = entry.split('.').next().unwrap_or_default();
             entry.eq_ignore_ascii_case(stem) || entry.eq_ignore_ascii_case(table.name())
         };
-        let folder = LocalCopy::of_folder(&self.from, is_wanted).await?;
-        let reader = CsvReader::for_table(table, table.find_files(folder.path())?, &self.csv)?;
+        let folder = LocalCopy::of_folder(self.from.as_ref(), is_wanted).await?;
+        let reader =
+            CsvReader::for_table(&table.csv_table(), table.find_files(folder.path())?, &self.csv)?;
 
         let (location, key) = (self.to.child(table.name())?, table.definition().primary_key());
         let schema = self.schema_at(&location, reader.schema()).await?;
-        let bucket_column = Arc::new(BucketColumn::new(&schema, key, self.sink.buckets));
+        let bucket_column = self.sink.bucket_column(&schema, key);
         let progress = reader.progress();
         let bar = ProgressBar::new(progress.total_bytes())
             .with_prefix(table.name().to_owned())
@@ -135,7 +135,7 @@ impl Importer {
             )?);
         let rows = reader.into_stream().map(|rows| {
             bar.set_position(progress.bytes_read());
-            bucket_column.add_to(rows.map_err(name_flag)?)
+            anyhow::Ok(bucket_column.add_to(rows.map_err(name_flag)?)?)
         });
         let builder = self.sink.builder(location.clone()).schema(schema).primary_key(key);
         let outcome = builder.auto_create(true).replace(rows).await;

@@ -1,19 +1,19 @@
 //! `merge`.
 
-use std::sync::Arc;
+use std::collections::HashMap;
 
 use anyhow::Result;
+use change_stream::{CancellationToken, MemoryBudget, Pipelines, Totals};
 use futures::StreamExt;
 use futures::future::join_all;
-use futures::stream::FuturesUnordered;
+use pixels_examples::job::{self, Destination, Job, SinkSettings};
+use pixels_examples::pixels::{Definitions, SourceSettings};
 use pixels_examples::process::{describe, stop_on_signal};
 use pixels_examples::say;
-
-use super::report_failures;
-use pixels_examples::job::{self, Job, SinkSettings, Target, Totals};
-use pixels_examples::pixels::{Definitions, SourceSettings};
 use pixels_examples::settings::known::*;
 use pixels_examples::settings::{Group, Settings, SinkMode, flags};
+
+use super::report_failures;
 
 const SETTINGS: &[&Group] = &[
     &TABLE_CHOICE,
@@ -29,9 +29,6 @@ const SETTINGS: &[&Group] = &[
     &STORAGE,
     &MONITORING,
 ];
-
-/// The share of `--memory-limit` for the changes that wait for their commit is one in this many.
-const SOURCE_MEMORY_SHARE: usize = 6;
 
 #[derive(Debug, clap::Args)]
 #[command(args = flags(SETTINGS))]
@@ -50,7 +47,7 @@ pub(crate) struct Merge {
 
 impl Merge {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
-        let mut source = SourceSettings::read(settings, None, None)?;
+        let source = SourceSettings::read(settings, None, None)?;
         let sink = SinkSettings::read(settings)?;
         let has_targets = settings.require(&SINK_MODE)? == SinkMode::Delta;
         if self.print_config {
@@ -63,10 +60,7 @@ impl Merge {
         let stop = stop_on_signal()?;
         let definitions =
             Definitions::new(settings, None, None)?.with_patience(source.patience(&stop));
-        let mut tables = job::targets(settings, &definitions, has_targets).await?;
-        if let Some(limit) = settings.get(&MEMORY_LIMIT)? {
-            source.fit_in(limit / SOURCE_MEMORY_SHARE / tables.len());
-        }
+        let mut tables = job::destinations(settings, &definitions, has_targets).await?;
         if let Some(address) = settings.get(&METRICS_ADDRESS)? {
             job::serve_metrics(&address)?;
         }
@@ -85,38 +79,54 @@ impl Merge {
                 source.check_column_forms(&found)?;
             }
         }
-        let job = Job { database, definitions, source, sink, stop };
+        let (memory, job) = (sink.memory.clone(), Job { database, definitions, source, sink });
         if settings.get(&TABLES)?.is_none()
-            && let Some((name, target)) = tables.pop()
+            && let Some((name, destination)) = tables.pop()
         {
-            say!("{}", results(&job.run(&name, target?.as_ref()).await?).join("\n"));
+            let destination = destination?;
+            let pipeline = job.pipeline(&name, destination.as_ref()).await?;
+            let outcome = pipeline.memory_budget(memory).run(stop).await;
+            say!("{}", results(&job.review(&name, destination.as_ref(), outcome)?).join("\n"));
             return Ok(());
         }
-        run_many(Arc::new(job), tables).await
+        run_many(&job, tables, memory, stop).await
     }
 }
 
-async fn run_many(job: Arc<Job>, tables: Vec<(String, Result<Option<Target>>)>) -> Result<()> {
-    let start = |(name, target): (String, Result<Option<Target>>)| {
-        let (job, table) = (job.clone(), name.clone());
-        let task = tokio::spawn(async move { job.run(&table, target?.as_ref()).await });
-        async { (name, async { task.await? }.await) }
-    };
-    let mut running: FuturesUnordered<_> = tables.into_iter().map(start).collect();
-    let (table_count, mut lines, mut failed) = (running.len(), Vec::new(), Vec::new());
+async fn run_many(
+    job: &Job,
+    tables: Vec<(String, Result<Option<Destination>>)>,
+    memory: MemoryBudget,
+    stop: CancellationToken,
+) -> Result<()> {
+    let (table_count, mut lines, mut failed) = (tables.len(), Vec::new(), Vec::new());
     let (mut changes, mut commits) = (0, 0);
-    while let Some((table, outcome)) = running.next().await {
-        match outcome {
-            Ok(totals) => {
-                (changes, commits) = (changes + totals.changes, commits + totals.commits);
-                lines.push(format!("table={table} {}", results(&totals).join(" ")));
-            }
-            Err(error) => {
-                tracing::error!(table, "{}", describe(&error));
-                lines.push(format!("table={table} failed=true"));
-                failed.push(table);
-            }
+    let mut report = |table: String, outcome: Result<Totals>| match outcome {
+        Ok(totals) => {
+            (changes, commits) = (changes + totals.changes, commits + totals.commits);
+            lines.push(format!("table={table} {}", results(&totals).join(" ")));
         }
+        Err(error) => {
+            tracing::error!(table, "{}", describe(&error));
+            lines.push(format!("table={table} failed=true"));
+            failed.push(table);
+        }
+    };
+    let (mut pipelines, mut destinations) = (Vec::new(), HashMap::new());
+    for (name, destination) in tables {
+        let pipeline = async {
+            let destination = destinations.entry(name.clone()).or_insert(destination?);
+            job.pipeline(&name, destination.as_ref()).await
+        };
+        match pipeline.await {
+            Ok(pipeline) => pipelines.push(pipeline),
+            Err(error) => report(name, Err(error)),
+        }
+    }
+    let mut running = Pipelines::new(pipelines).memory_budget(memory).run(stop);
+    while let Some((name, outcome)) = running.next().await {
+        let outcome = job.review(&name, destinations[&name].as_ref(), outcome);
+        report(name, outcome);
     }
     lines.sort();
     say!("{}\nchanges={changes}\ncommits={commits}", lines.join("\n"));
@@ -126,11 +136,11 @@ async fn run_many(job: Arc<Job>, tables: Vec<(String, Result<Option<Target>>)>) 
 pub(super) fn results(totals: &Totals) -> Vec<String> {
     let mut results =
         vec![format!("changes={}", totals.changes), format!("commits={}", totals.commits)];
-    results.extend(totals.version.map(|version| format!("version={version}")));
+    results.extend(totals.table.version.map(|version| format!("version={version}")));
     results.extend([
         format!("retries={}", totals.retries),
-        format!("index_keys={}", totals.index.key_count),
-        format!("index_bytes={}", totals.index.memory_bytes),
+        format!("index_keys={}", totals.table.index_keys),
+        format!("index_bytes={}", totals.table.index_bytes),
         format!("dead_letters={}", totals.dead_letters),
         format!("possible_gaps={}", totals.possible_gaps),
         format!("seconds={:.3}", totals.duration.as_secs_f64()),

@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use delta_merge::{Error, TableReader};
 use pixels_examples::say;
 
-use pixels_examples::job::{self, Target};
+use pixels_examples::job::{self, Destination};
 use pixels_examples::pixels::Definitions;
 use pixels_examples::settings::known::{
     CATALOG, DATABASE, POLLING_SERVICE, STORAGE, TABLE_CHOICE, TABLES,
@@ -91,9 +91,10 @@ impl DeadLetters {
     }
 }
 
-async fn targets(settings: &Settings) -> Result<Vec<(String, Target)>> {
-    let targets = job::targets(settings, &Definitions::new(settings, None, None)?, true).await?;
-    let usable = |(table, target): (String, Result<Option<Target>>)| {
+async fn targets(settings: &Settings) -> Result<Vec<(String, Destination)>> {
+    let targets =
+        job::destinations(settings, &Definitions::new(settings, None, None)?, true).await?;
+    let usable = |(table, target): (String, Result<Option<Destination>>)| {
         let target = target.inspect_err(|error| tracing::warn!(table, "{error}"));
         Some((table, target.ok()??))
     };

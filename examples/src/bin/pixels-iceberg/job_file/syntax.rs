@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use pixels_examples::text::read_text;
+use file_source::read_text;
 use serde_yaml_ng::Value;
 
 /// A key is its path in the tree, joined by dots.

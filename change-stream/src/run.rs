@@ -1,0 +1,68 @@
+//! The settings that a pipeline hands to its source and its sink.
+
+use std::time::Duration;
+
+use futures::{Stream, StreamExt};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Batch, BatchGroups, MemoryBudget, Result, Trigger};
+
+/// What to do with a record that cannot be decoded or applied.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnBadRecord {
+    /// Stop with an error. The record stays with its source.
+    #[default]
+    Fail,
+    /// Set it aside with its cause, and go on. If the source has no place for it, it goes to the log.
+    DeadLetter,
+}
+
+/// The settings of one run. [`Pipeline`](crate::Pipeline)'s methods set and explain them.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Run {
+    /// The table's name, for logs.
+    pub name: String,
+    /// When to commit, and when to end.
+    pub trigger: Trigger,
+    /// Asks the source to end.
+    pub stop: CancellationToken,
+    /// How long a service or a store may keep failing.
+    pub give_up_after: Duration,
+    /// What to do with a bad record.
+    pub on_bad_record: OnBadRecord,
+    /// The budget for the sink, if the pipeline has one.
+    pub memory: Option<MemoryBudget>,
+    /// How much memory the changes that wait for their commit may take, if that is bounded.
+    pub buffer_bytes: Option<usize>,
+}
+
+impl Default for Run {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            trigger: Trigger::ProcessingTime(Duration::ZERO),
+            stop: CancellationToken::new(),
+            give_up_after: Duration::from_secs(300),
+            on_bad_record: OnBadRecord::default(),
+            memory: None,
+            buffer_bytes: None,
+        }
+    }
+}
+
+impl Run {
+    /// Groups `batches` into commits as the trigger says, until they end or the run is stopped.
+    pub fn groups(
+        &self,
+        batches: impl Stream<Item = Result<Batch>> + Send + 'static,
+    ) -> BatchGroups {
+        self.trigger.groups(batches, self.stop.clone()).boxed()
+    }
+
+    /// Whether a source that has nothing more should wait for more. Otherwise it should end.
+    pub fn is_continuous(&self) -> bool {
+        matches!(self.trigger, Trigger::ProcessingTime(_))
+    }
+}

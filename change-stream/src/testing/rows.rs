@@ -1,0 +1,28 @@
+//! The rows that the checks work with.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Int64Type};
+
+/// A row for each of `ids`, all with the same name.
+pub fn named_rows(ids: Range<i64>, name: &str) -> RecordBatch {
+    let names: ArrayRef = Arc::new(StringArray::from_iter_values(ids.clone().map(|_| name)));
+    let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(ids));
+    RecordBatch::try_from_iter_with_nullable([("id", ids, false), ("name", names, true)])
+        .expect("both columns have one length")
+}
+
+/// The id and name of each row, sorted by id. The rows of one id keep their order.
+pub fn ids_and_names(batches: &[RecordBatch]) -> Vec<(i64, String)> {
+    let mut rows = Vec::new();
+    for batch in batches {
+        let names = cast(&batch["name"], &DataType::Utf8).expect("`name` must be text");
+        let names = names.as_string::<i32>().iter().map(|name| name.unwrap_or_default().to_owned());
+        rows.extend(batch["id"].as_primitive::<Int64Type>().values().iter().copied().zip(names));
+    }
+    rows.sort_by_key(|&(id, _)| id);
+    rows
+}

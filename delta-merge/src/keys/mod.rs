@@ -1,0 +1,75 @@
+//! The key index: which rows of which files hold a key.
+//!
+//! Each data file has an index of its own, which is as immutable as the file. Whether a row still
+//! counts is left to the file's deletion vector. So no commit, ours or another writer's, can put
+//! an index out of date: it only brings files whose indexes are yet to be built.
+
+mod dense_keys;
+mod distinct_keys;
+mod encoded;
+mod file_index;
+mod sorted_keys;
+mod sorted_tags;
+mod spilled;
+
+pub(crate) use distinct_keys::{DistinctKeys, Hit};
+pub(crate) use encoded::Keys;
+pub(crate) use file_index::FileIndex;
+pub(crate) use sorted_keys::SortedKeys;
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, Int64Array, StringViewArray};
+
+    use super::*;
+    use crate::MemoryBudget;
+
+    fn keys(pairs: impl Iterator<Item = (String, String)>) -> Keys {
+        let (a, b): (Vec<_>, Vec<_>) = pairs.unzip();
+        let column = |texts| Arc::new(StringViewArray::from(texts)) as ArrayRef;
+        Keys::of_columns(&[column(a), column(b)]).unwrap()
+    }
+
+    #[test]
+    fn close_ascending_keys_take_under_a_byte_each_and_are_all_found() {
+        let keys = |ids: &[i64]| Keys::of_columns(&[Arc::new(Int64Array::from(ids.to_vec()))]);
+        for first in [i64::MIN, -700, i64::MAX - 2000] {
+            let all: Vec<_> = (first..=first + 2000).collect();
+            let is_stored = |id: &i64| id % 3 != 0 && !(100..200).contains(&(id - first));
+            let stored: Vec<_> = all[5..1990].iter().copied().filter(is_stored).collect();
+            let index = FileIndex::of(keys(&stored).unwrap(), &MemoryBudget::unlimited()).unwrap();
+            assert!(index.memory_bytes() < stored.len());
+
+            let hits = index.find(&DistinctKeys::new(keys(&all).unwrap())).unwrap();
+            let expected =
+                (0..).zip(&stored).map(|(row, id)| Hit { row, key: (id - first) as u32 });
+            assert_eq!(hits, expected.collect::<Vec<_>>());
+        }
+    }
+
+    /// Unit tests run with a hash of one bit.
+    #[test]
+    fn colliding_keys_stay_apart_in_memory_and_on_disk() {
+        let odd = [("a", "bc"), ("ab", "c"), ("null", "x")].map(|(a, b)| (a.into(), b.into()));
+        let stored =
+            || odd.clone().into_iter().chain((0..5000).map(|n| (n.to_string(), "x".into())));
+        let wanted =
+            odd.clone().into_iter().rev().chain([("abc".into(), String::new()), odd[0].clone()]);
+        let wanted = DistinctKeys::new(keys(wanted));
+        assert_eq!(wanted.len(), 4);
+
+        for (memory, is_on_disk) in
+            [(MemoryBudget::unlimited(), false), (MemoryBudget::new(0), true)]
+        {
+            let index = FileIndex::of(keys(stored()), &memory).unwrap();
+            assert_eq!(index.memory_bytes() < 5000, is_on_disk);
+            let mut hits = index.find(&wanted).unwrap();
+            hits.sort_by_key(|hit| hit.row);
+            let expected =
+                [0, 1, 2].map(|row| Hit { row, key: wanted.number_at(2 - row as usize).unwrap() });
+            assert_eq!(hits, expected);
+        }
+    }
+}

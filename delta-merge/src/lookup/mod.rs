@@ -1,0 +1,7 @@
+//! Finding the rows that hold given keys, and fetching their values.
+
+mod locate;
+mod stored;
+
+pub(crate) use locate::{Located, Locator};
+pub(crate) use stored::{Fetched, StoredRows};

@@ -1,0 +1,87 @@
+//! Gets a prepared commit into the log, past other writers whose commits do not concern it.
+
+use std::sync::Arc;
+
+use super::Commit;
+use super::plan::Plan;
+use super::prepare::{Prepared, Written};
+use crate::Result;
+use crate::files::DataFile;
+use crate::log::{DELETES_TXN, Races, Snapshot, Table};
+use crate::protocol::Definition;
+
+/// The table as a plan assumes it to be.
+pub(super) struct PlanBasis {
+    definition: Definition,
+    txns: Vec<(String, Option<i64>)>,
+    files: Vec<Arc<DataFile>>,
+}
+
+impl PlanBasis {
+    pub(super) fn of(table: &Snapshot, commit: &Commit) -> Self {
+        let streams = commit.offsets.iter().map(|(stream, _)| stream).chain([DELETES_TXN]);
+        let txns = streams.map(|stream| (stream.to_owned(), table.txns.get(stream).copied()));
+        Self {
+            definition: table.definition.clone(),
+            txns: txns.collect(),
+            files: table.live_files(),
+        }
+    }
+
+    /// Whether `plan` is still right for the table as it is `now`. If so, that is its basis.
+    async fn move_to(&mut self, now: &Snapshot, plan: &Plan) -> Result<bool> {
+        let holds = Arc::ptr_eq(&self.definition.layout, now.layout())
+            && self.definition.protocol == now.definition.protocol
+            && self.txns.iter().all(|(stream, offset)| now.txns.get(stream) == offset.as_ref())
+            && plan.holds_for(&self.files, now).await?;
+        self.files = now.live_files();
+        Ok(holds)
+    }
+}
+
+/// False if the commit must be planned again, as it always must after a lost race without a `basis`.
+///
+/// Planning again for each of a busy rival's commits would starve a large commit, so it is avoided
+/// wherever the plan still holds.
+pub(super) async fn land(
+    table: &mut Table,
+    plan: &Plan,
+    basis: Option<PlanBasis>,
+    prepared: &mut Prepared,
+    written: &mut Written,
+    races: &mut Races,
+) -> Result<bool> {
+    if table.try_commit_at(prepared.anchor, &prepared.transaction).await? {
+        return Ok(true);
+    }
+    let Some(mut basis) = basis else { return Ok(false) };
+    loop {
+        let (snapshot, checked_version) = (&table.snapshot, table.snapshot.version);
+        // A rival has deleted other rows of the same files, so its vectors and ours must be united.
+        let shares_files = prepared.transaction.removed.iter().any(|file| {
+            !snapshot.files.get(&file.add.path).is_some_and(|it| Arc::ptr_eq(it, file))
+        });
+        if (shares_files && !plan.rules.definition.allows_vectors())
+            || !basis.move_to(snapshot, plan).await?
+        {
+            return Ok(false);
+        }
+        if shares_files {
+            table.pause_or_ask_for_turn(races).await?;
+            if table.snapshot.version != checked_version {
+                // Asking for a turn has brought in commits that the plan was not checked against.
+                continue;
+            }
+            let as_now = |(file, rows): (Arc<DataFile>, _)| {
+                Some((table.snapshot.files.get(&file.add.path)?.clone(), rows))
+            };
+            let rows = plan.removed_rows().into_iter().filter_map(as_now).collect();
+            written.remove_again(&plan.rules, rows, prepared).await?;
+        } else {
+            races.pause().await?;
+        }
+        if table.try_commit(&prepared.transaction).await? {
+            return Ok(true);
+        }
+    }
+}

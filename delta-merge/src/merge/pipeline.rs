@@ -1,0 +1,132 @@
+//! The merge sink as the end of a [`Pipeline`](change_stream::Pipeline).
+
+use std::sync::Arc;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use async_trait::async_trait;
+use change_stream::{
+    CommitReport, Description, OffsetConflict, Outcome, Result, Run, Sink, TableSummary, Target,
+    Writer, field_named, same_name,
+};
+
+use super::options::Options;
+use super::{Commit, MergeReport, MergeSink, MergeSinkBuilder, NewColumns};
+use crate::Error;
+use crate::files::ShardScope;
+
+struct MergeWriter {
+    sink: MergeSink,
+    /// For the log.
+    name: String,
+}
+
+#[async_trait]
+impl Sink for MergeSinkBuilder {
+    async fn open(&self, changes: &Description, run: &Run) -> Result<Box<dyn Writer>> {
+        let location = &self.0.location;
+        let opened = Self(completed(self.0.clone(), changes.clone(), run)).open().await;
+        let sink = opened.map_err(|error| {
+            let error =
+                change_stream::Error::from(error).context(format!("cannot merge into {location}"));
+            // A local path that cannot be used is a mistake, not an outage.
+            if location.local_path().is_some() { error.after_retries() } else { error }
+        })?;
+        Ok(Box::new(MergeWriter { sink, name: run.name.clone() }))
+    }
+}
+
+/// `options`, with what they leave open taken from the source.
+fn completed(mut options: Options, changes: Description, run: &Run) -> Options {
+    let is_partition =
+        |name: &str| options.partition_columns.iter().flatten().any(|it| same_name(it, name));
+    let with_derived = |schema: SchemaRef| {
+        let derived = changes.derived_columns.iter();
+        let wanted = derived
+            .filter(|it| is_partition(it.name()) && field_named(&schema, it.name()).is_none());
+        Arc::new(Schema::new(schema.fields().iter().chain(wanted).cloned().collect::<Vec<_>>()))
+    };
+    options.schema = options.schema.take().or(changes.schema.map(with_derived));
+    if options.primary_key.is_empty() {
+        options.primary_key = changes.key;
+    }
+    options.op_column = options.op_column.or(changes.op_column);
+    options.previous_key_column = options.previous_key_column.or(changes.previous_key_column);
+    options.unchanged_column = options.unchanged_column.or(changes.unchanged_column);
+    options.ignored_columns.extend(changes.context_columns);
+    options.insert_only_columns.extend(changes.derived_columns.iter().map(|it| it.name().clone()));
+    options.new_columns.get_or_insert(NewColumns::Add);
+    options.scope = options.scope.or(changes.shard.map(|shard| Arc::new(ShardScope::new(shard))));
+    options.memory = run.memory.clone().unwrap_or(options.memory);
+    if changes.is_brief {
+        (options.keeps_index, options.has_upkeep, options.scope) = (false, false, None);
+    }
+    options
+}
+
+#[async_trait]
+impl Writer for MergeWriter {
+    fn target(&self) -> Target {
+        let (sink, options) = (&self.sink, self.sink.options());
+        let mut target =
+            Target::new(Some(sink.table_id().to_owned()), sink.schema(), sink.offsets());
+        target.own_columns =
+            vec![options.deleted_flag_column.clone(), options.deleted_at_column.clone()];
+        target.sequence_columns = sink.sequence_columns();
+        target.generation = sink.generation().map(str::to_owned);
+        target.replaced_at = sink.replaced_at();
+        target
+    }
+
+    async fn refresh(&mut self) -> Result<()> {
+        Ok(self.sink.refresh().await?)
+    }
+
+    async fn commit(&mut self, changes: &change_stream::Commit) -> Result<Outcome> {
+        let mut commit = Commit::new()
+            .with_batches(changes.rows().await?)
+            .with_generation(changes.generation.as_deref())
+            .without_rows(changes.skipped_rows.iter().copied());
+        commit.offsets = changes.offsets.clone();
+        Ok(match self.sink.commit(&commit).await {
+            Ok(merged) => {
+                self.log(&commit, &merged);
+                let mut report = CommitReport::new(merged.version.is_some(), merged.change_count);
+                (report.late_changes, report.retries) = (merged.late_change_count, merged.retries);
+                Outcome::Committed(report)
+            }
+            Err(Error::RejectedRows(rejections)) => Outcome::Rejected(rejections),
+            Err(Error::GenerationChanged { .. }) => Outcome::Replaced,
+            Err(Error::Fenced { stream, committed }) => {
+                Outcome::Conflict(OffsetConflict::Fenced { stream, committed })
+            }
+            Err(error) => return Err(error.into()),
+        })
+    }
+
+    async fn close(self: Box<Self>) -> Result<TableSummary> {
+        let (index, mut summary) = (self.sink.index_size().await, TableSummary::default());
+        (summary.index_keys, summary.index_bytes) = (index.key_count, index.memory_bytes);
+        summary.version = Some(self.sink.close().await?);
+        Ok(summary)
+    }
+}
+
+impl MergeWriter {
+    fn log(&self, commit: &Commit, report: &MergeReport) {
+        let table = &self.name;
+        tracing::info!(
+            table,
+            version = report.version,
+            offset = commit.offsets.iter().map(|(_, offset)| offset).max(),
+            changes = report.change_count,
+            inserted = report.inserted_rows,
+            updated = report.updated_rows,
+            deleted = report.deleted_rows,
+            millis = report.duration.as_millis(),
+            "committed"
+        );
+        for column in &report.added_columns {
+            tracing::info!(table, column, "added a column");
+        }
+    }
+}

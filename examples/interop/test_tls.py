@@ -1,0 +1,49 @@
+"""Both Pixels clients over TLS, against OpenSSL."""
+
+import subprocess
+
+import pytest
+
+from compare import process
+from harness.stream import DATABASE, serving
+from harness.tls import tls_front
+
+
+def new_certificate(product, host):
+    key, certificate = product.new_path("key.pem"), product.new_path("certificate.pem")
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
+    names = ["-addext", f"subjectAltName=IP:{host}", "-addext", "basicConstraints=CA:FALSE"]
+    files = ["-keyout", key, "-out", certificate]
+    subprocess.run([*request, *names, *files], check=True, capture_output=True)
+    return certificate, key
+
+
+@pytest.mark.parametrize("fault", [None, "not trusted", "for another host"])
+def test_merge_takes_only_a_trusted_certificate_for_its_host(product, fault):
+    host = "127.0.0.2" if fault == "for another host" else "127.0.0.1"
+    certificate, key = new_certificate(product, host)
+    trusted = new_certificate(product, host)[0] if fault == "not trusted" else certificate
+    product.variables = {"SSL_CERT_FILE": str(trusted)}
+    serve = process.flags(tables="savingaccount", rows=10, changes=10)
+    with serving(product, serve) as (_, source):
+        plain = dict(zip(source[::2], source[1::2], strict=True))
+        with (
+            tls_front(int(plain["--rpc-port"]), certificate, key) as rpc_port,
+            tls_front(int(plain["--metadata-port"]), certificate, key) as metadata_port,
+        ):
+            flags = process.flags(
+                rpc_host="https://127.0.0.1",
+                rpc_port=rpc_port,
+                metadata_host="https://127.0.0.1",
+                metadata_port=metadata_port,
+                database=DATABASE,
+                table="savingaccount",
+                target_path=product.new_path("table"),
+                trigger_mode="available-now",
+                give_up_after="1s" if fault else "1m",
+            )
+            done = product.run("merge", *flags, status=1 if fault else 0)
+    if fault:
+        assert "invalid peer certificate" in done.stderr
+    else:
+        assert "changes=10" in done.stdout.splitlines()

@@ -1,0 +1,139 @@
+//! Parquet files.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{
+    DataType, Field, FieldRef, Schema, TimeUnit, TimestampMicrosecondType, TimestampNanosecondType,
+};
+use change_stream::{BoxError, field_named};
+use lake_store::LegacyCalendar;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
+use parquet::basic::Type as PhysicalType;
+
+use crate::parquet_shape;
+use crate::rows::{FileRows, cast_exactly};
+
+const MAX_BATCH_ROWS: usize = 1 << 16;
+
+/// Keeps long strings within Arrow's 32-bit offsets.
+const MAX_BATCH_BYTES: i64 = 64 << 20;
+
+/// Data frames save every number in 64 bits and every time in nanoseconds, so such columns are
+/// narrowed to what the table has, provided that no value changes.
+pub(super) fn read(path: &Path, known: &Schema) -> Result<FileRows, BoxError> {
+    let file = File::open(path)?;
+    parquet_shape::check(&file)?;
+    let footer = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?;
+    let rows = read_with_int96(&file, footer.clone())?;
+    if let Some(calendar) = LegacyCalendar::of(footer.metadata().file_metadata()) {
+        for (at, field) in rows.schema.fields().iter().enumerate() {
+            if rows.batches.iter().any(|batch| calendar.shifts(batch.column(at))) {
+                return Err(format!(
+                    "column `{}` has early dates in Spark's legacy calendar; write the file again \
+                 with the `RebaseModeInWrite` settings at `CORRECTED`",
+                    field.name()
+                )
+                .into());
+            }
+        }
+    }
+    let narrowed = |field: &FieldRef| {
+        let wanted = field_named(known, field.name()).map(Field::data_type);
+        let data_type = match (field.data_type(), wanted) {
+            (DataType::Timestamp(TimeUnit::Nanosecond, zone), _) => {
+                DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
+            }
+            (own, Some(wanted)) if own.is_numeric() && wanted.is_numeric() => wanted.clone(),
+            (own, _) => own.clone(),
+        };
+        field.as_ref().clone().with_data_type(data_type)
+    };
+    let schema = Schema::new(rows.schema.fields().iter().map(narrowed).collect::<Vec<_>>());
+    rows.converted(Arc::new(schema), narrow)
+}
+
+/// Reads INT96 timestamps in microseconds, as they overflow in nanoseconds after the year 2262.
+fn read_with_int96(file: &File, footer: ArrowReaderMetadata) -> Result<FileRows, BoxError> {
+    let leaves = footer.parquet_schema().columns().iter();
+    let mut is_int96 = leaves.map(|leaf| leaf.physical_type() == PhysicalType::INT96);
+    let fields: Vec<_> =
+        footer.schema().fields().iter().map(|it| in_micros(it, &mut is_int96)).collect();
+    let in_nanos = read_as(file, footer.clone())?;
+    if fields[..] == footer.schema().fields()[..] {
+        return Ok(in_nanos);
+    }
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+    let rows = read_as(file, ArrowReaderMetadata::try_new(footer.metadata().clone(), options)?)?;
+    for (coarse, fine) in rows.batches.iter().zip(&in_nanos.batches) {
+        for (at, field) in rows.schema.fields().iter().enumerate() {
+            let name = field.name();
+            if has_lost_nanos(coarse.column(at), fine.column(at)) {
+                return Err(
+                    format!("column `{name}` has times that microseconds would round").into()
+                );
+            }
+        }
+    }
+    Ok(rows)
+}
+
+/// `field` with each leaf that `is_int96` as an instant in microseconds.
+fn in_micros(field: &FieldRef, is_int96: &mut dyn Iterator<Item = bool>) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Struct(children) => {
+            DataType::Struct(children.iter().map(|it| in_micros(it, is_int96)).collect())
+        }
+        DataType::List(item) => DataType::List(in_micros(item, is_int96)),
+        DataType::LargeList(item) => DataType::LargeList(in_micros(item, is_int96)),
+        DataType::FixedSizeList(item, size) => {
+            DataType::FixedSizeList(in_micros(item, is_int96), *size)
+        }
+        DataType::Map(entries, is_sorted) => {
+            DataType::Map(in_micros(entries, is_int96), *is_sorted)
+        }
+        _ if is_int96.next() == Some(true) => {
+            DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+        }
+        other => other.clone(),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}
+
+/// Nanoseconds that overflow wrap around, so they still tell whether they were whole microseconds.
+fn has_lost_nanos(micros: &ArrayRef, nanos: &ArrayRef) -> bool {
+    let both = micros
+        .as_primitive_opt::<TimestampMicrosecondType>()
+        .zip(nanos.as_primitive_opt::<TimestampNanosecondType>());
+    both.is_some_and(|(micros, nanos)| {
+        !micros.iter().map(|it| it.map(|it| it.wrapping_mul(1000))).eq(nanos)
+    })
+}
+
+fn read_as(file: &File, footer: ArrowReaderMetadata) -> Result<FileRows, BoxError> {
+    let groups = footer.metadata().row_groups().iter();
+    let row_bytes = groups.map(|group| group.total_byte_size() / group.num_rows().max(1)).max();
+    let batch_rows = usize::try_from(MAX_BATCH_BYTES / row_bytes.unwrap_or(1).max(1))?;
+    let schema = footer.schema().clone();
+    let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file.try_clone()?, footer);
+    let reader = reader.with_batch_size(batch_rows.clamp(1, MAX_BATCH_ROWS)).build()?;
+    let batches: Vec<RecordBatch> = reader.collect::<Result<_, _>>()?;
+    Ok(FileRows { schema, batches, blank_row_count: 0 })
+}
+
+fn narrow(column: &ArrayRef, field: &Field) -> Result<ArrayRef, BoxError> {
+    let narrowed = cast_exactly(column, field)?;
+    if arrow::compute::cast(&narrowed, column.data_type())?.as_ref() != column.as_ref() {
+        return Err(format!(
+            "it is {} in the file, with values that {} would round",
+            column.data_type(),
+            field.data_type()
+        )
+        .into());
+    }
+    Ok(narrowed)
+}

@@ -1,0 +1,142 @@
+//! Files of rows or changes: Parquet, JSON Lines and CSV.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use change_stream::field_named;
+use futures::TryStreamExt;
+use tokio::task::spawn_blocking;
+
+use crate::rows::{FileRows, cast_exactly};
+use crate::{CsvOptions, CsvReader, Error, Result, parquet, read_json_lines, read_text};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Format {
+    Csv,
+    JsonLines,
+    Parquet,
+}
+
+impl Format {
+    fn of(path: &Path) -> Self {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        match name.trim_end_matches(".gz").rsplit('.').next() {
+            Some("parquet" | "parq" | "pq") => Self::Parquet,
+            Some("jsonl" | "ndjson" | "json") => Self::JsonLines,
+            _ => Self::Csv,
+        }
+    }
+}
+
+/// Reads files for one table.
+#[derive(Debug, Clone)]
+pub struct ChangeFileReader {
+    /// The table's columns, whose types the file's values are read as. None for a new table.
+    pub known: SchemaRef,
+    /// Further columns of the table, which a file has only if it names them.
+    pub optional: SchemaRef,
+    /// The column that holds the operation.
+    pub op_column: Option<String>,
+    /// How to read CSV.
+    pub csv: CsvOptions,
+}
+
+/// For a table that does not exist yet.
+impl Default for ChangeFileReader {
+    fn default() -> Self {
+        let none = Arc::new(Schema::empty());
+        Self { known: none.clone(), optional: none, op_column: None, csv: CsvOptions::new() }
+    }
+}
+
+impl ChangeFileReader {
+    /// Reads a whole file, in the format that its extension names. Any other is taken for CSV.
+    pub async fn read(&self, path: &Path) -> Result<FileRows> {
+        let rows = self.read_known(path).await?;
+        let typed = |field: &FieldRef| match field_named(&self.optional, field.name()) {
+            Some(column) => column.clone().with_nullable(true),
+            None => field.as_ref().clone(),
+        };
+        let schema = Schema::new(rows.schema.fields().iter().map(typed).collect::<Vec<_>>());
+        rows.converted(Arc::new(schema), cast_exactly).map_err(Error::unreadable(path))
+    }
+
+    async fn read_known(&self, path: &Path) -> Result<FileRows> {
+        let (file, reader, format) = (path.to_owned(), self.clone(), Format::of(path));
+        let read_whole = match format {
+            Format::Csv => return self.read_csv(path).await,
+            Format::JsonLines => Self::read_json,
+            Format::Parquet => Self::read_parquet,
+        };
+        spawn_blocking(move || read_whole(&reader, &file)).await?
+    }
+
+    fn read_parquet(&self, path: &Path) -> Result<FileRows> {
+        parquet::read(path, &self.known).map_err(Error::unreadable(path))
+    }
+
+    fn read_json(&self, path: &Path) -> Result<FileRows> {
+        let text = read_text(path).map_err(|cause| Error::unreadable(path)(cause.into()))?;
+        let rows = read_json_lines(path, &text, &self.known, &self.csv)?;
+        Ok(FileRows { schema: rows.schema(), batches: vec![rows], blank_row_count: 0 })
+    }
+
+    /// The columns of a new table for this file, whose `key` must not lose a digit.
+    ///
+    /// # Errors
+    ///
+    /// If it is a text file with no rows, or no value in a `sequence` column, which would be text
+    /// for good.
+    pub async fn new_schema(
+        &self,
+        path: &Path,
+        key: &[String],
+        sequence: &[String],
+    ) -> Result<SchemaRef> {
+        let rows = self.read(path).await?;
+        // That one file has no NULL in a column says nothing about the next.
+        let with_float_key_as = |key_type: Option<DataType>| {
+            let is_key =
+                |field: &Field| key.iter().any(|name| name.eq_ignore_ascii_case(field.name()));
+            let retyped = |field: &FieldRef| {
+                let own = field.data_type();
+                let data_type =
+                    key_type.as_ref().filter(|_| own.is_floating() && is_key(field)).unwrap_or(own);
+                field.as_ref().clone().with_data_type(data_type.clone()).with_nullable(true)
+            };
+            Arc::new(Schema::new(rows.schema.fields().iter().map(retyped).collect::<Vec<_>>()))
+        };
+        let (inferred, whole) = (with_float_key_as(None), with_float_key_as(Some(DataType::Int64)));
+        if Format::of(path) == Format::Parquet {
+            return Ok(inferred);
+        }
+        if !rows.batches.iter().any(|batch| batch.num_rows() > 0) {
+            return Err(Error::unreadable(path)(
+                "it has no rows to tell a new table's types from; start with a file that has"
+                    .to_owned()
+                    .into(),
+            ));
+        }
+        for field in sequence.iter().filter_map(|name| field_named(&rows.schema, name)) {
+            if !rows.batches.iter().any(|batch| batch[field.name()].null_count() < batch.num_rows())
+            {
+                return Err(Error::unreadable(path)(format!("it has no value to tell the type of the sequence column `{}` from; start with a \
+                 file that has",
+                field.name()).into()));
+            }
+        }
+        // `1.0` is how a data frame writes the id 1, but `1.10` and `1.1` are two ids.
+        let is_whole = inferred == whole
+            || Self { known: whole.clone(), ..self.clone() }.read(path).await.is_ok();
+        Ok(if is_whole { whole } else { with_float_key_as(Some(DataType::Utf8)) })
+    }
+
+    async fn read_csv(&self, path: &Path) -> Result<FileRows> {
+        let reader =
+            CsvReader::for_changes(path, &self.known, self.op_column.as_deref(), &self.csv).await?;
+        let (schema, progress) = (reader.schema(), reader.progress());
+        let batches = reader.into_stream().try_collect().await?;
+        Ok(FileRows { schema, batches, blank_row_count: progress.blank_rows() })
+    }
+}

@@ -1,0 +1,44 @@
+//! What every source and sink needs around its storage: where files live, writes that survive a
+//! power cut, the time, and when to try again.
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use lake_store::Backoff;
+//!
+//! let mut backoff = Backoff::default();
+//! let patience = Some(Duration::from_secs(60));
+//! assert!(backoff.after_failure(patience) < backoff.after_failure(patience));
+//! assert_eq!(backoff.after_failure(Some(Duration::ZERO)), None);
+//! ```
+//!
+//! The `locations` feature adds `Location`, a folder on local disk or S3. `parquet` adds
+//! `LegacyCalendar`.
+
+#[cfg(feature = "parquet")]
+mod calendar;
+mod clock;
+pub mod disk;
+#[cfg(feature = "locations")]
+mod error;
+mod kind;
+#[cfg(feature = "locations")]
+mod location;
+mod retry;
+#[cfg(feature = "locations")]
+mod s3;
+#[cfg(feature = "locations")]
+mod synced_disk;
+
+#[cfg(feature = "locations")]
+pub use object_store;
+
+#[cfg(feature = "parquet")]
+pub use calendar::{LegacyCalendar, has_int96, proleptic_marker};
+pub use clock::Clock;
+#[cfg(feature = "locations")]
+pub use error::{Error, Result, kind_of};
+pub use kind::ErrorKind;
+#[cfg(feature = "locations")]
+pub use location::Location;
+pub use retry::{Backoff, Contention, Patience, Retries, Transient};
