@@ -79,3 +79,21 @@ def writer(iceberg_product):
 def rest_port(tmp_path):
     with iceberg.rest_server(tools_with("iceberg-rest"), tmp_path) as port:
         yield port
+
+
+# Of the checks that start Spark or Trino, or wait out a failure, .ci/run has only these.
+QUICK = {
+    "test_spark.py::test_we_merge_into_sparks_table_of_buckets",
+    "test_iceberg.py::test_a_table_of_spark_keeps_its_spec_through_both_modes[2]",
+    "test_trino.py::test_trino_follows_a_registered_table",
+    "test_outages.py::test_runs_on_a_nearly_full_disk_lose_nothing",
+}
+SLOW_FIXTURES = {"spark", "spark_tools", "trino_tools", "reference_tables"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        is_slow = SLOW_FIXTURES & set(item.fixturenames) or item.path.name == "test_outages.py"
+        if is_slow and f"{item.path.name}::{item.name}" not in QUICK:
+            item.add_marker(pytest.mark.slow)
