@@ -16,7 +16,7 @@ use crate::{CatalogConfig, Error, IcebergSink, OutputMode, Result};
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct IcebergSinkBuilder {
-    pub(crate) catalog: CatalogConfig,
+    catalog: CatalogConfig,
     table: String,
     schema: Option<SchemaRef>,
     properties: HashMap<String, String>,

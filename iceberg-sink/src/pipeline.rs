@@ -41,12 +41,9 @@ impl Sink for IcebergSinkBuilder {
             }
             (_, opened) => opened,
         };
-        match opened.map_err(change_stream::Error::from) {
-            Ok(sink) => Ok(Box::new(LogWriter { sink, optional_columns })),
-            // A local path that cannot be used is a mistake, not an outage.
-            Err(error) if self.catalog.is_local() => Err(error.after_retries()),
-            Err(error) => Err(error),
-        }
+        // Iceberg reports a wrong token or path as it does an outage, so opening is not tried again.
+        let sink = opened.map_err(|error| change_stream::Error::from(error).after_retries())?;
+        Ok(Box::new(LogWriter { sink, optional_columns }))
     }
 }
 

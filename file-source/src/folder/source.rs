@@ -209,7 +209,9 @@ impl FolderReader {
         let file =
             name.split('/').try_fold(self.folder.clone(), |folder, part| folder.child(part))?;
         if let Some(path) = file.local_path().filter(|path| !path.exists()) {
-            let reason = "it has gone, and its rows are needed; in complete mode every file so far is read again";
+            let reason = format!(
+                "{name} has gone, and its rows are needed; in complete mode every file so far is read again"
+            );
             return Err(Error::unreadable(path)(reason.into()));
         }
         LocalCopy::of_file(&file).await

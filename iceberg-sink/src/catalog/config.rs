@@ -44,14 +44,6 @@ impl CatalogConfig {
         self
     }
 
-    /// Whether both the catalog and the warehouse are on local disk.
-    pub(crate) fn is_local(&self) -> bool {
-        let is_remote = |it: &String| {
-            ["http://", "https://", "s3://", "s3a://"].iter().any(|start| it.starts_with(start))
-        };
-        !self.uri.iter().chain(&self.warehouse).any(is_remote)
-    }
-
     pub(crate) async fn open(self, name: &str) -> Result<Catalog> {
         let Self { uri, warehouse, mut properties } = self;
         let has_password = |uri: &String| {
