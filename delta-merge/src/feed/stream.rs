@@ -39,7 +39,7 @@ pub struct FeedBatch {
     pub version: u64,
     /// Whether this is the commit's last batch.
     pub ends_commit: bool,
-    /// Where to [resume](ChangeFeedBuilder::resume_after) once this batch is dealt with.
+    /// Where to [resume](crate::ChangeFeedBuilder::resume_after) once this batch is dealt with.
     pub position: FeedPosition,
 }
 
