@@ -23,6 +23,7 @@ pub struct Batch {
     offsets: Offsets,
     origin: Option<Arc<str>>,
     attachment: Option<Arc<dyn Any + Send + Sync>>,
+    is_urgent: bool,
 }
 
 #[derive(Clone)]
@@ -46,7 +47,7 @@ impl Batch {
     }
 
     fn of(rows: Rows) -> Self {
-        Self { rows, offsets: Offsets::default(), origin: None, attachment: None }
+        Self { rows, offsets: Offsets::default(), origin: None, attachment: None, is_urgent: false }
     }
 
     /// Records that, with these rows, `stream` has been read up to and including `offset`.
@@ -63,6 +64,16 @@ impl Batch {
     /// Adds what the source wants to have at hand when it gets the batch back.
     pub fn with_attachment(self, attachment: impl Any + Send + Sync) -> Self {
         Self { attachment: Some(Arc::new(attachment)), ..self }
+    }
+
+    /// Whether to commit it without waiting for the [table's pace](crate::Writer::advised_pause), as
+    /// when the source could not store it.
+    pub fn with_urgency(self, is_urgent: bool) -> Self {
+        Self { is_urgent, ..self }
+    }
+
+    pub(crate) fn is_urgent(&self) -> bool {
+        self.is_urgent
     }
 
     /// The rows, in order.

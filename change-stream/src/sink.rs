@@ -1,7 +1,7 @@
 //! Where changes go.
 
 use std::collections::BTreeSet;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -43,6 +43,12 @@ pub trait Writer: Send {
 
     /// Applies `commit` as one version of the table.
     async fn commit(&mut self, commit: &Commit) -> Result<Outcome>;
+
+    /// How long after the last commit began the next should, for the table to bear them for good. A
+    /// pipeline follows it if its trigger's interval is zero.
+    fn advised_pause(&self) -> Duration {
+        Duration::ZERO
+    }
 
     /// Finishes the upkeep that is due. Dropping the writer instead is safe.
     async fn close(self: Box<Self>) -> Result<TableSummary> {

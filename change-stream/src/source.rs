@@ -11,7 +11,9 @@ use crate::{Batch, BatchGroups, Description, Error, OnBadRecord, Rejection, Resu
 ///
 /// A pipeline calls `describe`, opens the sink, and then calls `claim` and `start`. For each group it
 /// calls `confirm`, commits, and calls `acknowledge`. It calls `close` however that ends. After an
-/// error that may pass, or if the table has moved on, it begins again with `claim`.
+/// error that may pass, or if the table has moved on, it begins again with `claim`. To spare the table
+/// it may join groups into one commit, so it can ask for a group before it acknowledges the last.
+/// The stream is not polled during the other calls, so they must not wait for a lock that it holds.
 ///
 /// - **Order.** The changes to a key must come in the order in which they happened, and a stream's
 ///   offsets must grow. Nothing is asked of the order of different keys.

@@ -27,7 +27,8 @@ pub enum Trigger {
     /// One group after another until the source has nothing more.
     AvailableNow,
     /// At most one group per interval, until stopped. With zero, a group as soon as the consumer
-    /// asks and an item is ready.
+    /// asks and an item is ready. A [`Pipeline`](crate::Pipeline) then commits as often as the table
+    /// can bear for good.
     ProcessingTime(Duration),
 }
 

@@ -128,4 +128,4 @@ pub use merge::{
 };
 pub use protocol::{CHANGE_TYPE_COLUMN, COMMIT_TIMESTAMP_COLUMN, COMMIT_VERSION_COLUMN};
 pub use read::{KeyCheck, TableReader};
-pub use upkeep::{OptimizeReport, TableUpkeep, VacuumOptions, VacuumReport};
+pub use upkeep::{OptimizeReport, StorageReport, TableUpkeep, VacuumOptions, VacuumReport};

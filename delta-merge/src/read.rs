@@ -5,22 +5,24 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use arrow::array::RecordBatch;
-use arrow::compute::interleave_record_batch;
 use arrow::datatypes::SchemaRef;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 
 use crate::files::{FileReader, Rows, load_vectors};
-use crate::keys::{DistinctKeys, Keys};
+use crate::keys::Repeats;
 use crate::log::{Log, Snapshot};
-use crate::task::blocking;
-use crate::{Error, Result, TableLocation};
+use crate::lookup::RepeatedRows;
+use crate::{Error, MemoryBudget, Result, TableLocation};
+
+const LISTED_KEYS: usize = 10_000;
 
 /// One version of a Delta table. Text and bytes are read as `Utf8View` and `BinaryView`.
 #[derive(Debug, Clone)]
 pub struct TableReader {
     location: TableLocation,
     snapshot: Arc<Snapshot>,
+    memory: MemoryBudget,
 }
 
 /// Whether a table's key is unique, as its data files show it.
@@ -33,7 +35,9 @@ pub struct KeyCheck {
     pub distinct_key_count: u64,
     /// The rows with a NULL in their key.
     pub null_key_count: u64,
-    /// The key columns of each key that several rows have.
+    /// The keys that several rows have.
+    pub duplicated_key_count: u64,
+    /// The key columns of each of those, or of the first 10,000 under a memory budget.
     pub duplicated_keys: RecordBatch,
 }
 
@@ -41,7 +45,7 @@ impl TableReader {
     /// Opens the table's latest version.
     pub async fn open(location: TableLocation) -> Result<Self> {
         let snapshot = Snapshot::latest(&Log::new(location.clone())?).await?;
-        Ok(Self { location, snapshot: Arc::new(snapshot) })
+        Ok(Self { location, snapshot: Arc::new(snapshot), memory: MemoryBudget::default() })
     }
 
     /// Opens the table as it was at `version`.
@@ -55,7 +59,7 @@ impl TableReader {
             )));
         }
         let snapshot = Snapshot::load(&log, Some(version)).await?.ok_or_else(|| log.not_found())?;
-        Ok(Self { location, snapshot: Arc::new(snapshot) })
+        Ok(Self { location, snapshot: Arc::new(snapshot), memory: MemoryBudget::default() })
     }
 
     /// The version that is read.
@@ -106,7 +110,7 @@ impl TableReader {
 
     /// The size of the table's data files.
     pub fn file_bytes(&self) -> u64 {
-        self.snapshot.files.values().map(|file| file.add.size).sum()
+        self.snapshot.file_bytes()
     }
 
     /// How many rows the data files hold that deletion vectors hide.
@@ -124,13 +128,38 @@ impl TableReader {
         live_rows(&self.location, &self.snapshot, &self.snapshot.layout().all_columns())
     }
 
-    /// Reads the `key` columns of every row into memory and looks for repeats.
+    /// Bounds the memory that [`check_key`](Self::check_key) takes.
+    #[must_use]
+    pub fn with_memory_budget(self, memory: MemoryBudget) -> Self {
+        Self { memory, ..self }
+    }
+
+    /// Reads the `key` columns of every row and looks for repeats.
     pub fn check_key<S: AsRef<str>>(
         &self,
         key: &[S],
     ) -> impl Future<Output = Result<KeyCheck>> + Send + use<'_, S> {
         let columns = self.snapshot.layout().positions(key, "a key column");
-        async move { check_key(&self.location, &self.snapshot, &columns?).await }
+        async move { self.check_columns(&columns?).await }
+    }
+
+    async fn check_columns(&self, key: &[usize]) -> Result<KeyCheck> {
+        if key.is_empty() {
+            return Err(Error::InvalidOption("a key needs at least one column".into()));
+        }
+        let reader = FileReader::new(&self.location, self.snapshot.layout(), key);
+        let repeated =
+            RepeatedRows::find(&reader, self.snapshot.live_files(), &self.memory).await?;
+        let is_bounded = self.memory.limit() < usize::MAX;
+        let mut slices = repeated.last_rows(if is_bounded { LISTED_KEYS } else { usize::MAX });
+        let Repeats { key_count, null_count, earlier, last } = &repeated.places;
+        Ok(KeyCheck {
+            row_count: *key_count,
+            distinct_key_count: key_count - null_count - earlier.len(),
+            null_key_count: *null_count,
+            duplicated_key_count: last.len(),
+            duplicated_keys: reader.fetch(slices.next().unwrap_or_default()).await?,
+        })
     }
 }
 
@@ -164,49 +193,4 @@ pub(crate) async fn count_rows(location: &TableLocation, snapshot: &Snapshot) ->
         count += batch.num_rows() as u64;
     }
     Ok(count)
-}
-
-pub(crate) async fn check_key(
-    location: &TableLocation,
-    snapshot: &Snapshot,
-    key: &[usize],
-) -> Result<KeyCheck> {
-    if key.is_empty() {
-        return Err(Error::InvalidOption("a key needs at least one column".into()));
-    }
-    let schema = Arc::new(snapshot.layout().rows_schema.project(key)?);
-    let mut batches: Vec<_> = live_rows(location, snapshot, key).try_collect().await?;
-    blocking(move || {
-        batches.push(RecordBatch::new_empty(schema));
-        let mut keys = Keys::default();
-        for batch in &batches {
-            keys.append(batch.columns())?;
-        }
-        let row_count = keys.len() as u64;
-        let keys = DistinctKeys::new(keys);
-        let rows = batches
-            .iter()
-            .enumerate()
-            .flat_map(|(at, batch)| (0..batch.num_rows()).map(move |row| (at, row)));
-        let (mut times_seen, mut duplicated, mut null_key_count) =
-            (vec![0_u8; keys.len()], Vec::new(), 0);
-        for (position, row) in rows.enumerate() {
-            match keys.number_at(position).map(|number| &mut times_seen[number as usize]) {
-                Some(seen) => {
-                    *seen = seen.saturating_add(1);
-                    duplicated.extend((*seen == 2).then_some(row));
-                }
-                None => null_key_count += 1,
-            }
-        }
-        let duplicated_keys =
-            interleave_record_batch(&batches.iter().collect::<Vec<_>>(), &duplicated)?;
-        Ok(KeyCheck {
-            row_count,
-            distinct_key_count: keys.len() as u64,
-            null_key_count,
-            duplicated_keys,
-        })
-    })
-    .await
 }

@@ -2,6 +2,8 @@
 
 #![allow(missing_docs)]
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod allocator;
 pub mod csv_flags;
 pub mod interval;
 pub mod job;

@@ -31,6 +31,8 @@ macro_rules! bail_usage {
 
 /// Runs a command with logs on standard error, filtered by `RUST_LOG`, and reports its failure.
 pub fn run(command: impl Future<Output = anyhow::Result<()>>) -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    crate::allocator::share_heaps();
     tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::try_from_default_env().unwrap_or(DEFAULT_LOG_FILTER.into()))
         .with_writer(io::stderr)

@@ -76,6 +76,7 @@ impl CdcSourceBuilder {
                 discard_buckets: Vec::new(),
                 max_rows_per_bucket: 10_000,
                 max_batch_bytes: 32 << 20,
+                max_bytes_in_flight: None,
                 max_wait: Duration::from_secs(1),
                 max_pending_batches: 8,
                 empty_poll_pause: Duration::from_millis(100),
@@ -171,7 +172,8 @@ impl CdcSourceBuilder {
         self
     }
 
-    /// The longest pause after an empty poll; pauses double up to it. 100 ms by default.
+    /// The longest pause after an empty poll; pauses double up to it. 100 ms by default. A source that
+    /// runs until it is stopped also polls all buckets at once while they are quiet, four times as often.
     pub fn empty_poll_pause(mut self, pause: Duration) -> Self {
         self.settings.empty_poll_pause = pause;
         self

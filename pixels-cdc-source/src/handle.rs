@@ -275,6 +275,10 @@ impl Shared {
         }
     }
 
+    pub(crate) fn has_remote_spool(&self) -> bool {
+        self.spool.as_ref().is_some_and(|spool| !spool.is_local())
+    }
+
     pub(crate) async fn set_aside(&self, letters: Vec<DeadLetter>) -> Result<()> {
         for letter in letters {
             let (table, offset, cause) = (&self.table_name, letter.offset, &letter.cause);

@@ -96,6 +96,7 @@ mod error;
 mod evolution;
 mod form;
 mod handle;
+mod in_flight;
 mod key_changes;
 mod metrics;
 mod open;

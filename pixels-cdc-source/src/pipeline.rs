@@ -202,6 +202,7 @@ impl PixelsSource {
             let each =
                 bytes / MEMORY_PER_WIRE_BYTE / settings.max_pending_batches.saturating_add(1);
             settings.max_batch_bytes = settings.max_batch_bytes.min(each.max(LEAST_BATCH_BYTES));
+            settings.max_bytes_in_flight = Some(bytes / MEMORY_PER_WIRE_BYTE);
         }
         let Some(table_id) = &target.table_id else { return Ok(builder) };
         let Some(spool) = &builder.spool else {
@@ -235,8 +236,12 @@ impl Claimed {
 impl BatchMaker {
     fn batch_of(&self, changes: ChangeBatch) -> Result<Batch> {
         let batch = Batch::new(self.bucket_column.add_to(changes.rows.clone())?);
-        let offsets = self.handle.offsets_to_commit(changes.last_offset).into_iter();
+        let offsets = self.handle.offsets_to_commit(changes.last_offset);
+        // A second offset marks changes that the spool lacks. Only a commit saves them, or makes room.
+        let is_full = self.handle.shared.spool.as_ref().is_some_and(|spool| !spool.has_room());
+        let batch = batch.with_urgency(offsets.len() > 1 || is_full);
         Ok(offsets
+            .into_iter()
             .fold(batch, |batch, (id, offset)| batch.with_offset(id, offset))
             .with_attachment(changes))
     }

@@ -1,4 +1,5 @@
 //! The lanes that poll. Each has buckets of its own, so no bucket is ever polled twice at once.
+//! While all are quiet, a scout also polls their buckets in one request, between their polls.
 
 use std::{
     sync::{Arc, Mutex, Once, PoisonError},
@@ -6,11 +7,12 @@ use std::{
 };
 
 use bytes::Bytes;
+use futures::future::OptionFuture;
 use lake_store::Backoff;
 use tokio::{
-    sync::{mpsc, oneshot},
+    sync::{RwLock, mpsc, oneshot},
     task::JoinSet,
-    time::{Instant, sleep},
+    time::{Instant, sleep, sleep_until},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -19,6 +21,7 @@ use crate::{
     Error, Result,
     client::{Client, PollFailure},
     handle::Shared,
+    in_flight::InFlight,
     wire::records,
 };
 
@@ -26,6 +29,12 @@ const MAX_LANES: usize = 16;
 /// How many of the lanes go to discarded buckets, if there are others too.
 const MAX_DISCARDING_LANES: usize = 4;
 const FIRST_EMPTY_PAUSE: Duration = Duration::from_millis(1);
+/// The scout polls this many times as often as a quiet lane.
+const SCOUT_RATE: u32 = 4;
+/// Each write to a spool in an object store is paid for, so records gather at the server this long.
+const REMOTE_POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// A reply of this size is worth a write, and the server may well have more.
+const LARGE_REPLY_BYTES: usize = 256 << 10;
 
 /// A reply with records, whose lane waits until it is spooled.
 #[derive(Debug)]
@@ -47,7 +56,13 @@ pub(crate) fn start_lanes(
         deal(discarded, if kept.is_empty() { MAX_LANES - 1 } else { MAX_DISCARDING_LANES });
     let spare = deal(&shared.settings.spare_buckets, 1);
     let keeping = deal(kept, MAX_LANES - discarding.len() - spare.len());
-    let lanes = [(keeping, Duty::Keep), (spare, Duty::Spare), (discarding, Duty::Discard)];
+    let scout = if ending == Ending::OnRequest { deal(kept, 1) } else { Vec::new() };
+    let lanes = [
+        (keeping, Duty::Keep),
+        (spare, Duty::Spare),
+        (discarding, Duty::Discard),
+        (scout, Duty::Scout),
+    ];
     let lanes =
         lanes.into_iter().flat_map(|(lanes, duty)| lanes.into_iter().map(move |it| (it, duty)));
     let lanes: Vec<_> = lanes.collect();
@@ -63,7 +78,10 @@ pub(crate) fn start_lanes(
         replies,
         started_at,
         spare_warning: Once::new(),
+        kept_buckets: RwLock::new(()),
         silence: Mutex::new(Silence { since: started_at, is_quiet }),
+        rounds: Mutex::new(Rounds { next_at: started_at, most_records: 0 }),
+        in_flight: shared.settings.max_bytes_in_flight.map(InFlight::new),
     });
     let lanes = lanes.into_iter().enumerate().map(|(number, (buckets, duty))| {
         let lane = Lane { common: Arc::clone(&common), number, buckets, duty };
@@ -86,7 +104,18 @@ struct Common {
     replies: mpsc::UnboundedSender<Reply>,
     started_at: Instant,
     spare_warning: Once,
+    /// Held from a poll until its reply is spooled: shared by the lanes, or by the scout alone.
+    kept_buckets: RwLock<()>,
     silence: Mutex<Silence>,
+    rounds: Mutex<Rounds>,
+    in_flight: Option<InFlight>,
+}
+
+/// Makes the lanes of a remote spool poll together, and less often.
+struct Rounds {
+    next_at: Instant,
+    /// The server's limit is not known, so a reply as long as any before may have been cut by it.
+    most_records: usize,
 }
 
 struct Silence {
@@ -111,13 +140,31 @@ enum Duty {
     /// The server is not thought to have them, but their records are kept.
     Spare,
     Discard,
+    /// All the kept buckets, so that a lone change is found sooner for few more polls.
+    Scout,
 }
 
 impl Lane {
     async fn run(mut self) -> Result<()> {
         let mut backoff = Backoff::default();
         let mut empty_pause = Duration::ZERO;
-        while self.wait_for_turn().await {
+        let mut may_have_more = false;
+        let common = Arc::clone(&self.common);
+        loop {
+            let reserved =
+                OptionFuture::from(common.in_flight.as_ref().map(InFlight::reserve)).await;
+            let Some(claim) = self.claim(&common).await else {
+                // The other lanes judge whether the server has been away for too long.
+                backoff = Backoff::default();
+                drop(reserved);
+                match common.done.run_until_cancelled(sleep(self.longest_pause())).await {
+                    Some(()) => continue,
+                    None => break,
+                }
+            };
+            if !self.wait_for_turn(may_have_more).await {
+                break;
+            }
             let polled_at = Instant::now();
             let reply = match self.poll().await {
                 Ok(reply) => reply,
@@ -129,6 +176,7 @@ impl Lane {
                     break;
                 }
                 Err(failure) => {
+                    drop((claim, reserved));
                     let pause = self.pause_after(failure, &mut backoff)?;
                     self.common.done.run_until_cancelled(sleep(pause)).await;
                     continue;
@@ -140,9 +188,11 @@ impl Lane {
 
             let has_records = records(&reply).next().is_some();
             self.note_silence(polled_at, has_records);
+            may_have_more = has_records && self.note_round(&reply);
             if has_records && !self.hand_over(reply).await {
                 break;
             }
+            drop((claim, reserved));
             let time_left = self.time_left();
             if time_left.is_zero() {
                 break;
@@ -150,7 +200,7 @@ impl Lane {
             if has_records {
                 empty_pause = Duration::ZERO;
             } else {
-                let longest = self.common.shared.settings.empty_poll_pause;
+                let longest = self.longest_pause();
                 empty_pause = empty_pause.saturating_mul(2).max(FIRST_EMPTY_PAUSE).min(longest);
                 self.common.done.run_until_cancelled(sleep(empty_pause.min(time_left))).await;
             }
@@ -158,8 +208,42 @@ impl Lane {
         Ok(())
     }
 
-    /// Waits for room, and returns whether to poll again.
-    async fn wait_for_turn(&self) -> bool {
+    /// The right to poll this lane's buckets. The scout gets it only while all the lanes before
+    /// it have found nothing, so that it never takes a backlog in one reply.
+    async fn claim<'a>(&self, common: &'a Common) -> Option<Box<dyn Send + 'a>> {
+        Some(match self.duty {
+            Duty::Spare | Duty::Discard => Box::new(()),
+            Duty::Keep => Box::new(common.kept_buckets.read().await),
+            Duty::Scout => {
+                let silence = common.silence.lock().unwrap_or_else(PoisonError::into_inner);
+                let is_quiet = !silence.is_quiet[..self.number].contains(&false);
+                Box::new(common.kept_buckets.try_write().ok().filter(|_| is_quiet)?)
+            }
+        })
+    }
+
+    fn longest_pause(&self) -> Duration {
+        let pause = self.common.shared.settings.empty_poll_pause;
+        if self.duty == Duty::Scout { FIRST_EMPTY_PAUSE.max(pause / SCOUT_RATE) } else { pause }
+    }
+
+    /// Puts off the next round of polls. Returns whether this lane should not wait for it.
+    fn note_round(&self, reply: &[u8]) -> bool {
+        let Common { shared, ending, rounds, .. } = &*self.common;
+        if *ending != Ending::OnRequest || !shared.has_remote_spool() {
+            return true;
+        }
+        let (count, now) = (records(reply).count(), Instant::now());
+        let mut rounds = rounds.lock().unwrap_or_else(PoisonError::into_inner);
+        if rounds.next_at <= now {
+            rounds.next_at = now + REMOTE_POLL_INTERVAL;
+        }
+        rounds.most_records = rounds.most_records.max(count);
+        count == rounds.most_records || reply.len() >= LARGE_REPLY_BYTES
+    }
+
+    /// Waits for the next round and for room, and returns whether to poll again.
+    async fn wait_for_turn(&self, skips_round: bool) -> bool {
         let Common { shared, done, ending, .. } = &*self.common;
         let spool_has_room = || shared.spool.as_ref().is_none_or(|spool| spool.has_room());
         if *ending == Ending::AfterOneBatch {
@@ -167,6 +251,10 @@ impl Lane {
             return !done.is_cancelled()
                 && !shared.progress.has_admitted_a_batch()
                 && spool_has_room();
+        }
+        let next_at = self.common.rounds.lock().unwrap_or_else(PoisonError::into_inner).next_at;
+        if !skips_round && next_at > Instant::now() {
+            done.run_until_cancelled(sleep_until(next_at)).await;
         }
         done.run_until_cancelled(shared.progress.room(spool_has_room)).await;
         !done.is_cancelled()
@@ -201,6 +289,7 @@ impl Lane {
 
     /// Returns whether the records were taken care of.
     async fn hand_over(&self, bytes: Bytes) -> bool {
+        self.common.in_flight.iter().for_each(|it| it.note_reply(bytes.len()));
         if self.duty == Duty::Discard {
             let count = records(&bytes).count() as u64;
             self.common.shared.stats().discarded += count;
@@ -223,17 +312,16 @@ impl Lane {
 
     fn note_silence(&self, polled_at: Instant, has_records: bool) {
         let Common { shared, done, ending, silence, .. } = &*self.common;
-        if *ending != Ending::WhenIdle {
-            return;
-        }
         let mut silence = silence.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_waiting_for_idle = *ending == Ending::WhenIdle;
+        let long_enough =
+            if is_waiting_for_idle { shared.settings.max_wait } else { Duration::ZERO };
         if has_records {
             silence.since = Instant::now();
             silence.is_quiet.fill(false);
-        } else if polled_at.checked_duration_since(silence.since) >= Some(shared.settings.max_wait)
-        {
+        } else if polled_at.checked_duration_since(silence.since) >= Some(long_enough) {
             silence.is_quiet[self.number] = true;
-            if !silence.is_quiet.contains(&false) {
+            if is_waiting_for_idle && !silence.is_quiet.contains(&false) {
                 done.cancel();
             }
         }

@@ -25,6 +25,7 @@ pub(crate) struct Settings {
     pub(crate) discard_buckets: Vec<i32>,
     pub(crate) max_rows_per_bucket: usize,
     pub(crate) max_batch_bytes: usize,
+    pub(crate) max_bytes_in_flight: Option<usize>,
     pub(crate) max_wait: Duration,
     pub(crate) max_pending_batches: usize,
     pub(crate) empty_poll_pause: Duration,

@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use futures::TryStreamExt;
 use lake_store::{ErrorKind, Patience};
 
+use super::pacing::PacedGroups;
 use super::{Totals, metrics};
 use crate::{
     Batch, Commit, Error, OffsetConflict, Outcome, Rejection, Result, Run, Source, Writer,
@@ -27,13 +27,15 @@ pub(super) struct Commits<'a> {
 
 impl Commits<'_> {
     pub(super) async fn make_all(mut self) -> Result<Ending> {
-        let mut groups = self.source.start(&self.writer.target(), self.run).await?;
+        let groups = self.source.start(&self.writer.target(), self.run).await?;
+        let mut groups = PacedGroups::new(groups, self.run);
         let (started, earlier_duration) = (Instant::now(), self.totals.duration);
-        while let Some(group) = groups.try_next().await? {
+        while let Some(group) = groups.next().await? {
             if let overtaken @ Ending::Overtaken(_) = self.commit(&group).await? {
                 return Ok(overtaken);
             }
             self.source.acknowledge(&group).await?;
+            groups.pause(self.writer.advised_pause());
             self.totals.duration = earlier_duration + started.elapsed();
         }
         Ok(Ending::Finished)

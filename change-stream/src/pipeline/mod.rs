@@ -4,6 +4,7 @@ mod commits;
 mod many;
 mod metrics;
 mod one;
+mod pacing;
 mod totals;
 
 pub use many::Pipelines;

@@ -26,7 +26,7 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// A pipeline that commits as soon as there are changes, until it is stopped.
+    /// A pipeline that commits as often as the table can bear, until it is stopped.
     pub fn new(source: impl IntoSource, sink: impl Sink + 'static) -> Self {
         Self { source: source.into_source(), sink: Box::new(sink), run: Run::default() }
     }

@@ -2,6 +2,8 @@
 
 use std::sync::OnceLock;
 
+use change_stream::Reservation;
+use lake_store::LegacyCalendar;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 
 use crate::keys::FileIndex;
@@ -9,7 +11,10 @@ use crate::keys::FileIndex;
 /// The file's Parquet footer, once it has been read.
 #[derive(Debug, Default)]
 pub(super) struct FooterCache {
-    pub(super) metadata: OnceLock<ArrowReaderMetadata>,
+    /// Kept only if the memory budget has room: that of a wide table takes megabytes.
+    pub(super) metadata: OnceLock<(ArrowReaderMetadata, Reservation)>,
+    pub(super) row_count: OnceLock<u64>,
+    pub(super) legacy_calendar: OnceLock<Option<LegacyCalendar>>,
     /// From the log's statistics, so that they are parsed only once.
     pub(super) stated_row_count: OnceLock<u64>,
 }

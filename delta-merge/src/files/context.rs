@@ -28,7 +28,7 @@ pub(crate) struct TableContext {
 
 impl TableContext {
     pub(crate) fn reader(&self, columns: &[usize]) -> FileReader {
-        FileReader::new(&self.location, &self.layout, columns)
+        FileReader::new(&self.location, &self.layout, columns).keeping_footers(&self.memory)
     }
 
     /// The sink's shard, as long as it has been sent only its own keys.

@@ -47,10 +47,7 @@ impl DataFile {
 
     /// The rows in the file, deleted ones too. Unknown if it has no statistics and was never read.
     pub(crate) fn row_count(&self) -> Option<u64> {
-        if let Some(footer) = self.footer.metadata.get() {
-            return u64::try_from(footer.metadata().file_metadata().num_rows()).ok();
-        }
-        if let Some(&count) = self.footer.stated_row_count.get() {
+        if let Some(&count) = self.footer.row_count.get().or(self.footer.stated_row_count.get()) {
             return Some(count);
         }
         let count = statistics::row_count(self.add.stats.as_deref()?)?;

@@ -9,6 +9,7 @@ use arrow::array::{
 use arrow::compute::{concat_batches, filter_record_batch};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use bytes::Bytes;
+use change_stream::Priority;
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
@@ -21,8 +22,11 @@ use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 
 use lake_store::{LegacyCalendar, has_int96};
+use parquet::basic::Type;
 use parquet::errors::{ParquetError, Result as ParquetResult};
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader,
+};
 use roaring::RoaringBitmap;
 
 use super::stretches::{Stretch, stretches};
@@ -30,7 +34,7 @@ use super::{DataFile, partition};
 use crate::protocol::{Layout, properties};
 use crate::schema::{conform_stored, map_leaves, stored_position};
 use crate::task::{CORES, blocking, in_order};
-use crate::{Error, Result, TableLocation};
+use crate::{Error, MemoryBudget, Result, TableLocation};
 
 const BATCH_ROWS: usize = 1 << 17;
 const BATCH_BYTES: usize = 4 << 20;
@@ -68,6 +72,8 @@ pub(crate) struct FileReader {
     location: TableLocation,
     schema: SchemaRef,
     partition_zone: Option<Arc<str>>,
+    /// What the footers that it keeps count against. Without one it keeps none.
+    memory: Option<MemoryBudget>,
 }
 
 impl FileReader {
@@ -75,7 +81,16 @@ impl FileReader {
         let fields: Vec<_> =
             columns.iter().map(|&at| layout.rows_schema.fields()[at].clone()).collect();
         let partition_zone = layout.property(properties::PARTITION_TIME_ZONE).map(Arc::from);
-        Self { location: location.clone(), schema: Arc::new(Schema::new(fields)), partition_zone }
+        let schema = Arc::new(Schema::new(fields));
+        Self { location: location.clone(), schema, partition_zone, memory: None }
+    }
+
+    pub(super) fn keeping_footers(self, memory: &MemoryBudget) -> Self {
+        Self { memory: Some(memory.clone()), ..self }
+    }
+
+    pub(crate) fn location(&self) -> &TableLocation {
+        &self.location
     }
 
     /// Also reads `field`, which is in the files but not in the table.
@@ -121,15 +136,7 @@ impl FileReader {
             path: self.location.resolve(&file.add.path)?,
             size: file.add.size,
         };
-        let footer = match file.footer.metadata.get() {
-            Some(footer) => footer.clone(),
-            None => {
-                let footer =
-                    load_footer(&mut input).await.map_err(|error| name_file(error, &file))?;
-                file.footer.metadata.get_or_init(|| footer).clone()
-            }
-        };
-
+        let footer = self.footer(&file, &mut input).await.map_err(|it| name_file(it, &file))?;
         let stored = self
             .schema
             .fields()
@@ -157,6 +164,23 @@ impl FileReader {
         };
         let batches = stream::iter(stretches).then(read_stretch).try_flatten();
         Ok(batches.map_err(move |error| name_file(error, &named)).boxed())
+    }
+
+    async fn footer(&self, file: &DataFile, input: &mut StoredFile) -> Result<ArrowReaderMetadata> {
+        let cache = &file.footer;
+        if let Some((footer, _)) = cache.metadata.get() {
+            return Ok(footer.clone());
+        }
+        let footer = load_footer(input).await?;
+        let (facts, bytes) = (footer.metadata().file_metadata(), footer.metadata().memory_size());
+        cache.row_count.get_or_init(|| u64::try_from(facts.num_rows()).unwrap_or(0));
+        cache.legacy_calendar.get_or_init(|| LegacyCalendar::of(facts));
+        if let Some(room) =
+            self.memory.as_ref().and_then(|it| it.try_reserve(bytes, Priority::Bulk))
+        {
+            cache.metadata.get_or_init(|| (footer.clone(), room));
+        }
+        Ok(footer)
     }
 
     /// Decodes fetched pages off the runtime, a batch at a time.
@@ -201,11 +225,7 @@ impl FileReader {
             stored = filter_record_batch(&stored, &keep.finish().into())?;
         }
         let len = stored.num_rows();
-        let legacy = file
-            .footer
-            .metadata
-            .get()
-            .and_then(|it| LegacyCalendar::of(it.metadata().file_metadata()));
+        let legacy = file.footer.legacy_calendar.get().copied().flatten();
         let column = |field: &FieldRef| {
             if partition::is_partition(field, &file.add.partition_values) {
                 return partition::column(
@@ -255,10 +275,22 @@ fn batch_rows(footer: &ParquetMetaData, projection: &ProjectionMask) -> usize {
     let columns = footer.row_groups().iter().flat_map(|group| group.columns().iter().enumerate());
     let bytes: i64 = columns
         .filter(|(at, _)| projection.leaf_included(*at))
-        .map(|(_, c)| c.uncompressed_size())
-        .sum();
+        .map(|(_, column)| column.uncompressed_size().max(decoded_bytes(column)))
+        .fold(0, i64::saturating_add);
     let row_bytes = usize::try_from(bytes / footer.file_metadata().num_rows().max(1)).unwrap_or(0);
     (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS)
+}
+
+/// A dictionary or a run of NULLs stores in a few bits what takes a whole slot in Arrow.
+fn decoded_bytes(column: &ColumnChunkMetaData) -> i64 {
+    let slot_bytes = match column.column_type() {
+        Type::BOOLEAN => 1,
+        Type::INT32 | Type::FLOAT => 4,
+        Type::INT64 | Type::INT96 | Type::DOUBLE => 8,
+        Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY => 16,
+    };
+    let text_bytes = column.unencoded_byte_array_data_bytes().unwrap_or(0);
+    column.num_values().saturating_mul(slot_bytes).saturating_add(text_bytes)
 }
 
 async fn load_footer(input: &mut StoredFile) -> Result<ArrowReaderMetadata> {

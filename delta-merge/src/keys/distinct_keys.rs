@@ -64,6 +64,14 @@ impl DistinctKeys {
         &self.last_positions
     }
 
+    /// The least and the greatest key, as bytes that sort as the keys do.
+    pub(crate) fn range(&self) -> Option<(Vec<u8>, Vec<u8>)> {
+        let tags = self.tags.tags();
+        let of_tags =
+            || Some((tags.first()?.to_be_bytes().into(), tags.last()?.to_be_bytes().into()));
+        self.wide_range.clone().or_else(of_tags)
+    }
+
     /// What, beyond an equal tag, another key must have to be key `number`.
     pub(super) fn wide_bytes(&self, number: usize) -> &[u8] {
         self.keys.wide.get(self.last_positions[number])

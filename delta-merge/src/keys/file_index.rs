@@ -8,8 +8,8 @@ use super::spilled::SpilledPart;
 use super::{DistinctKeys, Hit, Keys, SortedKeys};
 use crate::{Error, MemoryBudget, Result};
 
-/// Up to this size a part is not worth a temporary file.
-const TINY_PART_BYTES: usize = 64 << 10;
+/// Up to this size a part takes little more than what the table knows of its file anyway.
+const TINY_PART_BYTES: usize = 2 << 10;
 /// Parts up to this size are those of recent commits, which every look-up visits.
 const HOT_PART_BYTES: usize = 2 << 20;
 

@@ -8,20 +8,25 @@ mod dense_keys;
 mod distinct_keys;
 mod encoded;
 mod file_index;
+mod repeats;
 mod sorted_keys;
 mod sorted_tags;
+mod spill_file;
 mod spilled;
 
 pub(crate) use distinct_keys::{DistinctKeys, Hit};
 pub(crate) use encoded::Keys;
 pub(crate) use file_index::FileIndex;
+pub(crate) use repeats::{RepeatFinder, Repeats};
 pub(crate) use sorted_keys::SortedKeys;
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashMap;
     use std::sync::Arc;
 
     use arrow::array::{ArrayRef, Int64Array, StringViewArray};
+    use roaring::RoaringTreemap;
 
     use super::*;
     use crate::MemoryBudget;
@@ -46,6 +51,26 @@ mod tests {
             let expected =
                 (0..).zip(&stored).map(|(row, id)| Hit { row, key: (id - first) as u32 });
             assert_eq!(hits, expected.collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn repeats_are_found_across_runs_in_memory_and_on_disk() {
+        let ids: Vec<u64> = (0..30_000).map(|n| n * n % 50_021).collect();
+        let last_places: HashMap<_, _> = ids.iter().zip(0_u64..).collect();
+        let is_earlier = |place: &u64| last_places[&ids[*place as usize]] != *place;
+        let earlier: RoaringTreemap = (0..ids.len() as u64).filter(is_earlier).collect();
+        let last: RoaringTreemap =
+            earlier.iter().map(|it| last_places[&ids[it as usize]]).collect();
+        assert!(last.len() > 1000);
+        for memory in [MemoryBudget::unlimited(), MemoryBudget::new(0)] {
+            let mut finder = RepeatFinder::new(memory);
+            for (first, run) in (0..).step_by(26_000).zip(ids.chunks(26_000)) {
+                let run_keys = keys(run.iter().map(|id| (id.to_string(), "x".repeat(40))));
+                finder.add(run_keys, &Vec::from_iter(first..first + run.len() as u64)).unwrap();
+            }
+            let found = finder.finish().unwrap();
+            assert_eq!((&found.earlier, &found.last), (&earlier, &last));
         }
     }
 

@@ -1,22 +1,22 @@
 //! A part of an index that the memory budget had no room for, in a temporary file.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
-use std::sync::{Mutex, PoisonError};
+use std::io;
 
 use change_stream::{Priority, Reservation};
 
+use super::spill_file::Extent;
 use super::{DistinctKeys, Hit, SortedKeys};
 use crate::MemoryBudget;
 
 const BLOCK_ENTRIES: usize = 128;
+const WRITE_BYTES: usize = 256 << 10;
 const FILTER_BITS_PER_KEY: usize = 10;
 
 /// Blocks of entries in the order of their tags. An entry is a tag, a row and, for wide keys, the
-/// key's length and bytes. The file has no name, so it goes with the process.
+/// key's length and bytes.
 #[derive(Debug)]
 pub(super) struct SpilledPart {
-    file: Mutex<File>,
+    extent: Extent,
     /// The first tag of each block, then the last tag of all.
     fences: Vec<u64>,
     /// Where each block starts, then where the last ends.
@@ -29,23 +29,29 @@ pub(super) struct SpilledPart {
 impl SpilledPart {
     pub(super) fn write(sorted: &SortedKeys, memory: &MemoryBudget) -> io::Result<Self> {
         let (tags, is_wide) = (sorted.tags.tags(), !sorted.wide.is_empty());
-        let mut file = BufWriter::with_capacity(1 << 18, tempfile::tempfile()?);
-        let (mut fences, mut offsets, mut block) = (Vec::new(), vec![0], Vec::new());
+        let wide_len = |at| if is_wide { 4 + sorted.wide.get(sorted.row(at)).len() } else { 0 };
+        let extent = Extent::new((0..tags.len()).map(|at| 12 + wide_len(at)).sum())?;
+        let (mut fences, mut offsets, mut pending) = (Vec::new(), vec![0], Vec::new());
+        let mut written = 0;
         for (number, tags) in tags.chunks(BLOCK_ENTRIES).enumerate() {
-            block.clear();
             for (at, tag) in (number * BLOCK_ENTRIES..).zip(tags) {
                 let row = sorted.row(at);
-                block.extend(tag.to_le_bytes());
-                block.extend(row.to_le_bytes());
+                pending.extend(tag.to_le_bytes());
+                pending.extend(row.to_le_bytes());
                 if is_wide {
-                    block.extend((sorted.wide.get(row).len() as u32).to_le_bytes());
-                    block.extend_from_slice(sorted.wide.get(row));
+                    pending.extend((sorted.wide.get(row).len() as u32).to_le_bytes());
+                    pending.extend_from_slice(sorted.wide.get(row));
                 }
             }
-            file.write_all(&block)?;
             fences.push(tags[0]);
-            offsets.push(offsets[number] + block.len() as u64);
+            offsets.push(written + pending.len() as u64);
+            if pending.len() >= WRITE_BYTES {
+                extent.write(written, &pending)?;
+                written += pending.len() as u64;
+                pending.clear();
+            }
         }
+        extent.write(written, &pending)?;
         fences.extend(tags.last());
 
         // A filter saves the reads for keys that are in range but absent. Where most of the range
@@ -57,7 +63,7 @@ impl SpilledPart {
         let filter_bytes = tags.len() * FILTER_BITS_PER_KEY / 8;
         let room = if is_dense { None } else { memory.try_reserve(filter_bytes, Priority::Hot) };
         Ok(Self {
-            file: Mutex::new(file.into_inner()?),
+            extent,
             reservation: memory.reserve(size_of_val(&fences[..]) + size_of_val(&offsets[..])),
             filter: room.map(|reservation| (Filter::of(tags), reservation)),
             fences,
@@ -73,7 +79,6 @@ impl SpilledPart {
         hits: &mut Vec<Hit>,
     ) -> io::Result<()> {
         let [first, .., last] = self.fences[..] else { return Ok(()) };
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
         let (mut entries, mut loaded) = (Vec::new(), 0..0);
         for key in wanted.tags.between(first, last) {
             let tag = wanted.tags.tags()[key];
@@ -87,8 +92,7 @@ impl SpilledPart {
                 ..start + starts[start..].iter().take_while(|&&fence| fence == tag).count();
             if blocks != loaded {
                 entries.resize((self.offsets[blocks.end] - self.offsets[blocks.start]) as usize, 0);
-                file.seek(SeekFrom::Start(self.offsets[blocks.start]))?;
-                file.read_exact(&mut entries)?;
+                self.extent.read(self.offsets[blocks.start], &mut entries)?;
                 loaded = blocks;
             }
             let mut rest = &entries[..];

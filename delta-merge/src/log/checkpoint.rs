@@ -1,6 +1,7 @@
 //! Checkpoints, which the Delta kernel reads and writes in all their forms.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::{Array, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
@@ -14,6 +15,7 @@ use delta_kernel::log_segment::LogSegment;
 use delta_kernel::log_segment_files::LogSegmentFiles;
 use delta_kernel::path::ParsedLogPath;
 use delta_kernel::table_configuration::TableConfiguration;
+use lake_store::Clock;
 use object_store::ObjectStoreExt;
 use object_store::memory::InMemory;
 use object_store::path::Path;
@@ -22,7 +24,7 @@ use url::Url;
 
 use super::{LOG_FOLDER, Log, LogFile, LogFileKind};
 use crate::error::from_kernel;
-use crate::protocol::{Action, Definition, Metadata, parse_lines, properties};
+use crate::protocol::{Action, Definition, Metadata, format_interval, parse_lines, properties};
 use crate::task::blocking;
 use crate::{Error, Result, TableLocation};
 
@@ -147,6 +149,7 @@ impl Log {
         &self,
         version: u64,
         definition: &Definition,
+        clock: &Clock,
         is_due: impl FnOnce(u64) -> bool,
     ) -> Result<u64> {
         let segment =
@@ -156,20 +159,20 @@ impl Log {
         {
             return Ok(last);
         }
+        let table = kernel_configuration(definition, self.store.root_url(), version, clock)?;
         if segment.checkpoint_version.is_none() && self.starts_without_schema().await? {
-            self.write_from_mended_copy(&segment.files, version, definition).await?;
+            self.write_from_mended_copy(&segment.files, table).await?;
         } else {
-            self.write_from(&segment.files, version, definition).await?;
+            self.write_from(&segment.files, table).await?;
         }
         Ok(version)
     }
 
-    async fn write_from(&self, files: &[LogFile], version: u64, table: &Definition) -> Result<()> {
+    async fn write_from(&self, files: &[LogFile], table: TableConfiguration) -> Result<()> {
         // The kernel would find the files and read the properties by itself, but less as Spark does.
         let (files, engine) = (self.kernel_segment(files)?, self.store.engine(None));
-        let configuration = kernel_configuration(table, self.store.root_url(), version)?;
         blocking(move || {
-            let snapshot = Arc::new(delta_kernel::Snapshot::new(files, configuration));
+            let snapshot = Arc::new(delta_kernel::Snapshot::new(files, table));
             snapshot.checkpoint(engine.as_ref(), None).map(drop).map_err(from_kernel)
         })
         .await
@@ -185,9 +188,9 @@ impl Log {
     async fn write_from_mended_copy(
         &self,
         commits: &[LogFile],
-        version: u64,
-        table: &Definition,
+        table: TableConfiguration,
     ) -> Result<()> {
+        let version = table.version();
         let copy = Self::new(TableLocation::in_store(Arc::new(InMemory::new()), "table".into()))?;
         let (real, memory) = (self.location.folder(), copy.location.folder());
         for commit in commits {
@@ -202,7 +205,7 @@ impl Log {
             }
             memory.put(&commit.path, mended.into()).await?;
         }
-        copy.write_from(&copy.list().await?, version, table).await?;
+        copy.write_from(&copy.list().await?, table).await?;
         let written = copy.list_from(version).await?.into_iter().filter(LogFile::is_checkpoint);
         let paths: Vec<_> = written.map(|file| file.path).chain([hint_path()]).collect();
         for path in paths {
@@ -220,14 +223,23 @@ fn kernel_configuration(
     definition: &Definition,
     root: &Url,
     version: u64,
+    clock: &Clock,
 ) -> Result<TableConfiguration> {
     let layout = &definition.layout;
+    let mut configuration = properties::for_kernel(&layout.metadata.configuration);
+    if let Ok(retention) = layout.file_retention() {
+        // The kernel counts back from the system's time, which need not be the table's.
+        let cutoff = clock.millis_before_now(retention).max(0);
+        let span = u64::try_from(Clock::default().now_millis() - cutoff).unwrap_or(0);
+        let span = format_interval(Duration::from_millis(span));
+        configuration.insert(properties::FILE_RETENTION.to_owned(), span);
+    }
     let convert = || -> serde_json::Result<_> {
         let mut schema = serde_json::to_value(&layout.delta_schema)?;
         drop_field_metadata(&mut schema);
         let metadata = Metadata {
             schema_string: schema.to_string(),
-            configuration: properties::for_kernel(&layout.metadata.configuration),
+            configuration,
             format: serde_json::json!({"provider": "parquet", "options": {}}),
             ..layout.metadata.clone()
         };

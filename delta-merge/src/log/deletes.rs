@@ -77,9 +77,11 @@ impl RememberedDeletes {
         (DELETES_TXN.to_owned(), self.id)
     }
 
-    /// The names of the files in use, within [`DELETES_FOLDER`].
-    pub(crate) fn file_names(&self) -> impl Iterator<Item = String> {
-        self.files.iter().map(|file| file.add.path.clone()).chain([manifest_name(self.id)])
+    /// The files in use, relative to the table.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = String> {
+        let manifest = (self.id != 0).then(|| manifest_name(self.id));
+        let names = self.files.iter().map(|file| file.add.path.clone()).chain(manifest);
+        names.map(|name| format!("{DELETES_FOLDER}/{name}"))
     }
 
     /// Writes a manifest of `files`, which are in `folder`. It counts once its `txn` is committed.

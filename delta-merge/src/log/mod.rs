@@ -2,14 +2,18 @@
 
 mod checkpoint;
 pub(crate) mod deletes;
+mod journal;
 mod races;
 mod snapshot;
 mod store;
 mod table;
+mod transaction;
 
 pub(crate) use deletes::{DELETES_FOLDER, DELETES_TXN, RememberedDeletes};
+pub(crate) use journal::{Journal, JournalEntry};
 pub(crate) use races::Races;
 pub(crate) use snapshot::Snapshot;
 pub use store::CatalogCommits;
 pub(crate) use store::{Entry, LOG_FOLDER, Log, LogFile, LogFileKind};
-pub(crate) use table::{Anchor, Table, Transaction};
+pub(crate) use table::{Anchor, Table};
+pub(crate) use transaction::Transaction;

@@ -102,6 +102,10 @@ impl Snapshot {
         self.files.values().cloned().collect()
     }
 
+    pub(crate) fn file_bytes(&self) -> u64 {
+        self.files.values().map(|file| file.add.size).sum()
+    }
+
     /// Moves on to the next version. On an error nothing has changed.
     pub(crate) fn apply(&mut self, log: &Log, entry: Entry) -> Result<()> {
         self.definition.follow(log, &entry)?;

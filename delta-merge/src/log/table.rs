@@ -13,13 +13,15 @@ use lake_store::Clock;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Entry, Log, Races, Snapshot};
-use crate::files::DataFile;
-use crate::protocol::{Add, Cdc, Definition, Txn, properties, write_line};
+use super::{Entry, Journal, Log, LogFileKind, Races, Snapshot, Transaction};
+use crate::protocol::{Add, Definition, Txn, properties, write_line};
 use crate::{Error, Result};
 
 /// After a pause this long, a look for other writers' commits is likely to save an attempt.
 const TRUSTED_PAUSE: Duration = Duration::from_secs(1);
+/// The same for a writer that has met no other for [`RIVALS_FORGOTTEN_AFTER`].
+const TRUSTED_PAUSE_ALONE: Duration = Duration::from_secs(10);
+const RIVALS_FORGOTTEN_AFTER: Duration = Duration::from_mins(1);
 
 /// The operation of an empty commit by which a writer asks the others to let it commit next.
 const TURN_REQUEST: &str = "REQUEST TURN";
@@ -38,8 +40,13 @@ pub(crate) struct Table {
     exists: bool,
     /// The start of the `txnId` of each commit by this writer.
     writer_id: String,
-    /// When the snapshot was last seen to be the latest. `None` while a commit is in doubt.
-    confirmed_at: Option<Instant>,
+    /// When the snapshot was last seen to be the latest.
+    confirmed_at: Instant,
+    /// Whether a commit or a catch-up has begun and not ended.
+    is_in_doubt: bool,
+    rival_seen_at: Option<Instant>,
+    /// `None` unless upkeep has asked for one.
+    pub(crate) journal: Option<Journal>,
 }
 
 /// A look at whether the log still has the snapshot's last entry. If the table was dropped or its log
@@ -48,39 +55,6 @@ pub(crate) struct Table {
 pub(crate) struct Anchor {
     holds: bool,
     checked_at: Instant,
-}
-
-/// One commit, ready to be tried.
-#[derive(Debug, Default)]
-pub(crate) struct Transaction {
-    pub(crate) operation: &'static str,
-    /// False if the rows are only rearranged.
-    pub(crate) data_change: bool,
-    pub(crate) definition: Option<Definition>,
-    pub(crate) txns: Vec<(String, i64)>,
-    pub(crate) removed: Vec<Arc<DataFile>>,
-    pub(crate) added: Vec<Arc<DataFile>>,
-    pub(crate) change_files: Vec<Cdc>,
-}
-
-impl Transaction {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.definition.is_none()
-            && self.txns.is_empty()
-            && self.removed.is_empty()
-            && self.added.is_empty()
-    }
-
-    /// Whether `snapshot` has a file or a vector that only this transaction could have brought.
-    fn shows_in(&self, snapshot: &Snapshot) -> bool {
-        self.added.iter().any(|file| {
-            let live = snapshot.files.get(&file.add.path);
-            live.is_some_and(|live| {
-                file.add.deletion_vector.is_none()
-                    || live.add.deletion_vector == file.add.deletion_vector
-            })
-        })
-    }
 }
 
 impl Table {
@@ -106,7 +80,10 @@ impl Table {
             known_txns,
             exists,
             writer_id,
-            confirmed_at: Some(Instant::now()),
+            confirmed_at: Instant::now(),
+            is_in_doubt: false,
+            rival_seen_at: None,
+            journal: None,
         }
     }
 
@@ -116,7 +93,9 @@ impl Table {
 
     /// Catches up if a commit is in doubt or the table has not been seen for a while.
     pub(crate) async fn catch_up_if_stale(&mut self) -> Result<bool> {
-        let is_stale = self.confirmed_at.is_none_or(|at| at.elapsed() >= TRUSTED_PAUSE);
+        let is_alone = self.rival_seen_at.is_none_or(|at| at.elapsed() >= RIVALS_FORGOTTEN_AFTER);
+        let trusted = if is_alone { TRUSTED_PAUSE_ALONE } else { TRUSTED_PAUSE };
+        let is_stale = self.is_in_doubt || self.confirmed_at.elapsed() >= trusted;
         if self.exists && is_stale { self.catch_up().await } else { Ok(false) }
     }
 
@@ -131,8 +110,8 @@ impl Table {
     pub(crate) async fn catch_up(&mut self) -> Result<bool> {
         let before = self.snapshot.version;
         let started = Instant::now();
-        self.confirmed_at = None;
-        if !self.check_anchor().await?.holds {
+        self.is_in_doubt = true;
+        if !self.check_anchor().await?.holds || self.is_long_unseen() && self.has_hole().await? {
             self.reload().await?;
         }
         let mut turn_began_at = None;
@@ -150,8 +129,22 @@ impl Table {
             }
         }
         self.snapshot.definition.check_writable()?;
-        self.confirmed_at = Some(started);
+        (self.confirmed_at, self.is_in_doubt) = (started, false);
         Ok(self.snapshot.version != before)
+    }
+
+    /// Whether entries after the snapshot could have expired. A clean-up deletes many at once, so
+    /// one that failed may have left the anchor and taken later ones.
+    fn is_long_unseen(&self) -> bool {
+        let retention = self.snapshot.layout().log_retention();
+        retention.is_ok_and(|it| self.confirmed_at.elapsed() >= it / 2)
+    }
+
+    async fn has_hole(&self) -> Result<bool> {
+        let later = self.log.list_from(self.snapshot.version + 1).await?;
+        let commit_count = later.iter().filter(|file| file.kind == LogFileKind::Commit).count();
+        let last_version = later.last().map_or(self.snapshot.version, |file| file.version);
+        Ok(self.snapshot.version + (commit_count as u64) < last_version)
     }
 
     /// Counts a lost race, for a writer that has work to do again before its next attempt.
@@ -178,7 +171,10 @@ impl Table {
         if self.has_written(&entry) {
             let txns = entry.actions.iter().filter_map(|action| action.txn.as_ref());
             self.known_txns.extend(txns.map(|txn| (txn.app_id.clone(), txn.version)));
+        } else {
+            self.rival_seen_at = Some(Instant::now());
         }
+        self.journal.iter_mut().for_each(|journal| journal.note_followed(&entry));
         self.snapshot.apply(&self.log, entry)
     }
 
@@ -198,6 +194,7 @@ impl Table {
             self.known_txns = fresh.txns.clone();
         }
         (self.snapshot, self.exists) = (fresh, true);
+        self.journal.iter_mut().for_each(|journal| *journal = Journal::with_gap());
         self.snapshot.definition.check_writable()
     }
 
@@ -225,7 +222,7 @@ impl Table {
         let lines = self.entry_lines(transaction, definition.as_ref(), &txn_id, time_millis);
         let lines = Bytes::from(lines.map_err(|cause| Error::Data(cause.into()))?);
 
-        self.confirmed_at = None;
+        self.is_in_doubt = true;
         let mut races = Races::default();
         loop {
             let outcome = self.log.write(version, lines.clone()).await;
@@ -237,6 +234,7 @@ impl Table {
             match (self.log.read(version).await, outcome) {
                 (Ok(Some(entry)), _) if entry.txn_id() == Some(&txn_id) => break,
                 (Ok(Some(_)), _) => {
+                    self.journal.iter_mut().for_each(|it| it.note_lost(transaction, time_millis));
                     if self.exists {
                         self.catch_up().await?;
                     } else {
@@ -255,6 +253,7 @@ impl Table {
             self.known_txns.extend(transaction.txns.iter().filter(|_| has_landed).cloned());
             return Ok(has_landed);
         }
+        self.journal.iter_mut().for_each(|journal| journal.note_landed(transaction, time_millis));
         let snapshot = &mut self.snapshot;
         for file in &transaction.removed {
             snapshot.files.remove(&file.add.path);
@@ -269,20 +268,19 @@ impl Table {
         }
         (snapshot.version, snapshot.time_millis) = (version, time_millis);
         snapshot.fingerprint = Some(crc32fast::hash(&lines));
-        (self.exists, self.confirmed_at) = (true, Some(Instant::now()));
+        (self.exists, self.confirmed_at, self.is_in_doubt) = (true, Instant::now(), false);
         Ok(true)
     }
 
     /// Whether `version` may have been written and cleaned away by others while our put was on its
     /// way. Our entry then lies before the log's checkpoint, where no reader looks.
     async fn may_have_been_passed(&self, anchor: Anchor, version: u64) -> Result<bool> {
-        let retention = self.snapshot.layout().properties.log_retention_duration;
-        if anchor.checked_at.elapsed() < retention.unwrap_or(Duration::MAX).min(TRUSTED_PAUSE) {
-            return Ok(false);
-        }
-        // A log is cleaned from its start.
-        if self.exists && self.snapshot.fingerprint.is_some() && self.check_anchor().await?.holds {
-            return Ok(false);
+        if self.exists && !self.is_long_unseen() {
+            let is_anchored = anchor.checked_at.elapsed() < TRUSTED_PAUSE
+                || self.snapshot.fingerprint.is_some() && self.check_anchor().await?.holds;
+            if is_anchored {
+                return Ok(false);
+            }
         }
         Ok(self.log.list_from(version + 1).await?.iter().any(super::LogFile::is_checkpoint))
     }

@@ -21,21 +21,10 @@ use crate::read::live_rows;
 use crate::task::blocking;
 use crate::{Error, Result};
 
-/// Which keys are brought into the fold besides those of the commit's changes.
-#[derive(Debug)]
-pub(super) enum Touched {
-    None,
-    /// Those that the table has more than once.
-    Duplicates {
-        needs_newest: bool,
-    },
-}
-
 /// One commit in the making.
 pub(super) struct Attempts<'a> {
     options: &'a Arc<Options>,
     commit: &'a Commit,
-    touched: Touched,
     deletes: &'a mut RememberedDeletes,
     /// The changes, with the layout of the table that they were taken in for.
     intake: Option<(Arc<Layout>, Arc<Rules>, Arc<ChangeRows>)>,
@@ -47,11 +36,10 @@ impl<'a> Attempts<'a> {
     pub(super) fn new(
         options: &'a Arc<Options>,
         commit: &'a Commit,
-        touched: Touched,
         deletes: &'a mut RememberedDeletes,
     ) -> Self {
         let (written, races) = (Written::default(), Races::default());
-        Self { options, commit, touched, deletes, intake: None, written, races }
+        Self { options, commit, deletes, intake: None, written, races }
     }
 
     pub(super) async fn run(mut self, table: &mut Table) -> Result<MergeReport> {
@@ -78,9 +66,7 @@ impl<'a> Attempts<'a> {
         };
         self.commit.check_generation(table)?;
         let Some(plan) = self.plan(table).await? else { return Ok(None) };
-        // Any other commit may bring new duplicates, so a search for them always starts over.
-        let basis = matches!(self.touched, Touched::None)
-            .then(|| PlanBasis::of(&table.snapshot, self.commit));
+        let basis = PlanBasis::of(&table.snapshot, self.commit);
 
         let creation = Transaction { operation: "CREATE TABLE", ..Transaction::default() };
         if !table.exists() && !table.try_commit(&creation).await? {
@@ -95,7 +81,9 @@ impl<'a> Attempts<'a> {
             return Ok(None);
         }
         if let Some(deletes) = prepared.deletes {
-            *self.deletes = deletes;
+            let (earlier, time) =
+                (std::mem::replace(self.deletes, deletes), table.snapshot.time_millis);
+            table.journal.iter_mut().for_each(|journal| journal.note_loose(earlier.paths(), time));
         }
         Ok(Some(MergeReport { version: Some(table.snapshot.version), ..prepared.report }))
     }
@@ -110,12 +98,7 @@ impl<'a> Attempts<'a> {
         let files = snapshot.live_files();
         let mut plan =
             Plan::new(rules.clone(), changes.clone(), &files, self.deletes, None).await?;
-        let needs_newest = match self.touched {
-            _ if !rules.sequence.is_empty() => false,
-            Touched::Duplicates { needs_newest } => needs_newest && changes.keys.len() > 0,
-            Touched::None => plan.keeps_value_of_duplicate(),
-        };
-        if needs_newest {
+        if rules.sequence.is_empty() && plan.keeps_value_of_duplicate() {
             let ages = RowAges::read(&table.log, snapshot).await?;
             plan = Plan::new(rules, changes, &files, self.deletes, Some(&ages)).await?;
         }
@@ -138,35 +121,29 @@ impl<'a> Attempts<'a> {
         let schemas = self.commit.batches.iter().map(|batch| batch.schema_ref().as_ref());
         let rules = Rules::new(self.options, &snapshot.definition, schemas)?;
         let location = &self.options.location;
-        let changes = self.changes_after(&rules, Vec::new()).await?;
-        let touched = match self.touched {
-            Touched::Duplicates { .. } => {
-                vec![crate::read::check_key(location, snapshot, &rules.key).await?.duplicated_keys]
-            }
-            Touched::None if changes.has_truncate() && rules.truncates_row_by_row() => {
-                let key_columns =
-                    snapshot.layout().positions(&self.options.primary_key, "a key column")?;
-                let keys = live_rows(location, snapshot, &key_columns);
-                keys.and_then(|keys| std::future::ready(own_keys(&rules, keys)))
-                    .try_collect()
-                    .await?
-            }
-            Touched::None => {
-                self.intake = Some((snapshot.layout().clone(), rules.clone(), changes.clone()));
-                return Ok((rules, changes));
-            }
-        };
-        Ok((rules.clone(), self.changes_after(&rules, touched).await?))
+        let changes = ChangeRows::admit(&rules, Vec::new(), self.commit).await?;
+        if !(changes.has_truncate() && rules.truncates_row_by_row()) {
+            self.intake = Some((snapshot.layout().clone(), rules.clone(), changes.clone()));
+            return Ok((rules, changes));
+        }
+        let key_columns = snapshot.layout().positions(&self.options.primary_key, "a key column")?;
+        let keys = live_rows(location, snapshot, &key_columns);
+        let touched =
+            keys.and_then(|keys| std::future::ready(own_keys(&rules, keys))).try_collect().await?;
+        Ok((rules.clone(), ChangeRows::admit(&rules, touched, self.commit).await?))
     }
+}
 
-    async fn changes_after(
-        &self,
+impl ChangeRows {
+    /// Takes in the changes of `commit`, after the `touched` keys, and shows them to the sink's shard.
+    pub(super) async fn admit(
         rules: &Arc<Rules>,
         touched: Vec<RecordBatch>,
-    ) -> Result<Arc<ChangeRows>> {
-        let (rules, commit) = (rules.clone(), self.commit.clone());
+        commit: &Commit,
+    ) -> Result<Arc<Self>> {
+        let (rules, commit) = (rules.clone(), commit.clone());
         blocking(move || {
-            let changes = ChangeRows::new(&rules, &touched, &commit.batches, &commit.skipped_rows)?;
+            let changes = Self::new(&rules, &touched, &commit.batches, &commit.skipped_rows)?;
             if let Some(scope) = &rules.options.scope {
                 scope.admit(changes.rows.project(&rules.key)?.columns())?;
                 changes.previous_keys.iter().try_for_each(|previous| scope.admit(previous))?;

@@ -11,7 +11,7 @@ use lake_store::Clock;
 use super::options::Options;
 use super::{DeleteMode, MergeSink, NewColumns, ReplaceReport, open, replace};
 use crate::files::ShardScope;
-use crate::protocol::properties;
+use crate::protocol::{format_interval, properties};
 use crate::{BoxError, Error, MemoryBudget, Result, Shard, TableLocation};
 
 /// Sets up a [`MergeSink`]. Column names are matched regardless of letter case throughout.
@@ -130,6 +130,26 @@ impl MergeSinkBuilder {
         self.table_property(properties::DELETION_VECTORS, enabled.to_string())
     }
 
+    /// How far back time travel and the change feed reach, on an existing table too. It sets
+    /// `delta.deletedFileRetentionDuration` and `delta.logRetentionDuration`.
+    ///
+    /// Unless this is called, a new table keeps one hour and an existing one stays as it is. The
+    /// longer it is, the [fewer commits](MergeSink::advised_pause) a busy table can bear.
+    pub fn retention(self, retention: Duration) -> Self {
+        self.table_property(properties::FILE_RETENTION, format_interval(retention))
+            .table_property(properties::LOG_RETENTION, format_interval(retention))
+    }
+
+    /// Has upkeep rewrite a file without its deleted and replaced rows within `delay`. Their bytes
+    /// leave storage when the [`retention`](Self::retention) has passed after that. A file is rewritten
+    /// for this at most once in each `delay`.
+    ///
+    /// The table remembers it as `deltaMerge.purgeAfter`. Without it a few deleted rows can stay in a
+    /// large file for good.
+    pub fn purge_after(self, delay: Duration) -> Self {
+        self.table_property(properties::PURGE_AFTER, format_interval(delay))
+    }
+
     /// Sets a table property, on an existing table too, and raises its protocol if need be.
     pub fn table_property(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.0.properties.insert(name.into(), value.into());
@@ -175,7 +195,8 @@ impl MergeSinkBuilder {
     }
 
     /// Whether compaction, checkpoints, log clean-up and vacuum run in the background, as by
-    /// default. Without them the table gets slower to read with every commit.
+    /// default. Without them the table gets slower to read with every commit, and a new table is left
+    /// with Delta's own retentions, for whoever tends it instead.
     pub fn upkeep(mut self, enabled: bool) -> Self {
         self.0.has_upkeep = enabled;
         self

@@ -39,14 +39,14 @@ impl PlanBasis {
     }
 }
 
-/// False if the commit must be planned again, as it always must after a lost race without a `basis`.
+/// False if the commit must be planned again.
 ///
 /// Planning again for each of a busy rival's commits would starve a large commit, so it is avoided
 /// wherever the plan still holds.
 pub(super) async fn land(
     table: &mut Table,
     plan: &Plan,
-    basis: Option<PlanBasis>,
+    mut basis: PlanBasis,
     prepared: &mut Prepared,
     written: &mut Written,
     races: &mut Races,
@@ -54,7 +54,6 @@ pub(super) async fn land(
     if table.try_commit_at(prepared.anchor, &prepared.transaction).await? {
         return Ok(true);
     }
-    let Some(mut basis) = basis else { return Ok(false) };
     loop {
         let (snapshot, checked_version) = (&table.snapshot, table.snapshot.version);
         // A rival has deleted other rows of the same files, so its vectors and ours must be united.

@@ -4,6 +4,7 @@ mod attempt;
 mod builder;
 mod changes;
 mod commit;
+mod dedupe;
 mod deletes;
 mod fold;
 #[cfg(feature = "internals")]

@@ -53,8 +53,23 @@ pub(super) async fn open(mut options: Options) -> Result<MergeSink> {
             "the table has soft deletes, but with no delete mode set this run removes rows"
         );
     }
+    warn_of_short_log(&options, rules.layout());
     Locator::new(&rules.context).index(&table.snapshot.live_files()).await?;
     Ok(MergeSink::new(&rules, table))
+}
+
+/// Whoever lengthens the retention of files expects time travel to reach as far.
+fn warn_of_short_log(options: &Options, layout: &Layout) {
+    if !options.properties.contains_key(properties::LOG_RETENTION)
+        && options.properties.contains_key(properties::FILE_RETENTION)
+        && let (Ok(files), Ok(log)) = (layout.file_retention(), layout.log_retention())
+        && log < files
+    {
+        tracing::warn!(
+            "the table keeps its log for less time than its files; lengthen `{}` too",
+            properties::LOG_RETENTION
+        );
+    }
 }
 
 fn no_key() -> Error {
@@ -66,6 +81,9 @@ pub(super) async fn plan_table(options: &Options, log: Log) -> Result<Table> {
     let mut configuration =
         BTreeMap::from([(properties::DELETION_VECTORS.to_owned(), "true".to_owned())]);
     configuration.extend(options.properties.clone());
+    if options.has_upkeep {
+        properties::add_retentions(&mut configuration);
+    }
     let fields = table_fields(options)?;
     configuration.extend([key_property(options, &fields)?]);
     configuration.extend(options.sequence_property());

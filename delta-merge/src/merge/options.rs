@@ -66,6 +66,8 @@ pub(super) struct Options {
     pub(super) scope: Option<Arc<ShardScope>>,
     pub(super) keeps_index: bool,
     pub(super) has_upkeep: bool,
+    /// Whether the sink is for one commit, and so starts no upkeep.
+    pub(super) is_brief: bool,
     pub(super) clock: Clock,
 }
 
@@ -95,6 +97,7 @@ impl Options {
             scope: None,
             keeps_index: true,
             has_upkeep: true,
+            is_brief: false,
             clock: Clock::default(),
         }
     }

@@ -1,18 +1,20 @@
 //! The merge sink as the end of a [`Pipeline`](change_stream::Pipeline).
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use change_stream::{
     CommitReport, Description, OffsetConflict, Outcome, Result, Run, Sink, TableSummary, Target,
-    Writer, field_named, same_name,
+    Trigger, Writer, field_named, same_name,
 };
 
 use super::options::Options;
 use super::{Commit, MergeReport, MergeSink, MergeSinkBuilder, NewColumns};
 use crate::Error;
 use crate::files::ShardScope;
+use crate::upkeep::USUAL_PAUSE;
 
 struct MergeWriter {
     sink: MergeSink,
@@ -31,6 +33,12 @@ impl Sink for MergeSinkBuilder {
             // A local path that cannot be used is a mistake, not an outage.
             if location.local_path().is_some() { error.after_retries() } else { error }
         })?;
+        if let Trigger::ProcessingTime(interval) = run.trigger
+            && !interval.is_zero()
+            && interval < USUAL_PAUSE
+        {
+            tracing::warn!(table = run.name, "{}", sink.describe_cost(interval).await);
+        }
         Ok(Box::new(MergeWriter { sink, name: run.name.clone() }))
     }
 }
@@ -58,7 +66,7 @@ fn completed(mut options: Options, changes: Description, run: &Run) -> Options {
     options.scope = options.scope.or(changes.shard.map(|shard| Arc::new(ShardScope::new(shard))));
     options.memory = run.memory.clone().unwrap_or(options.memory);
     if changes.is_brief {
-        (options.keeps_index, options.has_upkeep, options.scope) = (false, false, None);
+        (options.keeps_index, options.is_brief, options.scope) = (false, true, None);
     }
     options
 }
@@ -101,6 +109,10 @@ impl Writer for MergeWriter {
             }
             Err(error) => return Err(error.into()),
         })
+    }
+
+    fn advised_pause(&self) -> Duration {
+        self.sink.advised_pause()
     }
 
     async fn close(self: Box<Self>) -> Result<TableSummary> {

@@ -26,9 +26,9 @@ pub(super) struct Written {
 }
 
 /// The files that take the place of those that lose rows.
-struct Removal {
+pub(super) struct Removal {
     rows: RowsOfFiles,
-    replacements: Files,
+    pub(super) replacements: Files,
     /// The size of the vectors, if the replacements are the same files with new ones.
     vector_bytes: Option<u64>,
 }
@@ -80,11 +80,7 @@ impl Written {
             table.check_anchor(),
         )?;
 
-        let rewritten = removal.replacements.iter().filter(|_| removal.vector_bytes.is_none());
-        let sizes: Vec<_> = new_files.iter().chain(rewritten).map(|file| file.add.size).collect();
-        report.written_files = sizes.len() as u64;
-        let other_sizes = change_files.iter().map(|file| file.size).chain(removal.vector_bytes);
-        report.written_bytes = sizes.into_iter().chain(other_sizes).sum();
+        removal.count_in(&mut report, &new_files, &change_files);
         txns.extend(deletes.as_ref().map(RememberedDeletes::txn));
         let mut transaction = Transaction {
             operation: "MERGE",
@@ -118,11 +114,22 @@ impl Written {
     }
 }
 
+impl Removal {
+    /// Puts in `report` what a commit writes that has this removal and these other files.
+    pub(super) fn count_in(&self, report: &mut MergeReport, new: &[Arc<DataFile>], feed: &[Cdc]) {
+        let rewritten = self.replacements.iter().filter(|_| self.vector_bytes.is_none());
+        let sizes: Vec<_> = new.iter().chain(rewritten).map(|file| file.add.size).collect();
+        report.written_files = sizes.len() as u64;
+        let other_sizes = feed.iter().map(|file| file.size).chain(self.vector_bytes);
+        report.written_bytes = sizes.into_iter().chain(other_sizes).sum();
+    }
+}
+
 fn files_of(rows: &RowsOfFiles) -> Files {
     rows.iter().map(|(file, _)| file.clone()).collect()
 }
 
-async fn write_rows(
+pub(super) async fn write_rows(
     plan: &Arc<Plan>,
     with_feed: bool,
     written: &mut Option<(Vec<ColumnSources>, Files)>,
@@ -153,7 +160,7 @@ async fn write_rows(
     Ok((data_files, change_files.concat()))
 }
 
-async fn remove_rows<'a>(
+pub(super) async fn remove_rows<'a>(
     rules: &Rules,
     rows: RowsOfFiles,
     written: &'a mut Option<Removal>,

@@ -1,12 +1,13 @@
 //! Replaces a table's content with a stream of rows, a piece at a time and in one commit.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
+use object_store::ObjectStoreExt;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::NewColumns;
@@ -14,12 +15,11 @@ use super::changes::ChangeRows;
 use super::open::{key_property, plan_table, table_fields};
 use super::options::Options;
 use super::rules::Rules;
-use crate::files::{DataFile, FileWriter, rewrite_without};
-use crate::keys::DistinctKeys;
+use crate::files::{DataFile, FileReader, FileWriter, Label, TableContext, rewrite_without};
 use crate::log::{DELETES_TXN, Log, Races, Table, Transaction};
-use crate::lookup::Locator;
+use crate::lookup::RepeatedRows;
 use crate::protocol::{Definition, new_generation, properties};
-use crate::task::{blocking, joined};
+use crate::task::{STORAGE_CONCURRENCY, blocking, in_order, joined};
 use crate::{Error, Result};
 
 /// What [`replace`](crate::MergeSinkBuilder::replace) did.
@@ -43,7 +43,7 @@ pub(super) async fn replace(
     rows: BoxStream<'_, Result<RecordBatch>>,
 ) -> Result<ReplaceReport> {
     Definition::check_properties(&options.properties)?;
-    // Every row is an insert, and the index is what finds repeated keys.
+    // Every row is an insert.
     options.ignored_columns.extend(
         [
             options.op_column.take(),
@@ -54,7 +54,7 @@ pub(super) async fn replace(
         .flatten(),
     );
     (options.sequence_columns, options.new_columns, options.keeps_index) =
-        (Some(Vec::new()), Some(NewColumns::Refuse), true);
+        (Some(Vec::new()), Some(NewColumns::Refuse), false);
     let log = Log::new(options.location.clone())?;
     let mut table = match Table::open(log.clone(), options.clock.clone()).await? {
         Some(table) => table,
@@ -65,6 +65,7 @@ pub(super) async fn replace(
     let rules = Rules::new(&options, &redefine(&options, &table)?, options.schema.as_deref())?;
 
     let (added, row_count, input_row_count) = write_files(&rules, rows).await?;
+    check_still_stored(&table, &added).await?;
     let mut races = Races::default();
     loop {
         let definition = redefine(&options, &table)?;
@@ -117,26 +118,10 @@ fn redefine(options: &Options, table: &Table) -> Result<Definition> {
     Ok(definition.altered(&[], &changed)?.unwrap_or(definition))
 }
 
-/// The files that have been written, and the rows in them that later rows have replaced.
-struct Loaded {
-    locator: Locator,
+/// The files of one piece of the input, within which no key repeats.
+struct Piece {
     files: Vec<Arc<DataFile>>,
-    replaced: BTreeMap<String, Vec<u32>>,
-}
-
-type Piece = (Vec<Arc<DataFile>>, Arc<DistinctKeys>);
-
-impl Loaded {
-    async fn add(&mut self, (files, keys): Piece) -> Result<()> {
-        for found in self.locator.locate(&self.files, &keys).await? {
-            self.replaced
-                .entry(found.file.add.path.clone())
-                .or_default()
-                .extend(found.hits.iter().map(|hit| hit.row));
-        }
-        self.files.extend(files);
-        Ok(())
-    }
+    key_range: Option<(Vec<u8>, Vec<u8>)>,
 }
 
 /// The files, how many rows they hold, and how many were read.
@@ -145,8 +130,7 @@ async fn write_files(
     mut rows: BoxStream<'_, Result<RecordBatch>>,
 ) -> Result<(Vec<Arc<DataFile>>, u64, u64)> {
     let context = &rules.context;
-    let mut loaded =
-        Loaded { locator: Locator::new(context), files: Vec::new(), replaced: BTreeMap::new() };
+    let mut pieces = Vec::new();
     let mut in_flight = VecDeque::new();
     let (mut first_row, mut is_exhausted) = (0, false);
     while !is_exhausted {
@@ -167,7 +151,7 @@ async fn write_files(
         if in_flight.len() == context.memory.workers()
             && let Some(oldest) = in_flight.pop_front()
         {
-            loaded.add(joined(oldest.await)?).await?;
+            pieces.push(joined(oldest.await)?);
         }
         let row_count: usize = batches.iter().map(RecordBatch::num_rows).sum();
         in_flight.push_back(AbortOnDropHandle::new(tokio::spawn(write_piece(
@@ -179,18 +163,49 @@ async fn write_files(
         first_row += row_count;
     }
     for piece in in_flight {
-        loaded.add(joined(piece.await)?).await?;
+        pieces.push(joined(piece.await)?);
     }
-
-    let Loaded { mut files, mut replaced, .. } = loaded;
-    let with_replaced =
-        files.extract_if(.., |file| replaced.contains_key(&file.add.path)).collect::<Vec<_>>();
-    let with_replaced = with_replaced
-        .into_iter()
-        .filter_map(|file| replaced.remove(&file.add.path).map(|rows| (file, rows)));
-    files.extend(rewrite_without(context, with_replaced.collect()).await?);
+    let files = without_repeats(context, pieces).await?;
     let row_count = files.iter().filter_map(|file| file.row_count()).sum();
     Ok((files, row_count, first_row as u64))
+}
+
+/// The files of `pieces`, rewritten where a later piece has one of their keys.
+async fn without_repeats(context: &TableContext, pieces: Vec<Piece>) -> Result<Vec<Arc<DataFile>>> {
+    let mut ranges: Vec<_> = pieces.iter().filter_map(|piece| piece.key_range.as_ref()).collect();
+    ranges.sort();
+    let is_disjoint = ranges.is_sorted_by(|a, b| a.1 < b.0);
+    let mut files: Vec<_> = pieces.into_iter().flat_map(|piece| piece.files).collect();
+    if is_disjoint {
+        return Ok(files);
+    }
+    let key_reader = FileReader::new(&context.location, &context.layout, &context.key);
+    let repeated = RepeatedRows::find(&key_reader, files.clone(), &context.memory).await?;
+    let outdated = repeated.earlier_rows();
+    let paths: HashSet<_> = outdated.iter().map(|(file, _)| file.add.path.clone()).collect();
+    files.retain(|file| !paths.contains(&file.add.path));
+    let rows = outdated.into_iter().map(|(file, rows)| (file, rows.into_iter().collect()));
+    files.extend(rewrite_without(context, rows.collect()).await?);
+    Ok(files)
+}
+
+/// Another engine's vacuum deletes files that have waited for their commit for longer than the
+/// table's retention.
+async fn check_still_stored(table: &Table, files: &[Arc<DataFile>]) -> Result<()> {
+    let (location, retention) = (&table.log.location, table.snapshot.layout().file_retention());
+    let cutoff = table.clock.millis_before_now(retention.unwrap_or_default());
+    let old = files.iter().filter(|file| file.add.modification_time <= cutoff);
+    let checks = old.map(|file| async {
+        match location.store().head(&location.resolve(&file.add.path)?).await {
+            Err(object_store::Error::NotFound { .. }) => Err(Error::InvalidOption(format!(
+                "a vacuum has deleted the new files, which took longer to write than `{}`; \
+                 lengthen it, or let no vacuum run meanwhile",
+                properties::FILE_RETENTION
+            ))),
+            found => Ok(found.map(drop)?),
+        }
+    });
+    in_order(STORAGE_CONCURRENCY, checks).await.map(drop)
 }
 
 async fn write_piece(
@@ -200,7 +215,7 @@ async fn write_piece(
     is_full: bool,
 ) -> Result<Piece> {
     let shared = rules.clone();
-    let (rows, keys) = blocking(move || {
+    let (rows, key_range) = blocking(move || {
         let rules = shared;
         Rules::new(
             &rules.options,
@@ -224,17 +239,13 @@ async fn write_piece(
             ));
         }
         if keys.len() == rows.num_rows() {
-            return Ok((rows, keys));
+            return Ok((rows, keys.range()));
         }
         let mut last_rows = keys.last_positions().to_vec();
         last_rows.sort_unstable();
-        Ok((take_record_batch(&rows, &UInt32Array::from(last_rows))?, keys))
+        Ok((take_record_batch(&rows, &UInt32Array::from(last_rows))?, keys.range()))
     })
     .await?;
-    Ok((
-        FileWriter(&rules.context)
-            .write(rows, crate::files::Label { is_full, shard: None })
-            .await?,
-        keys,
-    ))
+    let files = FileWriter(&rules.context).write(rows, Label { is_full, shard: None }).await?;
+    Ok(Piece { files, key_range })
 }

@@ -2,20 +2,21 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use tokio::sync::Mutex;
 
-use super::attempt::{Attempts, Touched};
+use super::attempt::Attempts;
+use super::dedupe::{Survivor, deduplicate};
 use super::options::Options;
 use super::rules::Rules;
 use super::{Commit, MergeReport};
 use crate::Result;
 use crate::log::{RememberedDeletes, Table};
 use crate::protocol::{Layout, properties};
-use crate::upkeep::{Background, Compactor};
+use crate::upkeep::{Background, describe_cost};
 
 /// Merges changes into one Delta table by key.
 ///
@@ -41,6 +42,12 @@ struct LastState {
     offsets: HashMap<String, i64>,
 }
 
+#[derive(Clone, Copy)]
+enum Work<'a> {
+    Merge(&'a Commit),
+    Deduplicate(Survivor),
+}
+
 /// The size of a sink's key index.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -64,10 +71,12 @@ impl LastState {
 impl MergeSink {
     pub(super) fn new(rules: &Rules, table: Table) -> Self {
         let (options, last_state) = (rules.options.clone(), LastState::of(&table));
-        let checkpoint_version = table.snapshot.checkpoint_version.unwrap_or(0);
-        let table = Arc::new(Mutex::new(table));
-        let compactor = Compactor::new(table.clone(), rules.context.clone());
-        let upkeep = options.has_upkeep.then(|| Background::new(compactor, checkpoint_version));
+        let (upkeep, table) = if options.has_upkeep && !options.is_brief {
+            let (upkeep, table) = Background::start(table, rules.context.clone());
+            (Some(upkeep), table)
+        } else {
+            (None, Arc::new(Mutex::new(table)))
+        };
         Self { options, table, deletes: RememberedDeletes::default(), upkeep, last_state }
     }
 
@@ -93,43 +102,63 @@ impl MergeSink {
     /// [`RejectedRows`](crate::Error::RejectedRows), [`Column`](crate::Error::Column) and
     /// [`Fenced`](crate::Error::Fenced) mean that nothing was committed.
     pub async fn commit(&mut self, commit: &Commit) -> Result<MergeReport> {
-        self.run(commit, Touched::None).await
+        self.run(Work::Merge(commit)).await
     }
 
     /// Leaves one row of each key that the table has more than once: the one with the greatest
-    /// sequence value, or else the last written. It reads all the table's keys into memory.
+    /// sequence value, or else the last written. It makes one commit, within the memory budget.
     ///
     /// # Errors
     ///
     /// [`OrderLost`](crate::Error::OrderLost) if the log no longer tells which of two different rows
     /// that is.
     pub async fn deduplicate(&mut self) -> Result<MergeReport> {
-        self.run(&Commit::new(), Touched::Duplicates { needs_newest: true }).await
+        self.run(Work::Deduplicate(Survivor::LastWritten)).await
     }
 
     /// As [`deduplicate`](Self::deduplicate), but without sequence columns it keeps the row in the
     /// newest file, which need not be the newest row.
     pub async fn deduplicate_in_any_order(&mut self) -> Result<MergeReport> {
-        self.run(&Commit::new(), Touched::Duplicates { needs_newest: false }).await
+        self.run(Work::Deduplicate(Survivor::InNewestFile)).await
     }
 
-    async fn run(&mut self, commit: &Commit, touched: Touched) -> Result<MergeReport> {
+    async fn run(&mut self, work: Work<'_>) -> Result<MergeReport> {
         let started = Instant::now();
         let mut table = self.table.lock().await;
-        let outcome =
-            Attempts::new(&self.options, commit, touched, &mut self.deletes).run(&mut table).await;
+        let (options, deletes) = (&self.options, &mut self.deletes);
+        let outcome = match work {
+            Work::Merge(commit) => Attempts::new(options, commit, deletes).run(&mut table).await,
+            Work::Deduplicate(survivor) => {
+                deduplicate(options, &mut table, deletes, survivor).await
+            }
+        };
         self.last_state = LastState::of(&table);
         let mut report = outcome?;
-        if !report.is_replay {
+        if let Work::Merge(commit) = work
+            && !report.is_replay
+        {
             let row_count: usize = commit.batches.iter().map(RecordBatch::num_rows).sum();
             report.change_count =
                 (row_count - commit.skipped_rows.range(..row_count).count()) as u64;
         }
         report.duration = started.elapsed();
         if let Some(upkeep) = &mut self.upkeep {
-            upkeep.start_what_is_due(&table);
+            upkeep.after_commit(&mut table, report.change_count);
         }
         Ok(report)
+    }
+
+    /// How long to gather changes before the next commit, for the table to bear the stream for good.
+    ///
+    /// It is zero on a quiet table, up to 1.7 seconds on a busy one, and up to five minutes if the
+    /// table's retention is too long for so many commits. A [`Pipeline`](change_stream::Pipeline)
+    /// follows it. [`commit`](Self::commit) itself never waits, and without upkeep it is always zero.
+    pub fn advised_pause(&self) -> Duration {
+        self.upkeep.as_ref().map_or(Duration::ZERO, Background::advised_pause)
+    }
+
+    pub(super) async fn describe_cost(&self, interval: Duration) -> String {
+        describe_cost(&self.table.lock().await.snapshot, interval)
     }
 
     /// The offset that the table holds for `stream`, to resume after. Another writer's progress
@@ -198,6 +227,15 @@ impl MergeSink {
         IndexSize {
             key_count: indexes().map(|index| index.key_count()).sum(),
             memory_bytes: indexes().map(|index| index.memory_bytes()).sum(),
+        }
+    }
+
+    /// Does the upkeep that is due by the sink's [clock](crate::MergeSinkBuilder::clock) and waits for
+    /// it, instead of leaving it to the background.
+    pub async fn tend(&self) -> Result<()> {
+        match &self.upkeep {
+            Some(upkeep) => upkeep.tend().await,
+            None => Ok(()),
         }
     }
 

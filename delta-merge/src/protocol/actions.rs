@@ -166,6 +166,11 @@ impl Add {
 }
 
 impl Remove {
+    /// When the file was removed, by a commit of `commit_millis`.
+    pub(crate) fn time_or(&self, commit_millis: i64) -> i64 {
+        self.deletion_timestamp.unwrap_or(commit_millis)
+    }
+
     /// Whether this removes `add`: a file is identified by its path and its vector together.
     pub(crate) fn removes(&self, add: &Add) -> bool {
         fn identity(vector: &Option<VectorDescriptor>) -> Option<(&str, &str, Option<u32>)> {

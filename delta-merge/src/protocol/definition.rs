@@ -119,7 +119,8 @@ impl Definition {
             let is_unknown = parsed.unknown_properties.contains_key(name);
             is_unknown && name.to_ascii_lowercase().starts_with("delta.")
                 || name == "delta.checkpointPolicy" && value != "classic"
-                || properties::RETENTIONS.contains(&name.as_str())
+                || (properties::RETENTIONS.contains(&name.as_str())
+                    || name == properties::PURGE_AFTER)
                     && parse_interval(value).is_none()
                 || name == properties::PARTITION_TIME_ZONE
                     && value.parse::<arrow::array::timezone::Tz>().is_err()

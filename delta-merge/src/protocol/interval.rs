@@ -31,10 +31,27 @@ pub(crate) fn parse_interval(text: &str) -> Option<Duration> {
     u64::try_from(micros).ok().filter(|_| months == 0).map(Duration::from_micros)
 }
 
+/// In one whole unit, which is the only spelling that every engine reads.
+pub(crate) fn format_interval(span: Duration) -> String {
+    let micros = millis(span).min(i64::MAX / 1000) * 1000;
+    let whole = ["day", "hour", "minute", "second"].into_iter().find_map(|unit| {
+        let size = micros_in(unit)?;
+        (micros % size == 0).then(|| (micros / size, unit))
+    });
+    let (count, unit) = whole.unwrap_or((micros / 1000, "millisecond"));
+    format!("interval {count} {unit}s")
+}
+
+/// In the unit of the log's times.
+pub(crate) fn millis(span: Duration) -> i64 {
+    i64::try_from(span.as_millis()).unwrap_or(i64::MAX)
+}
+
 fn micros_in(unit: &str) -> Option<i64> {
     Some(match unit {
         "microsecond" => 1,
         "millisecond" => 1000,
+        "second" => MICROS_PER_SECOND,
         "minute" => 60 * MICROS_PER_SECOND,
         "hour" => 3600 * MICROS_PER_SECOND,
         "day" => 86_400 * MICROS_PER_SECOND,
@@ -71,6 +88,8 @@ mod tests {
             (".25 second", 250),
         ] {
             assert_eq!(parse_interval(text), Some(Duration::from_millis(millis)), "{text}");
+            let span = Duration::from_millis(millis);
+            assert_eq!(parse_interval(&format_interval(span)), Some(span), "{text}");
         }
         let huge = "99999999999999 weeks";
         for text in

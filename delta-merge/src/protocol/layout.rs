@@ -123,8 +123,22 @@ impl Layout {
         Some(names.filter(|name| !name.is_empty()).map(str::to_owned).collect())
     }
 
-    /// A retention period. One that cannot be read is an error, since a guess would delete files.
-    pub(crate) fn retention(&self, name: &str, default: Duration) -> Result<Duration> {
+    /// How long a file is kept after its last use.
+    pub(crate) fn file_retention(&self) -> Result<Duration> {
+        self.retention(properties::FILE_RETENTION, properties::DELTA_FILE_RETENTION)
+    }
+
+    pub(crate) fn log_retention(&self) -> Result<Duration> {
+        self.retention(properties::LOG_RETENTION, properties::DELTA_LOG_RETENTION)
+    }
+
+    /// How long a deleted row may stay in a live file, if that is limited.
+    pub(crate) fn purge_after(&self) -> Option<Duration> {
+        parse_interval(self.property(properties::PURGE_AFTER)?)
+    }
+
+    /// One that cannot be read is an error, since a guess would delete files.
+    fn retention(&self, name: &str, default: Duration) -> Result<Duration> {
         let Some(value) = self.property(name) else { return Ok(default) };
         parse_interval(value).ok_or_else(|| {
             Error::InvalidOption(format!(

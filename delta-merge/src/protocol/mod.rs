@@ -15,5 +15,5 @@ pub(crate) use actions::{
 pub(crate) use definition::Definition;
 pub use definition::{CHANGE_TYPE_COLUMN, COMMIT_TIMESTAMP_COLUMN, COMMIT_VERSION_COLUMN};
 pub(crate) use generation::{generation_time, new_generation};
-pub(crate) use interval::parse_interval;
+pub(crate) use interval::{format_interval, millis, parse_interval};
 pub(crate) use layout::Layout;

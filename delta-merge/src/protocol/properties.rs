@@ -1,8 +1,9 @@
 //! The names of table properties, and their values as the kernel must be given them.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use super::parse_interval;
+use super::{format_interval, parse_interval};
 
 pub(crate) const APPEND_ONLY: &str = "delta.appendOnly";
 pub(crate) const CHANGE_FEED: &str = "delta.enableChangeDataFeed";
@@ -28,15 +29,34 @@ pub(crate) const SEQUENCE_COLUMNS: &str = "deltaMerge.sequenceColumns";
 /// The zone of partition timestamps that name none.
 pub(crate) const PARTITION_TIME_ZONE: &str = "deltaMerge.partitionTimeZone";
 
+/// How long a deleted row may stay in a file that the latest version uses.
+pub(crate) const PURGE_AFTER: &str = "deltaMerge.purgeAfter";
+
+/// What Delta keeps where a table sets nothing.
+pub(crate) const DELTA_FILE_RETENTION: Duration = Duration::from_hours(7 * 24);
+pub(crate) const DELTA_LOG_RETENTION: Duration = Duration::from_hours(30 * 24);
+/// What a table that we create keeps. Each commit is paid for again in every checkpoint of this
+/// period, so at Delta's seven days a busy table could bear one only every few minutes.
+const OWN_RETENTION: Duration = Duration::from_hours(1);
+
+/// Adds the retentions that a new table is not given. A version needs both its files and its log, so
+/// the log is kept as long as the files.
+pub(crate) fn add_retentions(properties: &mut BTreeMap<String, String>) {
+    let given = |name| properties.get(name).and_then(|value: &String| parse_interval(value));
+    let files = given(FILE_RETENTION)
+        .unwrap_or_else(|| given(LOG_RETENTION).unwrap_or(OWN_RETENTION).min(OWN_RETENTION));
+    for name in [FILE_RETENTION, LOG_RETENTION] {
+        properties.entry(name.to_owned()).or_insert_with(|| format_interval(files));
+    }
+}
+
 /// The same properties in the few spellings that the kernel reads as Spark does. A retention that
 /// cannot be read becomes one that keeps everything.
 pub(crate) fn for_kernel(properties: &BTreeMap<String, String>) -> BTreeMap<String, String> {
     const THOUSAND_YEARS: &str = "interval 365000 days";
     let respelled = |(name, value): (&String, &String)| {
         let value = if RETENTIONS.contains(&name.as_str()) {
-            let in_millis =
-                |it: std::time::Duration| format!("interval {} milliseconds", it.as_millis());
-            parse_interval(value).map_or(THOUSAND_YEARS.to_owned(), in_millis)
+            parse_interval(value).map_or(THOUSAND_YEARS.to_owned(), format_interval)
         } else if ["true", "false"].iter().any(|word| value.eq_ignore_ascii_case(word)) {
             value.to_ascii_lowercase()
         } else {

@@ -29,14 +29,14 @@ pub struct OptimizeReport {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Compactor {
+pub(super) struct Compactor {
     pub(super) table: Arc<Mutex<Table>>,
     /// The writer as of some version, whose key is found again by name in each later one.
     pub(super) context: TableContext,
 }
 
 impl Compactor {
-    pub(crate) fn new(table: Arc<Mutex<Table>>, context: TableContext) -> Self {
+    pub(super) fn new(table: Arc<Mutex<Table>>, context: TableContext) -> Self {
         Self { table, context }
     }
 

@@ -1,26 +1,27 @@
 //! Deletes the log entries that no retained version needs.
 
-use std::time::Duration;
-
 use lake_store::Clock;
 
-use super::vacuum::delete_files;
+use super::listing::delete_files;
 use crate::Result;
 use crate::log::{Log, LogFile, LogFileKind};
 use crate::protocol::{Layout, properties};
 
-const DEFAULT_RETENTION: Duration = Duration::from_hours(30 * 24);
+#[derive(Debug, Default)]
+pub(super) struct Cleaned {
+    pub(super) file_count: u64,
+    /// No earlier version is left.
+    pub(super) first_kept: u64,
+}
 
-/// Returns how many files it deleted.
-pub(super) async fn clean_log(log: &Log, layout: &Layout, clock: &Clock) -> Result<u64> {
+pub(super) async fn clean_log(log: &Log, layout: &Layout, clock: &Clock) -> Result<Cleaned> {
     // A value that is neither `true` nor `false` deletes nothing either.
     if layout.property(properties::LOG_CLEAN_UP).is_some()
         && !layout.is_enabled(properties::LOG_CLEAN_UP)
     {
-        return Ok(0);
+        return Ok(Cleaned::default());
     }
-    let cutoff =
-        clock.millis_before_now(layout.retention(properties::LOG_RETENTION, DEFAULT_RETENTION)?);
+    let cutoff = clock.millis_before_now(layout.log_retention()?);
     let mut files = log.list().await?;
     // The version that was current at the cut-off must still open, so its checkpoint stays.
     let commits = files.iter().filter(|file| file.kind == LogFileKind::Commit);
@@ -36,7 +37,7 @@ pub(super) async fn clean_log(log: &Log, layout: &Layout, clock: &Clock) -> Resu
         file.is_checkpoint() && file.size == 0 && Some(file.version) < last_checkpoint
     };
     files.retain(|file| file.version < first_kept || is_empty(file));
-    let count = files.len() as u64;
+    let file_count = files.len() as u64;
     delete_files(log.location.folder(), files.into_iter().map(|file| file.path).collect()).await?;
-    Ok(count)
+    Ok(Cleaned { file_count, first_kept })
 }

@@ -7,7 +7,8 @@ use std::time::SystemTime;
 use lake_store::Clock;
 use tokio::sync::Mutex;
 
-use super::{Compactor, OptimizeReport, VacuumOptions, VacuumReport, log_cleanup, policy, vacuum};
+use super::{Compactor, OptimizeReport, StorageReport, VacuumOptions, VacuumReport};
+use super::{log_cleanup, policy, storage, vacuum};
 use crate::files::TableContext;
 use crate::log::{Log, Table};
 use crate::{MemoryBudget, Result, TableLocation};
@@ -86,13 +87,19 @@ impl TableUpkeep {
     /// unless set, and returns their number.
     pub async fn clean_log(&self) -> Result<u64> {
         let table = self.open().await?;
-        log_cleanup::clean_log(&table.log, table.snapshot.layout(), &self.clock).await
+        let cleaned = log_cleanup::clean_log(&table.log, table.snapshot.layout(), &self.clock);
+        Ok(cleaned.await?.file_count)
     }
 
     /// Deletes the data files, deletion vectors and change files that no version within the
     /// retention period needs. It makes no commit.
     pub async fn vacuum(&self, options: &VacuumOptions) -> Result<VacuumReport> {
         vacuum::vacuum(&Log::new(self.location.clone())?, &self.clock, options).await
+    }
+
+    /// Lists the table's files to tell what it takes up, and where that is heading. It only reads.
+    pub async fn storage(&self) -> Result<StorageReport> {
+        storage::measure(&Log::new(self.location.clone())?, &self.clock).await
     }
 
     async fn open(&self) -> Result<Table> {
@@ -102,5 +109,6 @@ impl TableUpkeep {
 }
 
 async fn write_checkpoint(table: &Table) -> Result<u64> {
-    table.log.write_checkpoint(table.snapshot.version, &table.snapshot.definition, |_| true).await
+    let Table { log, snapshot, clock, .. } = table;
+    log.write_checkpoint(snapshot.version, &snapshot.definition, clock, |_| true).await
 }

@@ -1,14 +1,25 @@
 //! Keeps a table quick to read and its storage bounded.
 
 mod background;
+mod books;
 mod compact;
+mod housekeeping;
+mod ledger;
+mod listing;
 mod log_cleanup;
 mod manual;
+mod pace;
 mod policy;
+mod storage;
+mod survey;
+mod tidying;
 mod vacuum;
+mod worker;
 
 pub(crate) use background::Background;
-pub(crate) use compact::Compactor;
+use compact::Compactor;
 pub use compact::OptimizeReport;
 pub use manual::TableUpkeep;
+pub(crate) use pace::{USUAL_PAUSE, describe_cost};
+pub use storage::StorageReport;
 pub use vacuum::{VacuumOptions, VacuumReport};

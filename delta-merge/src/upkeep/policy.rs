@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::files::{DataFile, ShardScope};
 use crate::log::Snapshot;
-use crate::protocol::Layout;
+use crate::protocol::{Layout, millis};
 
 const DEFAULT_CHECKPOINT_INTERVAL: u64 = 100;
 
@@ -37,13 +37,17 @@ pub(super) fn is_checkpoint_due(layout: &Layout, version: u64, last_checkpoint: 
 }
 
 /// The groups that the next compaction in the background should take, the most rewarding first.
-pub(super) fn due(snapshot: &Snapshot, scope: Option<&ShardScope>) -> Vec<Group> {
-    let own = snapshot.files.values().filter(|file| scope.is_none_or(|scope| scope.tends(file)));
+pub(super) fn due(snapshot: &Snapshot, scope: Option<&ShardScope>, now_millis: i64) -> Vec<Group> {
+    // No row of a file was deleted before the file was written.
+    let purge_cutoff =
+        snapshot.layout().purge_after().map(|it| now_millis.saturating_sub(millis(it)));
     let is_due = |file: &Arc<DataFile>| {
-        needs_purge(file) || scope.is_some_and(|scope| scope.should_split(file))
+        needs_purge(file)
+            || file.deleted_count() > 0 && Some(file.add.modification_time) <= purge_cutoff
+            || scope.is_some_and(|scope| scope.should_split(file))
     };
     let mut groups = Vec::new();
-    for mut files in by_partition(own) {
+    for mut files in by_partition(tended(snapshot, scope)) {
         let mut small: Group = files.extract_if(.., |file| is_small(file)).collect();
         small.sort_by_key(|file| live_bytes(file));
         files.extend(small.split_off(tier_len(&small)));
@@ -54,8 +58,21 @@ pub(super) fn due(snapshot: &Snapshot, scope: Option<&ShardScope>) -> Vec<Group>
     one_commit_of(groups)
 }
 
+/// The files that are this sink's to compact.
+pub(super) fn tended<'a>(
+    snapshot: &'a Snapshot,
+    scope: Option<&'a ShardScope>,
+) -> impl Iterator<Item = &'a Arc<DataFile>> {
+    snapshot.files.values().filter(move |file| scope.is_none_or(|scope| scope.tends(file)))
+}
+
 /// The next groups on the way to a table with no deletion vector and no small files to merge.
 pub(super) fn thorough<'a>(files: impl Iterator<Item = &'a Arc<DataFile>>) -> Vec<Group> {
+    one_commit_of(untidy(files))
+}
+
+/// All the groups on that way.
+pub(super) fn untidy<'a>(files: impl Iterator<Item = &'a Arc<DataFile>>) -> Vec<Group> {
     let has_vector = |file: &Arc<DataFile>| file.add.deletion_vector.is_some();
     let mut groups = Vec::new();
     for mut files in by_partition(files) {
@@ -69,7 +86,7 @@ pub(super) fn thorough<'a>(files: impl Iterator<Item = &'a Arc<DataFile>>) -> Ve
         }
     }
     groups.retain(|group| group.len() > 1 || group.iter().any(has_vector));
-    one_commit_of(groups)
+    groups
 }
 
 fn by_partition<'a>(files: impl Iterator<Item = &'a Arc<DataFile>>) -> impl Iterator<Item = Group> {

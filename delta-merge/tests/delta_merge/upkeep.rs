@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use delta_merge::{TableReader, VacuumOptions};
+use futures::TryStreamExt;
 use rand::Rng;
 use serde_json::Value;
 use tokio::sync::Barrier;
 
-use crate::support::{Fault, Table, TestClock, assert_fails, changes, inserts, random};
+use crate::support::{Fault, Table, TestClock, assert_fails, changes, inserts, random, render};
 
 fn at_once() -> VacuumOptions {
     VacuumOptions::new().with_retention(Duration::ZERO)
@@ -28,6 +29,8 @@ async fn optimize_leaves_one_sorted_file_with_no_vector() {
     let stats: Value = serde_json::from_str(add["stats"].as_str().unwrap()).unwrap();
     assert_eq!((add["dataChange"].as_bool(), stats["numRecords"].as_u64()), (Some(false), Some(8)));
     assert_eq!((table.values().await, table.reader().await.hidden_row_count()), (before, 0));
+    let rows: Vec<_> = table.reader().await.scan().try_collect().await.unwrap();
+    assert_eq!(render(&rows, &["id"]).join(" "), "1 2 3 4 6 7 8 10");
     assert_eq!(table.upkeep().optimize().await.unwrap().version, report.version);
 }
 

@@ -24,6 +24,8 @@ pub struct SinkSettings {
     pub memory: MemoryBudget,
     delete_mode: Option<DeleteMode>,
     deletion_vectors: Option<bool>,
+    retention: Option<Duration>,
+    purge_after: Option<Duration>,
     properties: Vec<(String, String)>,
     auto_create: bool,
     pub sequence_columns: Vec<String>,
@@ -38,6 +40,8 @@ impl SinkSettings {
             memory: super::memory_budget(settings.get(&known::MEMORY_LIMIT)?),
             delete_mode: settings.explicit(&known::DELETE_MODE)?,
             deletion_vectors: settings.explicit(&known::DELETION_VECTORS)?,
+            retention: settings.get(&known::RETENTION)?,
+            purge_after: settings.get(&known::PURGE_AFTER)?,
             properties: settings.all(&known::TABLE_PROPERTY)?,
             auto_create: settings.require(&known::AUTO_CREATE)?,
             sequence_columns: settings.get(&known::SEQUENCE_COLUMN)?.unwrap_or_default(),
@@ -71,6 +75,8 @@ impl SinkSettings {
         if let Some(columns) = &self.partition_columns {
             builder = builder.partition_by(columns);
         }
+        builder = self.retention.into_iter().fold(builder, MergeSinkBuilder::retention);
+        builder = self.purge_after.into_iter().fold(builder, MergeSinkBuilder::purge_after);
         self.properties
             .iter()
             .fold(builder, |builder, (name, value)| builder.table_property(name, value))

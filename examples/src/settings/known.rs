@@ -107,7 +107,7 @@ group! { POLLING, "Polling":
     TRIGGER_INTERVAL: Duration = flag("trigger-interval", "TIME", parse_interval)
         .or_property(&["pixels.spark.delta.trigger.interval"])
         .or("0 seconds")
-        .help("With `processing-time`, the least time between commits");
+        .help("With `processing-time`, the least time between commits. At 0 the job commits at once when quiet, and as often as the table can bear when busy");
     SINK_MODE: SinkMode = flag("sink-mode", "MODE", sink_mode)
         .or_property(&["pixels.spark.sink.mode"])
         .or("delta")
@@ -165,6 +165,10 @@ group! { TABLE_FORM, "Delta table":
         .help("Without them a commit rewrites files. An existing table changes only if this is set");
     PARTITION_BY: Vec<String> = flag("partition-by", "A,B", names)
         .help("The partition columns of a new table, which may include _pixels_bucket_id");
+    RETENTION: Duration = flag("retention", "TIME", parse_interval)
+        .help("How far back time travel and the change feed reach [default: 1 hour for a new table, else as it is]");
+    PURGE_AFTER: Duration = flag("purge-after", "TIME", parse_interval)
+        .help("Rewrite files without their deleted rows within this time [default: as the table has it, or only when it pays]");
     TABLE_PROPERTY: (String, String) = flag("table-property", "K=V", pair)
         .repeatable()
         .help("A Delta table property, such as delta.enableChangeDataFeed=true; repeatable");

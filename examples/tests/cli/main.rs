@@ -13,6 +13,7 @@ mod kills;
 mod merge;
 mod printing;
 mod real_replies;
+mod running;
 mod settings;
 mod shards;
 mod source_changes;

@@ -125,6 +125,14 @@ pub(crate) async fn rows_of(table: &TableReader) -> Vec<String> {
 }
 
 impl Running {
+    #[cfg(target_os = "linux")]
+    pub(crate) fn peak_mebibytes(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id().unwrap()));
+        let mut words =
+            status.as_ref().unwrap().split_whitespace().skip_while(|it| *it != "VmHWM:");
+        words.nth(1).unwrap().parse::<u64>().unwrap() >> 10
+    }
+
     /// Closes both pipes, as `head` does.
     pub(crate) fn without_output(mut self) -> Self {
         (self.0.stdout, self.0.stderr) = (None, None);

@@ -141,8 +141,10 @@ impl Source for FolderSource {
     }
 
     async fn acknowledge(&mut self, _: &[Batch]) -> change_stream::Result<()> {
-        let Some(progress) = &self.progress else { return Ok(()) };
-        let mut progress = progress.lock().await;
+        // If it is locked, the next list is being stored. That list is not committed, so none may go.
+        let Some(Ok(mut progress)) = self.progress.as_ref().map(|it| it.try_lock()) else {
+            return Ok(());
+        };
         progress.in_flight.clear();
         if let Some(checkpoint) = &mut progress.checkpoint {
             checkpoint.tidy().await;
@@ -180,9 +182,11 @@ impl Progress {
     ) -> Result<Vec<Batch>> {
         let new: Files = found.into_iter().flatten().collect();
         self.done.extend(new.clone());
-        self.in_flight.clone_from(&new);
+        self.in_flight.extend(new.clone());
         let names = if rereads_all { &self.done } else { &new }.keys();
-        let mut batches: Vec<_> = names.map(|name| reader.clone().batch(name.clone())).collect();
+        // Two groups of all the files must not be joined into one commit.
+        let batch = |name: &String| reader.clone().batch(name.clone()).with_urgency(rereads_all);
+        let mut batches: Vec<_> = names.map(batch).collect();
         if let Some(checkpoint) = &mut self.checkpoint {
             let offset = checkpoint.record(&new, &self.done).await?;
             let last = batches.pop().map(|last| last.with_offset(&checkpoint.id, offset));

@@ -3,6 +3,7 @@
 use std::{
     collections::VecDeque,
     sync::{Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
 };
 
 use super::{
@@ -14,6 +15,8 @@ use crate::{Error, Result, blocking::off_thread, wire::Frame};
 const FOLDER: &str = "segments";
 const SUFFIX: &str = ".seg";
 const MAX_SEGMENT_BYTES: u64 = 16 << 20;
+/// A segment takes frames for no longer, so that committed records do not linger in it.
+const MAX_SEGMENT_AGE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Segment {
@@ -58,12 +61,18 @@ struct State {
     last_offset: u64,
     /// Whether the next frame goes into the last segment.
     is_last_open: bool,
+    /// When this process began or found the last segment.
+    last_begun_at: Option<Instant>,
     is_appending: bool,
     has_append_failed: bool,
     is_disk_full: bool,
 }
 
 impl State {
+    fn is_last_old(&self) -> bool {
+        self.last_begun_at.is_some_and(|at| at.elapsed() >= MAX_SEGMENT_AGE)
+    }
+
     fn ranges(&self) -> impl Iterator<Item = SegmentRange> {
         let ends = self.segments.iter().skip(1).map(|next| next.first_offset - 1);
         let ranges = self.segments.iter().zip(ends.chain([self.last_offset]));
@@ -86,7 +95,8 @@ impl Log {
         // Well below the limit, or the open segment alone could keep polling paused.
         let full_segment_bytes =
             if storage.is_local() { (size_limit / 4).clamp(1, MAX_SEGMENT_BYTES) } else { 0 };
-        let mut state = State { last_offset: released_offset, ..State::default() };
+        let last_begun_at = Some(Instant::now());
+        let mut state = State { last_offset: released_offset, last_begun_at, ..State::default() };
         let mut was_torn = false;
         if let Some(last) = segments.back_mut() {
             let Contents { next_offset, valid_bytes, tail, .. } =
@@ -174,11 +184,14 @@ impl Log {
         if open.is_some() {
             state.segments.pop_back();
         }
+        if segment.size == 0 {
+            state.last_begun_at = Some(Instant::now());
+        }
         segment.size += added;
         state.segments.push_back(segment);
         state.size += added;
         state.last_offset = frame.last_offset();
-        state.is_last_open = segment.size < self.full_segment_bytes;
+        state.is_last_open = segment.size < self.full_segment_bytes && !state.is_last_old();
         Ok(())
     }
 
@@ -207,7 +220,8 @@ impl Log {
     pub(super) fn count_spent(&self, offset: u64, is_closing: bool) -> (usize, bool) {
         let mut state = self.state();
         // The open segment saves creating a file for every commit, but not at the cost of room.
-        if (is_closing || state.has_append_failed || state.is_disk_full) && !state.is_appending {
+        let needs_room = state.has_append_failed || state.is_disk_full;
+        if (is_closing || needs_room || state.is_last_old()) && !state.is_appending {
             // An empty one keeps its place, or the next segment would get its name.
             let is_empty = state.segments.back().is_some_and(|last| last.size == 0);
             state.is_last_open &= state.last_offset > offset || (is_empty && !is_closing);

@@ -3,7 +3,10 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
-use tokio::{sync::mpsc, time::timeout};
+use tokio::{
+    sync::mpsc,
+    time::{sleep, timeout},
+};
 
 use super::spooling::Spooling;
 use crate::{
@@ -19,7 +22,9 @@ use crate::{
 
 /// In an object store a segment is one small write, so reading them one by one would be slow.
 const CONCURRENT_SEGMENT_READS: usize = 4;
-const FULL_SPOOL_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// Lanes poll together, so their replies come within about this time and can share a write.
+const REMOTE_LINGER: Duration = Duration::from_millis(5);
 
 pub(super) struct Intake {
     pub(super) shared: Arc<Shared>,
@@ -91,15 +96,20 @@ impl Intake {
         let shared = self.shared.clone();
         loop {
             let mut group = Vec::new();
-            match timeout(FULL_SPOOL_CHECK_INTERVAL, replies.recv_many(&mut group, usize::MAX))
-                .await
-            {
+            match timeout(IDLE_CHECK_INTERVAL, replies.recv_many(&mut group, usize::MAX)).await {
                 Ok(0) => return Ok(()),
+                Ok(_) if shared.has_remote_spool() => {
+                    sleep(REMOTE_LINGER).await;
+                    group.extend(std::iter::from_fn(|| replies.try_recv().ok()));
+                }
                 Ok(_) => {}
                 Err(_) => {
-                    if shared.spool.as_ref().is_some_and(|spool| spool.is_at_size_limit()) {
+                    let may_shrink = |spool: &Arc<Spool>| {
+                        spool.is_at_size_limit() || (spool.size() > 0 && !spool.has_unreleased())
+                    };
+                    if shared.spool.as_ref().is_some_and(may_shrink) {
                         // Briefly, since a store that hangs must not keep a reply waiting.
-                        timeout(FULL_SPOOL_CHECK_INTERVAL, shared.make_room()).await.ok();
+                        timeout(IDLE_CHECK_INTERVAL, shared.make_room()).await.ok();
                         shared.progress.wake();
                     }
                     continue;

@@ -29,6 +29,22 @@ async fn every_change_arrives_once_and_each_keys_in_order() {
     assert_eq!((rounds, next_offset), (vec!["0123456789".to_owned(); 500], 5001));
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn bursts_on_a_quiet_table_keep_their_order() {
+    let shop = Shop::with(Simulator::builder().max_reply_records(3)).await;
+    let source = shop.source().empty_poll_pause(Duration::from_millis(4));
+    let mut changes = source.open().await.unwrap().resume_after(None).await.unwrap();
+    for burst in (0..1000).step_by(10) {
+        tokio::time::sleep(Duration::from_millis(4 + burst as u64 % 7)).await;
+        shop.publish_in_order(burst..burst + 10).await;
+        let mut seen = Vec::new();
+        while seen.len() < 10 {
+            seen.extend(ids(&[changes.next().await.unwrap().unwrap()]));
+        }
+        assert_eq!(seen, Vec::from_iter(burst..burst + 10));
+    }
+}
+
 #[tokio::test]
 async fn a_full_bucket_does_not_starve_the_others() {
     let shop = Shop::with(Simulator::builder().max_reply_records(10)).await;

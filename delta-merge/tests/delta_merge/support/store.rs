@@ -1,12 +1,14 @@
 //! A store in memory that records its calls and fails or waits on request.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::*;
@@ -37,14 +39,34 @@ type Script = Box<dyn FnMut(usize, &str) -> Option<Fault> + Send>;
 pub(crate) struct TestStore {
     pub(crate) content: Arc<InMemory>,
     pub(crate) largest_read: Arc<AtomicU64>,
+    pub(crate) stamps: Stamps,
     calls: Arc<Mutex<Vec<String>>>,
     script: Arc<Mutex<Option<Script>>>,
+}
+
+/// When files were written by a test's clock, if it has given one.
+#[derive(Clone, Default)]
+pub(crate) struct Stamps {
+    pub(crate) clock: Option<Arc<dyn Fn() -> SystemTime + Send + Sync>>,
+    times: Arc<Mutex<HashMap<Path, SystemTime>>>,
+}
+
+impl Stamps {
+    pub(crate) fn note(&self, path: &Path) {
+        let now = self.clock.as_ref().map(|clock| (path.clone(), clock()));
+        self.times.lock().unwrap().extend(now);
+    }
+
+    fn applied(&self, file: ObjectMeta) -> ObjectMeta {
+        let time = self.times.lock().unwrap().get(&file.location).copied();
+        ObjectMeta { last_modified: time.map_or(file.last_modified, Into::into), ..file }
+    }
 }
 
 impl TestStore {
     /// Another way in to the same content, with calls and faults of its own.
     pub(crate) fn other_client(&self) -> Self {
-        Self { content: self.content.clone(), ..Self::default() }
+        Self { content: self.content.clone(), stamps: self.stamps.clone(), ..Self::default() }
     }
 
     /// Also numbers the calls from zero again.
@@ -105,7 +127,9 @@ impl ObjectStore for TestStore {
         payload: PutPayload,
         options: PutOptions,
     ) -> Result<PutResult> {
-        self.call(format!("put {path}"), self.content.put_opts(path, payload, options)).await
+        let put =
+            self.content.put_opts(path, payload, options).inspect_ok(|_| self.stamps.note(path));
+        self.call(format!("put {path}"), put).await
     }
 
     async fn put_multipart_opts(
@@ -119,7 +143,7 @@ impl ObjectStore for TestStore {
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
         let read = self.call(format!("get {path}"), self.content.get_opts(path, options)).await?;
         self.largest_read.fetch_max(read.range.end - read.range.start, Ordering::Relaxed);
-        Ok(read)
+        Ok(GetResult { meta: self.stamps.applied(read.meta), ..read })
     }
 
     fn delete_stream(
@@ -140,7 +164,8 @@ impl ObjectStore for TestStore {
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        let (store, listing) = (self.clone(), self.content.list(prefix));
+        let (store, stamps) = (self.clone(), self.stamps.clone());
+        let listing = self.content.list(prefix).map_ok(move |file| stamps.applied(file));
         let text = format!("list {}", prefix.cloned().unwrap_or_default());
         stream::once(async move { store.call(text, async { Ok(listing) }).await })
             .try_flatten()
@@ -149,7 +174,9 @@ impl ObjectStore for TestStore {
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
         let text = format!("list {}", prefix.cloned().unwrap_or_default());
-        self.call(text, self.content.list_with_delimiter(prefix)).await
+        let mut listing = self.call(text, self.content.list_with_delimiter(prefix)).await?;
+        listing.objects = listing.objects.into_iter().map(|it| self.stamps.applied(it)).collect();
+        Ok(listing)
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {

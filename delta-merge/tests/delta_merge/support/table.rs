@@ -25,6 +25,13 @@ impl Table {
         Self::default()
     }
 
+    /// A table whose files are dated by `clock`.
+    pub(crate) fn with_clock(clock: &TestClock) -> Self {
+        let mut table = Self::new();
+        table.store.stamps.clock = Some(Arc::new(clock.reader()));
+        table
+    }
+
     pub(crate) fn other_client(&self) -> Self {
         Self { store: self.store.other_client() }
     }
@@ -105,6 +112,7 @@ impl Table {
 
     pub(crate) async fn put(&self, name: &str, content: impl Into<Bytes>) {
         self.store.content.put(&path(name), content.into().into()).await.unwrap();
+        self.store.stamps.note(&path(name));
     }
 
     pub(crate) async fn delete(&self, name: &str) {
@@ -144,12 +152,21 @@ impl TestClock {
         Self(Arc::new(Mutex::new(SystemTime::now())))
     }
 
+    /// The Delta kernel goes by the system's time, and keeps all that is dated after it.
+    pub(crate) fn in_the_past() -> Self {
+        Self(Arc::new(Mutex::new(SystemTime::UNIX_EPOCH + Duration::from_secs(1_600_000_000))))
+    }
+
+    pub(crate) fn advance(&self, span: Duration) {
+        *self.0.lock().unwrap() += span;
+    }
+
     pub(crate) fn set_millis(&self, millis: u64) {
         *self.0.lock().unwrap() = SystemTime::UNIX_EPOCH + Duration::from_millis(millis);
     }
 
     pub(crate) fn advance_days(&self, days: u64) {
-        *self.0.lock().unwrap() += Duration::from_hours(24 * days);
+        self.advance(Duration::from_hours(24 * days));
     }
 
     pub(crate) fn reader(&self) -> impl Fn() -> SystemTime + Send + Sync + use<> {

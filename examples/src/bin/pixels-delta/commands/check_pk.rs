@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use delta_merge::{KeyCheck, TableLocation};
+use pixels_examples::job::memory_budget;
 use pixels_examples::output::{Format, RowPrinter};
 use pixels_examples::process::{UsageError, describe};
 use pixels_examples::{bail_usage, say};
@@ -9,13 +10,15 @@ use pixels_examples::{bail_usage, say};
 use super::preview::open_table;
 use super::report_failures;
 use pixels_examples::pixels::Definitions;
-use pixels_examples::settings::known::{BENCHMARK, CATALOG, POLLING_SERVICE, STORAGE};
+use pixels_examples::settings::known::{
+    BENCHMARK, CATALOG, MEMORY, MEMORY_LIMIT, POLLING_SERVICE, STORAGE,
+};
 use pixels_examples::settings::{Settings, Tables, flags, names, parse_port};
 
 const SHOWN_DUPLICATES: usize = 20;
 
 #[derive(Debug, clap::Args)]
-#[command(args = flags(&[&POLLING_SERVICE, &CATALOG, &STORAGE]), override_usage = "\
+#[command(args = flags(&[&POLLING_SERVICE, &CATALOG, &MEMORY, &STORAGE]), override_usage = "\
 pixels-delta check-pk [--key A,B] PATH
        pixels-delta check-pk META_HOST META_PORT DATABASE TABLE PATH [MASTER]
        pixels-delta check-pk --benchmark NAME --target-root PATH [--tables A,B]")]
@@ -77,7 +80,7 @@ impl CheckPk {
             say!("database={database}\ntable={table}");
         }
         let location = settings.location(path)?;
-        let (key, check) = check(&location, key).await?;
+        let (key, check) = check(settings, &location, key).await?;
         say!("delta_path={location}\nprimary_keys=[{}]", key.join(", "));
         say!("row_count={}\ndistinct_pk_count={}", check.row_count, check.distinct_key_count);
         require_unique(&check)
@@ -91,7 +94,7 @@ impl CheckPk {
         for table in &tables {
             let checked = async {
                 let key = definitions.table(&database, table).await?.primary_key().to_vec();
-                let (_, check) = check(&root.child(table)?, Some(key)).await?;
+                let (_, check) = check(settings, &root.child(table)?, Some(key)).await?;
                 let (rows, keys) = (check.row_count, check.distinct_key_count);
                 say!("table={table} row_count={rows} distinct_pk_count={keys}");
                 require_unique(&check)
@@ -116,10 +119,12 @@ impl CheckPk {
 }
 
 async fn check(
+    settings: &Settings,
     location: &TableLocation,
     key: Option<Vec<String>>,
 ) -> Result<(Vec<String>, KeyCheck)> {
-    let table = open_table(location).await?;
+    let memory = memory_budget(settings.get(&MEMORY_LIMIT)?);
+    let table = open_table(location).await?.with_memory_budget(memory);
     let Some(key) = key.or_else(|| table.primary_key()) else {
         bail_usage!("the table at {location} records no key; give --key");
     };
@@ -128,9 +133,9 @@ async fn check(
 }
 
 pub(super) fn require_unique(check: &KeyCheck) -> Result<()> {
-    let repeated = check.duplicated_keys.num_rows();
+    let repeated = check.duplicated_key_count;
     if repeated > 0 {
-        let shown = check.duplicated_keys.slice(0, repeated.min(SHOWN_DUPLICATES));
+        let shown = check.duplicated_keys.slice(0, SHOWN_DUPLICATES.min(repeated as usize));
         RowPrinter::new(Format::Table).print(&[shown])?;
     }
     ensure!(

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use delta_merge::{Error, TableReader};
+use delta_merge::{Error, StorageReport, TableReader, TableUpkeep};
 use pixels_examples::say;
 
 use pixels_examples::job::{self, Destination};
@@ -29,7 +29,7 @@ impl Status {
         let database = settings.require(&DATABASE)?;
         for (name, target) in targets(settings).await? {
             let mut facts = vec![format!("table={name}")];
-            let table = match TableReader::open(target.location).await {
+            let table = match TableReader::open(target.location.clone()).await {
                 Err(Error::TableNotFound { .. }) => None,
                 other => Some(other?),
             };
@@ -63,10 +63,29 @@ impl Status {
             facts.push(format!("spooled_changes={pending}"));
             facts.push(format!("spool_bytes={bytes}"));
             facts.push(format!("dead_letters={dead_letters}"));
+            if table.is_some() {
+                match TableUpkeep::new(target.location).storage().await {
+                    Ok(storage) => facts.extend(storage_facts(&storage)),
+                    Err(error) => tracing::warn!(table = name, %error, "cannot measure storage"),
+                }
+            }
             say!("{}", facts.join(separator));
         }
         Ok(())
     }
+}
+
+fn storage_facts(storage: &StorageReport) -> [String; 8] {
+    [
+        format!("stored_files={}", storage.stored_files),
+        format!("stored_bytes={}", storage.stored_bytes),
+        format!("live_bytes={}", storage.live_bytes),
+        format!("history_bytes={}", storage.history_bytes),
+        format!("log_bytes={}", storage.log_bytes),
+        format!("expected_bytes={}", storage.expected_bytes),
+        format!("retention_seconds={}", storage.retention.as_secs()),
+        format!("history_since={}", storage.history_since.map_or("unknown".into(), rfc_3339)),
+    ]
 }
 
 impl DeadLetters {

@@ -29,7 +29,7 @@ pub(crate) struct Optimize {
 pub(crate) struct Vacuum {
     /// The Delta table
     path: String,
-    /// Keep what versions of this age need [default: the table's retention, 168 unless set]
+    /// Keep what versions of this age need [default: the table's retention]
     #[arg(long, value_name = "H", value_parser = parse_hours)]
     retain_hours: Option<Duration>,
     /// List the files, and delete none

@@ -1,0 +1,4 @@
+//! The tests of change-stream, through its public API.
+
+mod pacing;
+mod pipeline;

@@ -1,0 +1,27 @@
+//! Keeps glibc's allocator from holding on to memory that the program has freed.
+
+use std::ffi::c_int;
+
+/// Left to itself, glibc makes eight heaps for each core, and each grows to the largest compaction
+/// that has run on it. It only counts before the threads start.
+pub(crate) fn share_heaps() {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    set(libc::M_ARENA_MAX, c_int::try_from(cores.div_ceil(2)).unwrap_or(1));
+}
+
+/// Left to itself, glibc keeps freed buffers of up to 32 MiB in each heap, which doubles the peak.
+pub(crate) fn return_freed_buffers(keep_small_ones: bool) {
+    let (largest_kept, spare) =
+        if keep_small_ones { (4 << 20, 16 << 20) } else { (128 << 10, 128 << 10) };
+    set(libc::M_MMAP_THRESHOLD, largest_kept);
+    set(libc::M_TRIM_THRESHOLD, spare);
+    if !keep_small_ones {
+        set(libc::M_ARENA_MAX, 1);
+    }
+}
+
+#[expect(unsafe_code, reason = "the allocator has only a C interface")]
+fn set(option: c_int, value: c_int) {
+    // SAFETY: the call takes two integers, and blocks allocated before it stay valid.
+    unsafe { libc::mallopt(option, value) };
+}
