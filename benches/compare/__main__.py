@@ -1,6 +1,6 @@
 """Runs pixels-delta beside other Delta engines and checks that their tables agree.
 
-Prints the figures as Markdown, adds them to benchmark.json and draws benchmark.svg.
+Prints the figures as Markdown, adds them to benchmark.json and draws the charts.
 Exits 1 if a program fails or a table is wrong; a missed target is only reported.
 """
 
@@ -106,6 +106,8 @@ def main() -> None:
             records = run(bench, names, file)
     if "headline" in records:
         file.with_suffix(".svg").write_text(chart.draw(records["headline"]))
+    if "soak" in records:
+        file.with_name("soak.svg").write_text(chart.draw_lines(records["soak"]))
     if failed := [name for name in names if name not in records]:
         sys.exit(f"benchmark: failed, with any earlier results kept: {', '.join(failed)}")
 

@@ -79,13 +79,13 @@ def repeated_keys(table: Path, key: Sequence[str]) -> int:
     return int(_row(f"SELECT count(*) - count(DISTINCT ({_names(key)})) FROM {_scan(table)}")[0])
 
 
-def scan_seconds(table: Path) -> float:
+def scan_seconds(table: Path, scans: int = SCANS) -> float:
     """The median time to total `savingaccount`'s balances, the reading of the log included.
 
     A light query shows the cost of vectors and small files; a heavy one would hide it.
     """
     times = []
-    for _ in range(SCANS):
+    for _ in range(scans):
         with connect() as connection:
             started = time.perf_counter()
             connection.execute(f"SELECT count(*), sum(balance) FROM {_scan(table)}").fetchall()

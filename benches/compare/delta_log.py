@@ -70,6 +70,10 @@ class Commit:
         """When the file got its name, which is later than the timestamp written inside it."""
         return self.path.stat().st_ctime
 
+    @property
+    def is_merge(self) -> bool:
+        return any(info.get("operation") == "MERGE" for info in self.actions("commitInfo"))
+
     def actions(self, kind: str) -> list[dict[str, Any]]:
         lines = filter(None, self.path.read_text().splitlines())
         return [action for line in lines if (action := json.loads(line).get(kind))]
@@ -87,11 +91,7 @@ def commits(table: Path) -> list[Commit]:
 
 def merges(table: Path) -> list[Commit]:
     """The commits that applied changes, without the upkeep between them."""
-    return [
-        commit
-        for commit in commits(table)
-        if any(info.get("operation") == "MERGE" for info in commit.actions("commitInfo"))
-    ]
+    return [commit for commit in commits(table) if commit.is_merge]
 
 
 def _add(table: Path, file: Path) -> dict[str, Any]:

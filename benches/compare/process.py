@@ -82,9 +82,19 @@ class Running:
             raise self.failure(f"exited with {self.child.returncode}")
         return key_values(output)
 
+    def logged(self) -> str:
+        """Read without a seek, since the process writes at the same position."""
+        descriptor = self.log.fileno()
+        return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
+
+    def resident_bytes(self) -> int:
+        if self.child.poll() is not None:
+            raise self.failure(f"exited with {self.child.returncode}")
+        pages = Path(f"/proc/{self.child.pid}/statm").read_text().split()[1]
+        return int(pages) * os.sysconf("SC_PAGE_SIZE")
+
     def failure(self, what: str) -> BenchmarkError:
-        self.log.seek(0)
-        return _failure(self.command, what, self.log.read())
+        return _failure(self.command, what, self.logged())
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Figures and their targets, kept as JSON and shown as Markdown."""
 
 import json
+import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -30,11 +31,17 @@ class Figure:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a scenario measured. `bars` holds milliseconds per commit by engine, for the chart."""
+    """What a scenario measured.
+
+    For the charts, `bars` holds milliseconds per commit by engine, and `lines` holds values at even
+    steps over `minutes`.
+    """
 
     workload: str
     figures: list[Figure]
     bars: dict[str, float] = field(default_factory=dict)
+    lines: dict[str, list[int]] = field(default_factory=dict)
+    minutes: float | None = None
 
 
 @dataclass(frozen=True)
@@ -45,8 +52,8 @@ class Record:
     environment: dict[str, Any]
 
 
-def milliseconds(measure: str, seconds: float) -> Figure:
-    return Figure(measure, seconds * 1000, "ms")
+def milliseconds(measure: str, seconds: float, at_most: float | None = None) -> Figure:
+    return Figure(measure, seconds * 1000, "ms", at_most=at_most)
 
 
 def mebibytes(measure: str, size: float, at_most: float | None = None) -> Figure:
@@ -70,8 +77,12 @@ def load(path: Path) -> dict[str, Record]:
 
 
 def save(path: Path, records: dict[str, Record]) -> None:
-    stored = {name: asdict(record, dict_factory=_without_none) for name, record in records.items()}
-    path.write_text(json.dumps(stored, indent=1) + "\n")
+    stored = {
+        name: asdict(record, dict_factory=_without_blanks) for name, record in records.items()
+    }
+    # The values of a chart's line stay on one line of the file.
+    text = re.sub(r"\[[\d,\s]+\]", lambda it: "".join(it[0].split()), json.dumps(stored, indent=1))
+    path.write_text(text + "\n")
 
 
 def markdown(records: dict[str, Record]) -> str:
@@ -88,5 +99,5 @@ def markdown(records: dict[str, Record]) -> str:
     return "\n".join(lines)
 
 
-def _without_none(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {name: value for name, value in fields if value is not None}
+def _without_blanks(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: value for name, value in fields if value is not None and value != {}}

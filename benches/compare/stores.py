@@ -7,6 +7,7 @@ import shutil
 import socket
 import time
 import urllib.request
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -58,6 +59,7 @@ class Disk:
 
 class Minio:
     def __init__(self, port: int) -> None:
+        self.port = port
         self.endpoint = f"http://127.0.0.1:{port}"
         self.user = "benchmark"
         self.password = secrets.token_hex(16)
@@ -90,10 +92,14 @@ class Minio:
             entry.delete()
 
     def requests(self) -> int:
+        return self.requests_by_name().total()
+
+    def requests_by_name(self) -> Counter[str]:
         # Version 2 of the metrics is cached for ten seconds; version 3 is live.
         metrics = self.get("/minio/metrics/v3/api/requests")
-        counts = re.findall(r"^minio_api_requests_total\{.*\} (\S+)$", metrics, re.MULTILINE)
-        return round(sum(map(float, counts)))
+        pattern = r'^minio_api_requests_total\{.*?\bname="(\w+)".*\} (\S+)$'
+        counts = re.findall(pattern, metrics, re.MULTILINE)
+        return Counter({name: round(float(count)) for name, count in counts})
 
     def get(self, path: str) -> str:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))

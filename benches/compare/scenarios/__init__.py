@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ..bench import Bench
 from ..results import Outcome
-from . import extras, imports, shapes, streaming, targets
+from . import extras, imports, memory, shapes, streaming, sustained, targets
 
 SCENARIOS: dict[str, Callable[[Bench], Outcome]] = {
     "headline": targets.headline,
@@ -21,8 +21,12 @@ SCENARIOS: dict[str, Callable[[Bench], Outcome]] = {
     "minio": shapes.minio,
     "grpc": streaming.throughput,
     "latency": streaming.latency,
+    "steady": sustained.steady,
+    "soak": sustained.soak,
+    "distant-store": sustained.distant_store,
     "import": imports.speed,
     "import-memory": imports.memory,
+    "memory-limit": memory.limited,
     "shards": streaming.shards,
     "iceberg": extras.iceberg,
     "sql-scan": extras.sql_scan,

@@ -1,25 +1,23 @@
 """From gRPC to the table, with the simulator in a process of its own."""
 
-import os
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from .. import check, delta_log, process
+from .. import check, delta_log, process, simulator
 from ..bench import Bench
 from ..datasets import Workload
 from ..errors import BenchmarkError
 from ..results import Figure, Outcome, mebibytes, milliseconds
+from ..simulator import RATE
+from ..watch import Times, Watcher
 from .shapes import UUID_DEFINITIONS
 
-DATABASE = "pixels_bench"
-RATE = 10_000
 IDLE_SECONDS = 3
+# An interval above zero is obeyed, so with this one the job never pauses.
+NO_PAUSE = "1ms"
 
 
 def throughput(bench: Bench) -> Outcome:
@@ -28,7 +26,7 @@ def throughput(bench: Bench) -> Outcome:
     table = bench.standard.create_table(bench.new_path("table"))
 
     def rate(*sink: str) -> float:
-        with _serving(bench, bench.standard.workload, changes) as merge:
+        with simulator.serving(bench, bench.standard.workload, changes) as merge:
             printed = process.run([*merge, "--trigger-mode", "available-now", *sink]).printed
         check.require_equal("changes received", int(printed["changes"]), changes)
         return changes / float(printed["seconds"])
@@ -41,44 +39,50 @@ def throughput(bench: Bench) -> Outcome:
         Figure("Spooled and committed", committed, "changes/s"),
         Figure("Rate against `noop`", committed / discarded, "times", at_least=0.5),
     ]
-    return Outcome(f"{_stream(bench, changes)}, as fast as they are polled", figures)
+    return Outcome(f"{simulator.describe(bench, changes)}, as fast as they are polled", figures)
 
 
 def latency(bench: Bench) -> Outcome:
-    """From a change's arrival at the server to its commit, at a steady rate."""
+    """From a change's arrival at the server to its commit, where the job does not pause."""
     seconds = 5 if bench.quick else 30
-    changes = RATE * seconds
-    table = bench.standard.create_table(bench.new_path("table"))
-    sink = process.flags(trigger_mode="processing-time", target_path=table)
+    lone, busy = _waits(bench, 1, seconds, "0s"), _waits(bench, RATE, seconds, NO_PAUSE)
+    stream = f"{RATE:,} a second with `--trigger-interval {NO_PAUSE}`"
+    figures = [
+        milliseconds("One change a second on defaults, p50", float(np.median(lone)), at_most=50),
+        milliseconds("One change a second on defaults, longest", float(lone.max())),
+        milliseconds(f"{stream}, p50", float(np.median(busy))),
+        milliseconds(f"{stream}, p99", float(np.percentile(busy, 99))),
+    ]
+    workload = bench.standard.workload
+    return Outcome(
+        f"Changes over gRPC into {workload.rows:,} rows of `{workload.table}`, for {seconds} s. "
+        "Inserts and updates that arrive after the first commit are timed",
+        figures,
+    )
+
+
+def _waits(bench: Bench, rate: int, seconds: int, interval: str) -> Times:
+    data, changes = bench.standard, rate * seconds
+    table = data.create_table(bench.new_path("table"))
+    sink = process.flags(
+        trigger_mode="processing-time", trigger_interval=interval, target_path=table
+    )
     with (
-        _serving(bench, bench.standard.workload, changes, "--rate", str(RATE)) as merge,
+        simulator.serving(bench, data.workload, changes, "--rate", str(rate)) as merge,
         process.start([*merge, *sink]) as job,
     ):
         time.sleep(seconds)
         _wait_until_idle(table)
         printed = job.stop()
     check.require_equal("changes received", int(printed["changes"]), changes)
-    check.require_equal("repeated keys", check.repeated_keys(table, bench.standard.key), 0)
-
-    merges = delta_log.merges(table)
-    files = [
-        (merge.landed, _published(file)) for merge in merges for file in merge.new_files("add")
-    ]
-    published = np.concatenate([times for _, times in files])
-    waited = np.concatenate([landed - times for landed, times in files])
-    # What queued up while the job started and built its index is reported apart.
-    steady = waited[published > merges[0].landed]
-    if not len(steady):
+    check.require_equal("repeated keys", check.repeated_keys(table, data.key), 0)
+    watcher = Watcher(table)
+    watcher.look()
+    # What queued up while the job started and built its index is left out.
+    waits = [it.waited[it.published > watcher.merges[0].landed] for it in watcher.merges]
+    if not sum(map(len, waits)):
         raise BenchmarkError("every change was published before the first commit")
-    figures = [
-        milliseconds("Arrival to commit, p50", float(np.percentile(steady, 50))),
-        milliseconds("Arrival to commit, p99", float(np.percentile(steady, 99))),
-        milliseconds("Longest wait, start-up included", float(waited.max())),
-        Figure("Rate reached", changes / float(np.ptp(published)), "changes/s"),
-        Figure("Merges", len(merges), "commits"),
-    ]
-    remark = "Inserts and updates that arrive after the first commit are timed"
-    return Outcome(f"{_stream(bench, changes)}, at {RATE:,} a second. {remark}", figures)
+    return np.concatenate(waits)
 
 
 def shards(bench: Bench) -> Outcome:
@@ -91,7 +95,7 @@ def shards(bench: Bench) -> Outcome:
             trigger_mode="processing-time", trigger_interval=interval, target_path=table
         )
         with (
-            _serving(bench, data.workload, RATE * seconds, "--rate", str(RATE)) as merge,
+            simulator.serving(bench, data.workload, RATE * seconds, "--rate", str(RATE)) as merge,
             ExitStack() as running,
         ):
             commands = [[*merge, *sink, "--shard", f"{index}/{count}"] for index in range(count)]
@@ -108,7 +112,7 @@ def shards(bench: Bench) -> Outcome:
         table, name = data.create_table(bench.new_path("table")), f"{count} of them"
         # The first run splits the files that the shards share.
         run(table, count, "1s")
-        paced, unpaced = run(table, count, "1s"), run(table, count, "0s")
+        paced, unpaced = run(table, count, "1s"), run(table, count, NO_PAUSE)
         commits, longest = _total(unpaced, "commits"), max(float(job["seconds"]) for job in unpaced)
         figures += [
             mebibytes(f"{name}: index of a worker", _total(paced, "index_bytes") / count),
@@ -135,39 +139,7 @@ def _total(printed: list[dict[str, str]], key: str) -> int:
     return sum(int(job[key]) for job in printed)
 
 
-@contextmanager
-def _serving(
-    bench: Bench, workload: Workload, changes: int, *options: str
-) -> Iterator[process.Command]:
-    """Runs the simulator, and gives the start of a `merge` command that polls it."""
-    source = process.flags(benchmark=workload.benchmark, database=DATABASE)
-    serve = process.flags(
-        tables=workload.table, rows=workload.rows, changes=changes, rpc_port=0, metadata_port=0
-    )
-    os.sync()
-    with process.start([bench.pixels_delta, "serve", *source, *serve, *options]) as server:
-        ports = server.wait_for("rpc_port", "metadata_port")
-        addresses = process.flags(
-            rpc_host="127.0.0.1",
-            rpc_port=ports["rpc_port"],
-            metadata_host="127.0.0.1",
-            metadata_port=ports["metadata_port"],
-        )
-        yield [bench.pixels_delta, "merge", *source, "--table", workload.table, *addresses]
-
-
 def _wait_until_idle(table: Path) -> None:
     seen = 0
     while seen != (seen := len(delta_log.commits(table))):
         time.sleep(IDLE_SECONDS)
-
-
-def _published(file: Path) -> np.typing.NDArray[np.float64]:
-    """The simulator sets `freshness_ts` to the time at which it publishes a change."""
-    times = pq.ParquetFile(file).read(["freshness_ts"])[0].cast(pa.timestamp("us"))
-    return np.asarray(times.cast(pa.int64()).to_numpy() / 1e6)
-
-
-def _stream(bench: Bench, changes: int) -> str:
-    workload = bench.standard.workload
-    return f"{changes:,} changes over gRPC into {workload.rows:,} rows of `{workload.table}`"
