@@ -1,6 +1,7 @@
 """What every scenario is given: the programs, the sizes, and room on disk."""
 
 import itertools
+import os
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -41,14 +42,16 @@ class Bench:
             raise BenchmarkError(f"{program} is missing; run `{' '.join(command)}`")
         return self.binaries / program
 
-    def installed(self, engine: str) -> Path:
+    def installed(self, engine: str, tools: Path | None = None) -> Path:
         """The folder of one of the engines of `scripts/install-engines`."""
-        subprocess.run([ROOT / "scripts/install-engines", engine], check=True)
-        return self.tools / engine
+        tools = tools or self.tools
+        variables = os.environ | {"PIXELS_DELTA_TOOLS": str(tools)}
+        subprocess.run([ROOT / "scripts/install-engines", engine], check=True, env=variables)
+        return tools / engine
 
     @cached_property
     def standard(self) -> Dataset:
-        """The headline workload. Many scenarios use it, so it lasts for the whole run."""
+        """The default workload. Many scenarios use it, so it lasts for the whole run."""
         return self._generate(Workload(), self.work / "standard")
 
     def dataset(self, workload: Workload) -> Dataset:

@@ -10,16 +10,17 @@ from typing import Any
 
 from .bench import ROOT
 
-ENGINES = (
-    "deltalake",
-    "pysail",
-    "pyspark",
-    "io.delta:delta-spark_2.12",
-    "duckdb",
-    "pyarrow",
-    "pyiceberg",
-    "minio-server",
-)
+# By the list that pins them, since two environments may hold different versions of one package.
+ENGINES = {
+    "python": ("deltalake", "pysail", "duckdb", "pyarrow", "pyiceberg"),
+    "spark": ("pyspark",),
+    "spark-jars": ("io.delta:delta-spark_2.12",),
+    "minio": ("minio-server",),
+    "paimon": ("org.apache.paimon:paimon-bundle",),
+    "ducklake": ("duckdb_extension_ducklake",),
+    "lakesoul": ("lakesoul",),
+    "postgres": ("postgresql",),
+}
 
 
 def describe() -> dict[str, Any]:
@@ -43,9 +44,12 @@ def describe() -> dict[str, Any]:
 
 
 def _pinned() -> dict[str, str]:
-    lists = "".join(file.read_text() for file in (ROOT / ".ci").glob("*.txt"))
-    pins = dict(re.findall(r"^([^#=\s]+)(?:==?|:)(\d\S*)$", lists, re.MULTILINE))
-    return {engine: pins[engine] for engine in ENGINES}
+    versions: dict[str, str] = {}
+    for name, engines in ENGINES.items():
+        listed = (ROOT / ".ci" / f"{name}.txt").read_text()
+        pins = dict(re.findall(r"^([^#=\s]+)(?:==?|:)(\d\S*)$", listed, re.MULTILINE))
+        versions |= {engine: pins[engine] for engine in engines}
+    return versions
 
 
 def _processor() -> str:
