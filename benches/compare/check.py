@@ -16,6 +16,7 @@ from .datasets import DELETED_AT, IS_DELETED, OP, Dataset
 from .errors import BenchmarkError
 
 SCANS = 5
+SCAN = "SELECT count(*), sum(balance) FROM {}"
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,11 @@ def of_table(table: Path, data: Dataset, version: int | None = None) -> Checksum
         # Each engine takes the time of a delete from its own clock.
         values += f", {IS_DELETED}, {DELETED_AT} IS NOT NULL"
     return _checksum(_scan(table, version), values)
+
+
+def of_file(file: Path, data: Dataset) -> Checksum:
+    """Of a Parquet file into which a peer has read its table."""
+    return _checksum(f"read_parquet({_text(file)})", _names(data.schema.names))
 
 
 def of_model(data: Dataset) -> Checksum:
@@ -88,9 +94,21 @@ def scan_seconds(table: Path, scans: int = SCANS) -> float:
     for _ in range(scans):
         with connect() as connection:
             started = time.perf_counter()
-            connection.execute(f"SELECT count(*), sum(balance) FROM {_scan(table)}").fetchall()
+            connection.execute(SCAN.format(_scan(table))).fetchall()
             times.append(time.perf_counter() - started)
     return statistics.median(times)
+
+
+def scan_seconds_in_turns(tables: Sequence[Path], turns: int) -> list[float]:
+    """The median for each table. They take turns, since the machine's speed drifts."""
+    times = [[scan_seconds(table, scans=1) for table in tables] for _ in range(turns)]
+    return [statistics.median(of_one) for of_one in zip(*times, strict=True)]
+
+
+def scan_answer(file: Path) -> tuple[int, float]:
+    """What the timed query must give for the rows of a Parquet file."""
+    count, total = _row(SCAN.format(f"read_parquet({_text(file)})"))
+    return count, total
 
 
 def _checksum(source: str, values: str) -> Checksum:

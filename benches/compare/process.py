@@ -21,8 +21,9 @@ ERROR_TAIL_CHARACTERS = 4000
 
 @dataclass(frozen=True)
 class Finished:
-    """A whole process, from its start to its exit."""
+    """A whole process, from its start to its exit. `started` compares with the times of files."""
 
+    started: float
     seconds: float
     peak_bytes: int
     printed: dict[str, str]
@@ -53,7 +54,10 @@ def run(command: Command, variables: Mapping[str, str] | None = None) -> Finishe
         raise _failure(command, f"exited with {done.returncode}", done.stderr)
     printed = key_values(done.stdout)
     return Finished(
-        float(printed.pop("process_seconds")), int(printed.pop("process_peak_bytes")), printed
+        float(printed.pop("process_started")),
+        float(printed.pop("process_seconds")),
+        int(printed.pop("process_peak_bytes")),
+        printed,
     )
 
 
@@ -98,7 +102,9 @@ class Running:
 
 
 @contextmanager
-def start(command: Command, variables: Mapping[str, str] | None = None) -> Iterator[Running]:
+def start(
+    command: Command, variables: Mapping[str, str] | None = None, user: str | None = None
+) -> Iterator[Running]:
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
         subprocess.Popen(
@@ -107,6 +113,7 @@ def start(command: Command, variables: Mapping[str, str] | None = None) -> Itera
             stdout=subprocess.PIPE,
             stderr=log,
             text=True,
+            user=user,
             env=environment(variables or {}),
         ) as child,
     ):
@@ -122,7 +129,7 @@ def start(command: Command, variables: Mapping[str, str] | None = None) -> Itera
 
 def environment(variables: Mapping[str, str]) -> dict[str, str]:
     """Ours, less whatever would change an engine's defaults or lead it to a real account."""
-    settings = ("AWS_", "MINIO_", "PIXELS_", "SAIL_", "SPARK_", "PYSPARK_")
+    settings = ("AWS_", "LAKESOUL_", "MINIO_", "PG", "PIXELS_", "SAIL_", "SPARK_", "PYSPARK_")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(settings)}
     return {**kept, "AWS_EC2_METADATA_DISABLED": "true", **variables}
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from deltalake import DeltaTable
 
 from compare import check, datasets
 from compare.bench import Bench
@@ -73,6 +74,17 @@ def test_the_feed_is_read_up_to_the_last_commit_asked_for(bench, data):
 
     # An update is two rows.
     assert [check.of_feed(table, data.first(commits)).rows for commits in (1, 3)] == [4, 11]
+
+
+def test_rows_read_out_by_a_peer_match_the_model_only_with_every_commit(bench, data, tmp_path):
+    table, file = merge_with(bench, DELTA_RS, data).table, tmp_path / "rows.parquet"
+    found = DeltaTable(table).to_pyarrow_table(engine="datafusion")
+    # LakeSoul keeps its names in lower case.
+    pq.write_table(found.rename_columns([name.lower() for name in found.column_names]), file)
+
+    assert check.of_file(file, data) == check.of_model(data)
+    assert check.of_file(file, data) != check.of_model(data.first(2))
+    assert check.scan_answer(file) == (19, 2 + 2 + 3)
 
 
 def test_buckets_are_those_of_pixels():
