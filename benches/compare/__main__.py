@@ -14,7 +14,7 @@ from pathlib import Path
 
 import duckdb
 
-from . import chart, environment, results
+from . import chart, environment, results, scatter
 from .bench import ROOT, Bench
 from .errors import BenchmarkError
 from .results import Record
@@ -47,7 +47,12 @@ def parse(target: Path) -> argparse.Namespace:
         help="merges of a peer that are timed, after one to warm up (default: 5; 1 with --quick)",
     )
     add("--out", type=Path, help="folder of the results (default: docs; with --quick, WORK)")
-    add("--work", type=Path, default=target, help="folder for temporary data, about 15 GB")
+    add(
+        "--work",
+        type=Path,
+        default=target,
+        help="folder for temporary data, about 15 GB; `billion` takes more",
+    )
     options = parser.parse_args()
     if unknown := [name for name in options.scenarios if name not in SCENARIOS]:
         parser.error(f"no scenario {unknown[0]!r}; choose from {', '.join(SCENARIOS)}")
@@ -104,8 +109,8 @@ def main() -> None:
                 peer_commits=options.peer_commits,
             )
             records = run(bench, names, file)
-    if "headline" in records:
-        file.with_suffix(".svg").write_text(chart.draw(records["headline"]))
+    if "headline" in records and records["headline"].outcome.points:
+        file.with_suffix(".svg").write_text(scatter.draw(records["headline"]))
     if "soak" in records:
         file.with_name("soak.svg").write_text(chart.draw_lines(records["soak"]))
     if failed := [name for name in names if name not in records]:

@@ -44,8 +44,8 @@ class Workload:
 
     def __str__(self) -> str:
         return (
-            f"{self.rows:,} rows of `{self.table}` in {self.files} files, "
-            f"{self.commits} commits of {self.changes:,} changes"
+            f"{self.rows:,} rows of `{self.table}` in {self.files:,} files, "
+            f"{self.commits:,} commits of {self.changes:,} changes"
             + (" on skewed keys" if self.skew else "")
         )
 
@@ -71,6 +71,9 @@ class Dataset:
 
     def first(self, commits: int) -> "Dataset":
         return replace(self, changes=self.changes[:commits])
+
+    def after(self, commits: int) -> "Dataset":
+        return replace(self, changes=self.changes[commits:])
 
     def create_table(self, table: Path, *, vectors: bool = True) -> Path:
         # Delta never changes a file, so hard links are as good as copies.

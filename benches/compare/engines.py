@@ -55,21 +55,25 @@ class Run:
 def run_ours(bench: Bench, data: Dataset, *options: str, store: Store | None = None) -> Run:
     """Runs `apply`, and checks its table against the model."""
 
-    def apply(location: str, variables: dict[str, str]) -> process.Finished:
-        flags = process.flags(target_path=location, key=",".join(data.key), op_column=OP)
-        if data.soft_deletes:
-            flags += process.flags(delete_mode="soft")
-        if data.partition_by:
-            flags += process.flags(partition_by=",".join(data.partition_by))
-        for name, value in variables.items():
-            flags += process.flags(storage_option=f"{name}={value}")
-        return process.run([bench.pixels_delta, "apply", *flags, *options, *data.changes])
+    def engine(location: str, variables: dict[str, str]) -> process.Finished:
+        storage = [f"--storage-option={name}={value}" for name, value in variables.items()]
+        return apply(bench, data, location, *storage, *options)
 
-    run = _run(bench, data, OURS, apply, store, vectors=True)
+    run = _run(bench, data, OURS, engine, store, vectors=True)
     check.require_equal(
         f"{OURS} against the model", check.of_table(run.table, data), check.of_model(data)
     )
     return run
+
+
+def apply(bench: Bench, data: Dataset, location: str, *options: str) -> process.Finished:
+    """One process that commits each change file to a table that exists."""
+    flags = process.flags(target_path=location, key=",".join(data.key), op_column=OP)
+    if data.soft_deletes:
+        flags += process.flags(delete_mode="soft")
+    if data.partition_by:
+        flags += process.flags(partition_by=",".join(data.partition_by))
+    return process.run([bench.pixels_delta, "apply", *flags, *options, *data.changes])
 
 
 def run_peer(bench: Bench, peer: Peer, ours: Run, commits: int, store: Store | None = None) -> Run:

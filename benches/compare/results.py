@@ -30,16 +30,26 @@ class Figure:
 
 
 @dataclass(frozen=True)
+class Point:
+    """An engine on the headline's chart."""
+
+    kind: str
+    commits: int
+    commit_seconds: float
+    scan_seconds: float
+
+
+@dataclass(frozen=True)
 class Outcome:
     """What a scenario measured.
 
-    For the charts, `bars` holds milliseconds per commit by engine, and `lines` holds values at even
-    steps over `minutes`.
+    For the charts, `points` holds one for each engine, and `lines` holds values at even steps over
+    `minutes`.
     """
 
     workload: str
     figures: list[Figure]
-    bars: dict[str, float] = field(default_factory=dict)
+    points: dict[str, Point] = field(default_factory=dict)
     lines: dict[str, list[int]] = field(default_factory=dict)
     minutes: float | None = None
 
@@ -72,6 +82,9 @@ def load(path: Path) -> dict[str, Record]:
     for name, stored in json.loads(path.read_text()).items():
         outcome = stored["outcome"]
         outcome["figures"] = [Figure(**figure) for figure in outcome["figures"]]
+        outcome["points"] = {key: Point(**it) for key, it in outcome.get("points", {}).items()}
+        # Older results have these, for a chart of commit times alone.
+        outcome.pop("bars", None)
         records[name] = Record(Outcome(**outcome), stored["environment"])
     return records
 

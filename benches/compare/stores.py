@@ -17,9 +17,12 @@ from typing import Protocol
 import boto3
 
 from . import process
+from .delay import delayed
 
 BUCKET = "lake"
 START_SECONDS = 30
+DELAY_SECONDS = 0.03
+BEHIND_RELAY = f"behind a relay that delays each request by {DELAY_SECONDS * 1000:.0f} ms"
 
 
 class Store(Protocol):
@@ -139,4 +142,12 @@ def minio(tools: Path, data: Path) -> Iterator[Minio]:
                     raise server.failure("did not become ready") from error
                 time.sleep(0.1)
         store.bucket.create()
+        yield store
+
+
+@contextmanager
+def distant_minio(tools: Path, data: Path) -> Iterator[Minio]:
+    """Engines reach this one through a relay. The benchmark's own copying and counting do not."""
+    with minio(tools, data) as store, delayed(store.port, DELAY_SECONDS) as port:
+        store.options["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{port}"
         yield store

@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 from ..bench import Bench
 from ..results import Outcome
-from . import extras, imports, memory, shapes, streaming, sustained, targets
+from . import billion, extras, headline, imports, memory, shapes, streaming, sustained, targets
 
 SCENARIOS: dict[str, Callable[[Bench], Outcome]] = {
-    "headline": targets.headline,
+    "headline": headline.headline,
     "large": targets.large,
+    "billion": billion.billion,
     "change-feed": targets.change_feed,
     "uuid-key": shapes.uuid_key,
     "four-column-key": shapes.four_column_key,
@@ -19,6 +20,7 @@ SCENARIOS: dict[str, Callable[[Bench], Outcome]] = {
     "soft-deletes": shapes.soft_deletes,
     "partitioned": shapes.partitioned,
     "minio": shapes.minio,
+    "distant-minio": shapes.distant_minio,
     "grpc": streaming.throughput,
     "latency": streaming.latency,
     "steady": sustained.steady,

@@ -41,7 +41,7 @@ def speed(bench: Bench) -> Outcome:
             Figure(f"{name} (without start-up)", peer_seconds[-1], "s"),
             mebibytes(f"Peak resident memory, {name}", max(run.peak_bytes for run in runs)),
         ]
-    figures.append(speed_against("the faster of the two", min(peer_seconds), seconds, at_least=1))
+    figures.append(speed_against("the faster of the two", min(peer_seconds), seconds, at_least=1.5))
     return Outcome(f"{_describe(file, expected.rows)}; medians of {RUNS} runs", figures)
 
 

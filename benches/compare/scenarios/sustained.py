@@ -10,7 +10,6 @@ import numpy as np
 
 from .. import check, process, simulator, stores
 from ..bench import Bench
-from ..delay import delayed
 from ..errors import BenchmarkError
 from ..results import MIB, Figure, Outcome, milliseconds
 from ..simulator import RATE
@@ -22,7 +21,6 @@ CHANGED_BEFORE_COUNTING = 0.15
 READ_EVERY_SECONDS = 5
 QUIET_SCANS = 25
 DAY_SECONDS = 86_400
-STORE_DELAY_SECONDS = 0.03
 
 
 @dataclass(frozen=True)
@@ -131,10 +129,8 @@ def _levels(samples: list[Sample]) -> list[Figure]:
 def _once_quiet(bench: Bench, table: Path, quiet_seconds: float) -> list[Figure]:
     busy = check.scan_seconds(table, scans=1)
     time.sleep(0 if bench.quick else 60 - quiet_seconds - busy)
-    # In turns, since the machine's speed drifts.
     tables = (table, bench.standard.create_table(bench.new_path("fresh")))
-    turns = [[check.scan_seconds(it, scans=1) for it in tables] for _ in range(QUIET_SCANS)]
-    quiet, fresh = map(statistics.median, zip(*turns, strict=True))
+    quiet, fresh = check.scan_seconds_in_turns(tables, QUIET_SCANS)
     return [
         milliseconds("DuckDB scan, fresh table", fresh),
         milliseconds("DuckDB scan, as the stream ends", busy),
@@ -147,18 +143,14 @@ def distant_store(bench: Bench) -> Outcome:
     """Requests a commit and a day, with the table and the spool in a store 30 ms away."""
     seconds = 4 if bench.quick else 120
     data, changes = bench.standard, RATE * seconds
-    with (
-        stores.minio(bench.installed("minio").parent, bench.new_path("minio")) as store,
-        delayed(store.port, STORE_DELAY_SECONDS) as port,
-    ):
+    with stores.distant_minio(bench.installed("minio").parent, bench.new_path("minio")) as store:
         table = store.put(data.create_table(bench.new_path("table")), "table")
-        options = store.options | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}"}
         sink = process.flags(
             trigger_mode="processing-time", target_path=table, retention=DEFAULT_RETENTION
         )
         with (
             simulator.serving(bench, data.workload, changes, "--rate", str(RATE)) as merge,
-            process.start([*merge, *sink], options) as job,
+            process.start([*merge, *sink], store.options) as job,
         ):
             # The start is left out, and so is the tidying once the stream has ended.
             time.sleep(seconds / 4)
@@ -184,7 +176,7 @@ def distant_store(bench: Bench) -> Outcome:
     ]
     return Outcome(
         f"{simulator.describe(bench, changes)}, at {RATE:,} a second. The table and the spool are "
-        f"in MinIO, behind a relay that delays each request by {STORE_DELAY_SECONDS * 1000:.0f} ms",
+        f"in MinIO, {stores.BEHIND_RELAY}",
         figures,
     )
 

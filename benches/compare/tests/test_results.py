@@ -1,15 +1,24 @@
 """Figures are judged, stored and drawn as they were measured."""
 
+import json
+from itertools import combinations
 from xml.etree import ElementTree
 
-from compare import chart, results
-from compare.results import Figure, Outcome, Record
+import pytest
+
+from compare import results, scatter
+from compare.results import Figure, Outcome, Point, Record
 
 RECORD = Record(
     Outcome(
         "10 rows of `t`",
         [Figure("Speed", 39.9, "times", at_least=40), Figure("Scan", 5, "times", at_most=5)],
-        {"Sail": 500, "pixels-delta": 10},
+        {
+            "pixels-delta": Point("pixels-delta", 1500, 0.005, 0.1),
+            "Near": Point("Delta writer", 100, 0.05, 1),
+            "Far": Point("Delta writer", 6, 5, 10),
+            "Beside far": Point("blind appender", 100, 4, 9),
+        },
     ),
     {"hardware": {"cores": 2, "processor": "Z80"}},
 )
@@ -30,7 +39,29 @@ def test_stored_results_come_back_whole(tmp_path):
     assert results.load(tmp_path / "results.json") == {"headline": RECORD}
 
 
-def test_bars_are_in_proportion():
-    _background, *bars = ElementTree.fromstring(chart.draw(RECORD)).findall("{*}rect")
-    ours, theirs = (int(bar.get("width")) for bar in bars)
-    assert theirs == 50 * ours
+def test_results_with_bars_still_load(tmp_path):
+    outcome = {"workload": "", "figures": [], "bars": {"Sail": 500}}
+    file = tmp_path / "results.json"
+    file.write_text(json.dumps({"headline": {"outcome": outcome, "environment": {}}}))
+    assert results.load(file)["headline"].outcome == Outcome("", [])
+
+
+def test_equal_ratios_are_equal_distances_and_agree_with_the_ticks():
+    chart = ElementTree.fromstring(scatter.draw(RECORD))
+    (x0, y0), (x1, y1), (x2, y2), _ = (
+        (int(circle.get("cx")), int(circle.get("cy"))) for circle in chart.findall("{*}circle")
+    )
+    assert x1 > x0 and x2 - x1 == pytest.approx(2 * (x1 - x0), abs=2)
+    assert y1 < y0 and y2 - y1 == pytest.approx(y1 - y0, abs=2)
+    across, up = (text for text in chart.findall("{*}text") if text.text == "1,000")
+    assert x1 < int(across.get("x")) < x2
+    assert int(up.get("y")) == pytest.approx(y1, abs=5)
+
+
+def test_every_engine_has_a_label_of_its_own():
+    texts = ElementTree.fromstring(scatter.draw(RECORD)).findall("{*}text")
+    labels = [text for text in texts if text.text in RECORD.outcome.points]
+    assert len(labels) == len(RECORD.outcome.points)
+    for one, other in combinations(labels, 2):
+        apart = abs(int(one.get("y")) - int(other.get("y"))) >= scatter.LABEL_HEIGHT
+        assert apart or one.get("text-anchor") != other.get("text-anchor")
