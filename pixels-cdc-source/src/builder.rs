@@ -80,6 +80,7 @@ impl CdcSourceBuilder {
                 max_wait: Duration::from_secs(1),
                 max_pending_batches: 8,
                 empty_poll_pause: Duration::from_millis(100),
+                poll_interval: Duration::ZERO,
                 end_when_idle: false,
                 give_up_after: Some(Duration::from_secs(300)),
                 decode: DecodeOptions::default(),

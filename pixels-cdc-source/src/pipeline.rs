@@ -1,11 +1,11 @@
 //! The Pixels stream as the start of a [`Pipeline`](change_stream::Pipeline).
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use change_stream::{
     Batch, BatchGroups, Description, IntoSource, Rejection, Result, Run, Source, SourceReport,
-    Target,
+    Target, Trigger,
 };
 use futures::StreamExt;
 use pixels_metadata::TableDefinition;
@@ -22,6 +22,10 @@ use crate::{
 /// A waiting change is held as it came and as decoded, and again in the commit that takes it.
 const MEMORY_PER_WIRE_BYTE: usize = 4;
 const LEAST_BATCH_BYTES: usize = 64 << 10;
+/// Polling a steady stream without pause takes most of a core, and a sync for every few records.
+const UNHURRIED_POLL_INTERVAL: Duration = Duration::from_millis(25);
+/// With a shorter interval than this, the user wants every millisecond.
+const UNHURRIED_TRIGGER: Duration = Duration::from_millis(500);
 
 struct PixelsSource {
     builder: CdcSourceBuilder,
@@ -197,6 +201,11 @@ impl PixelsSource {
     ) -> Result<CdcSourceBuilder, Error> {
         let builder = CdcSourceBuilder { table: Some(Arc::clone(table)), ..self.builder.clone() };
         let mut builder = builder.give_up_after(run.give_up_after).on_bad_record(run.on_bad_record);
+        if let Trigger::ProcessingTime(interval) = run.trigger
+            && (interval.is_zero() || interval >= UNHURRIED_TRIGGER)
+        {
+            builder.settings.poll_interval = UNHURRIED_POLL_INTERVAL;
+        }
         if let Some(bytes) = run.buffer_bytes {
             let settings = &mut builder.settings;
             let each =

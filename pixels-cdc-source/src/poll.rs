@@ -111,7 +111,7 @@ struct Common {
     in_flight: Option<InFlight>,
 }
 
-/// Makes the lanes of a remote spool poll together, and less often.
+/// Makes the lanes poll together, and less often.
 struct Rounds {
     next_at: Instant,
     /// The server's limit is not known, so a reply as long as any before may have been cut by it.
@@ -230,13 +230,17 @@ impl Lane {
     /// Puts off the next round of polls. Returns whether this lane should not wait for it.
     fn note_round(&self, reply: &[u8]) -> bool {
         let Common { shared, ending, rounds, .. } = &*self.common;
-        if *ending != Ending::OnRequest || !shared.has_remote_spool() {
+        let interval = match shared.has_remote_spool() {
+            true => REMOTE_POLL_INTERVAL,
+            false => shared.settings.poll_interval,
+        };
+        if *ending != Ending::OnRequest || interval.is_zero() {
             return true;
         }
         let (count, now) = (records(reply).count(), Instant::now());
         let mut rounds = rounds.lock().unwrap_or_else(PoisonError::into_inner);
         if rounds.next_at <= now {
-            rounds.next_at = now + REMOTE_POLL_INTERVAL;
+            rounds.next_at = now + interval;
         }
         rounds.most_records = rounds.most_records.max(count);
         count == rounds.most_records || reply.len() >= LARGE_REPLY_BYTES

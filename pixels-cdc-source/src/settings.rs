@@ -29,6 +29,8 @@ pub(crate) struct Settings {
     pub(crate) max_wait: Duration,
     pub(crate) max_pending_batches: usize,
     pub(crate) empty_poll_pause: Duration,
+    /// How long records may gather at the server between polls that find some.
+    pub(crate) poll_interval: Duration,
     pub(crate) end_when_idle: bool,
     pub(crate) give_up_after: Option<Duration>,
     pub(crate) decode: DecodeOptions,
