@@ -6,13 +6,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 const MIB: usize = 1 << 20;
+/// Spare memory has a bound even where the budget has none.
+const MOST_SPARE_BYTES: usize = 1 << 30;
 
 /// Bounds the memory of every sink that is given a clone of it.
 ///
 /// Key indexes may take half of it; past that they go to temporary files in the system's
 /// temporary folder (`TMPDIR`), and look-ups get slower. The rest is left for compaction, index
 /// builds and the commit in hand, which work in pieces sized to fit. The batches that a caller
-/// passes in are the caller's to bound.
+/// passes in are the caller's to bound. While indexes take less than an eighth, the rest of that
+/// eighth, up to 1 GiB, keeps rows that are likely to be read again.
 ///
 /// All methods but the constructors and [`index_bytes`](Self::index_bytes) are for sinks to call.
 ///
@@ -25,6 +28,8 @@ pub struct MemoryBudget(Arc<Shared>);
 struct Shared {
     limit: usize,
     reserved: AtomicUsize,
+    /// The part of `reserved` that is held as spare.
+    spare: AtomicUsize,
     workers: usize,
     piece_permits: Semaphore,
 }
@@ -46,6 +51,7 @@ impl MemoryBudget {
         Self(Arc::new(Shared {
             limit: bytes,
             reserved: AtomicUsize::new(0),
+            spare: AtomicUsize::new(0),
             workers,
             piece_permits: Semaphore::new(workers),
         }))
@@ -63,24 +69,43 @@ impl MemoryBudget {
 
     /// The memory that key indexes hold now.
     pub fn index_bytes(&self) -> usize {
-        self.0.reserved.load(Ordering::Relaxed)
+        let Shared { reserved, spare, .. } = &*self.0;
+        reserved.load(Ordering::Relaxed).saturating_sub(spare.load(Ordering::Relaxed))
     }
 
     /// Takes `bytes` for an index, if there is room.
     pub fn try_reserve(&self, bytes: usize, priority: Priority) -> Option<Reservation> {
         let ceiling = match priority {
-            Priority::Bulk => self.0.limit / 4,
+            // Spare memory is soon given back, and so must not send an index to disk.
+            Priority::Bulk => self.0.limit / 4 + self.0.spare.load(Ordering::Relaxed),
             Priority::Hot => self.0.limit / 2,
         };
-        let grow = |held: usize| held.checked_add(bytes).filter(|&total| total <= ceiling);
-        self.0.reserved.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).ok()?;
-        Some(Reservation { budget: self.clone(), bytes })
+        try_add(&self.0.reserved, bytes, ceiling).then(|| Reservation {
+            budget: self.clone(),
+            bytes,
+            spare_bytes: 0,
+        })
+    }
+
+    /// Takes `bytes` for something that only saves time, if indexes leave ample room.
+    pub fn try_reserve_spare(&self, bytes: usize) -> Option<Reservation> {
+        let mut reservation = try_add(&self.0.reserved, bytes, self.0.limit / 8)
+            .then(|| Reservation { budget: self.clone(), bytes, spare_bytes: 0 })?;
+        try_add(&self.0.spare, bytes, MOST_SPARE_BYTES).then(|| {
+            reservation.spare_bytes = bytes;
+            reservation
+        })
+    }
+
+    /// Whether indexes have grown so much that spare memory should be given back.
+    pub fn needs_spare_back(&self) -> bool {
+        self.0.reserved.load(Ordering::Relaxed) > self.0.limit / 8
     }
 
     /// Counts `bytes` that an index cannot do without.
     pub fn reserve(&self, bytes: usize) -> Reservation {
         self.0.reserved.fetch_add(bytes, Ordering::Relaxed);
-        Reservation { budget: self.clone(), bytes }
+        Reservation { budget: self.clone(), bytes, spare_bytes: 0 }
     }
 
     /// How many pieces may be worked on at once.
@@ -100,17 +125,23 @@ impl MemoryBudget {
     }
 }
 
+fn try_add(held: &AtomicUsize, bytes: usize, ceiling: usize) -> bool {
+    let grow = |held: usize| held.checked_add(bytes).filter(|&total| total <= ceiling);
+    held.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).is_ok()
+}
+
 impl Default for MemoryBudget {
     fn default() -> Self {
         Self::unlimited()
     }
 }
 
-/// Index memory, given back when dropped.
+/// Memory of a budget, given back when dropped.
 #[derive(Debug)]
 pub struct Reservation {
     budget: MemoryBudget,
     bytes: usize,
+    spare_bytes: usize,
 }
 
 impl Reservation {
@@ -123,5 +154,6 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.budget.0.reserved.fetch_sub(self.bytes, Ordering::Relaxed);
+        self.budget.0.spare.fetch_sub(self.spare_bytes, Ordering::Relaxed);
     }
 }

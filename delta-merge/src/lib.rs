@@ -124,7 +124,7 @@ pub use log::CatalogCommits;
 pub use merge::internals;
 pub use merge::{
     Commit, DeleteMode, IndexSize, MergeReport, MergeSink, MergeSinkBuilder, NewColumns,
-    ReplaceReport,
+    ReplaceReport, StagedCommit, Stager,
 };
 pub use protocol::{CHANGE_TYPE_COLUMN, COMMIT_TIMESTAMP_COLUMN, COMMIT_VERSION_COLUMN};
 pub use read::{KeyCheck, TableReader};

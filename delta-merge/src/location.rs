@@ -3,7 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use lake_store::Location;
+use lake_store::disk::Caching;
 use object_store::ObjectStore;
 use object_store::path::Path;
 use percent_encoding::percent_decode_str;
@@ -68,6 +70,10 @@ impl TableLocation {
 
     pub(crate) async fn put(&self, path: &Path, content: Vec<u8>) -> Result<()> {
         Ok(self.0.put(path, content.into()).await?)
+    }
+
+    pub(crate) async fn put_new(&self, files: Vec<(Path, Bytes)>, caching: Caching) -> Result<()> {
+        Ok(self.0.put_new(files, caching).await?)
     }
 
     /// The path in [`store`](Self::store) of a file as the log spells it: a URI, usually relative.

@@ -158,7 +158,7 @@ impl TableReader {
             distinct_key_count: key_count - null_count - earlier.len(),
             null_key_count: *null_count,
             duplicated_key_count: last.len(),
-            duplicated_keys: reader.fetch(slices.next().unwrap_or_default()).await?,
+            duplicated_keys: reader.read_positions(slices.next().unwrap_or_default()).await?,
         })
     }
 }

@@ -1,6 +1,10 @@
 //! Keeps glibc's allocator from holding on to memory that the program has freed.
 
 use std::ffi::c_int;
+use std::sync::Once;
+use std::time::Duration;
+
+const TRIM_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Left to itself, glibc makes eight heaps for each core, and each grows to the largest compaction
 /// that has run on it. It only counts before the threads start.
@@ -17,6 +21,18 @@ pub(crate) fn return_freed_buffers(keep_small_ones: bool) {
     set(libc::M_TRIM_THRESHOLD, spare);
     if !keep_small_ones {
         set(libc::M_ARENA_MAX, 1);
+        static TRIMMING: Once = Once::new();
+        TRIMMING.call_once(|| drop(std::thread::spawn(keep_trimming)));
+    }
+}
+
+/// Many small indexes leave holes in the heap when they go, which only a trim gives back.
+#[expect(unsafe_code, reason = "the allocator has only a C interface")]
+fn keep_trimming() {
+    loop {
+        std::thread::sleep(TRIM_INTERVAL);
+        // SAFETY: the call takes an integer, and touches only memory that is free.
+        unsafe { libc::malloc_trim(0) };
     }
 }
 

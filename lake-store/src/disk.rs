@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
+use std::sync::Mutex;
 
 /// What a write does if its file exists.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -11,6 +12,15 @@ pub enum IfExists {
     Replace,
     /// It fails with [`ErrorKind::AlreadyExists`].
     Fail,
+}
+
+/// Whether a new file is worth room in the system's page cache.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Caching {
+    /// It may well be read.
+    Keep,
+    /// It is soon replaced. Its pages then serve the next write, and push no other file out.
+    Release,
 }
 
 /// Writes `parts` to `staged`, and gives that the name `target` once it is on disk, so the file is
@@ -34,6 +44,31 @@ pub fn write_atomically(
         // A leftover is harmless, and must not turn a landed commit into a failure.
         fs::remove_file(staged).ok();
     }
+    outcome.and_then(|()| sync_entry(target))
+}
+
+/// Writes a file whose name no reader knows yet, so that it needs no staging. Its folder is created if
+/// need be.
+pub fn write_new(target: &Path, content: &[u8], caching: Caching) -> io::Result<()> {
+    static CREATING_FOLDER: Mutex<()> = Mutex::new(());
+    let mut file = match File::create_new(target) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => {
+            let _turn = CREATING_FOLDER.lock();
+            create_folder_of(target)?;
+            File::create_new(target)
+        }
+        outcome => outcome,
+    }?;
+    let outcome = file.write_all(content).and_then(|()| file.sync_data());
+    if outcome.is_err() {
+        fs::remove_file(target).ok();
+    }
+    if caching == Caching::Release {
+        #[cfg(target_os = "linux")]
+        rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed).ok();
+    }
+    // Another thread may have just made the folder, and be yet to sync it.
+    drop(CREATING_FOLDER.lock());
     outcome.and_then(|()| sync_entry(target))
 }
 

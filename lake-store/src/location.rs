@@ -4,12 +4,15 @@ use std::fmt;
 use std::path::{Component, PathBuf};
 use std::sync::Arc;
 
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt, PutPayload, WriteMultipart};
 use url::Url;
 
-use super::synced_disk::SyncedDisk;
+use super::synced_disk::{SyncedDisk, put_new};
+use crate::disk::Caching;
 use crate::{Error, Result};
 
 /// A request has 30 seconds, so larger files go up in parts.
@@ -17,6 +20,7 @@ const LARGEST_PUT_BYTES: usize = 8 << 20;
 /// The least that S3 allows.
 const PART_BYTES: usize = 5 << 20;
 const CONCURRENT_PARTS: usize = 2;
+const CONCURRENT_PUTS: usize = 16;
 
 /// A folder on local disk, on S3 or in any [`ObjectStore`].
 ///
@@ -160,6 +164,19 @@ impl Location {
         }
         upload.finish().await?;
         Ok(())
+    }
+
+    /// Stores files under names that are not in use and that no reader knows yet. That is faster than
+    /// [`put`](Self::put), but on local disk a crash can leave one of them torn.
+    pub async fn put_new(&self, files: Vec<(Path, Bytes)>, caching: Caching) -> Result<()> {
+        if let Kind::Local(folder) = &self.kind {
+            let on_disk = |(path, content): (Path, _)| (folder.join(path.as_ref()), content);
+            return Ok(put_new(files.into_iter().map(on_disk).collect(), caching).await?);
+        }
+        let put =
+            |(path, content): (Path, Bytes)| async move { self.put(&path, content.into()).await };
+        let puts: Vec<_> = files.into_iter().map(put).collect();
+        stream::iter(puts).buffer_unordered(CONCURRENT_PUTS).try_collect().await
     }
 
     /// The bucket, if the folder is on S3.

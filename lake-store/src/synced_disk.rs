@@ -17,7 +17,9 @@ use object_store::{
     UploadPart,
 };
 
-use crate::disk::{IfExists, write_atomically};
+use crate::disk::{Caching, IfExists, write_atomically, write_new};
+
+const CONCURRENT_SYNCS: usize = 8;
 
 #[derive(Debug, Default)]
 pub(super) struct SyncedDisk(LocalFileSystem);
@@ -115,23 +117,43 @@ impl MultipartUpload for Upload {
 async fn put(target: PathBuf, payload: PutPayload, if_exists: IfExists) -> Result<PutResult> {
     tokio::task::spawn_blocking(move || match write(&target, &payload, if_exists) {
         Ok(()) => Ok(PutResult { e_tag: None, version: None }),
-        Err(cause) => {
-            let (path, kind) = (target.display().to_string(), cause.kind());
-            Err(match kind {
-                ErrorKind::AlreadyExists if if_exists == IfExists::Fail => {
-                    Error::AlreadyExists { path, source: cause.into() }
-                }
-                ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
-                    Error::PermissionDenied { path, source: cause.into() }
-                }
-                _ => Error::Generic {
-                    store: "local disk",
-                    source: format!("cannot write {path}: {cause}").into(),
-                },
-            })
+        Err(cause) if cause.kind() == ErrorKind::AlreadyExists && if_exists == IfExists::Fail => {
+            Err(Error::AlreadyExists { path: target.display().to_string(), source: cause.into() })
         }
+        Err(cause) => Err(cannot_write(&target, cause)),
     })
     .await?
+}
+
+/// Writes files under fresh names. Their syncs overlap, so that the disk can serve many as one.
+pub(super) async fn put_new(mut files: Vec<(PathBuf, Bytes)>, caching: Caching) -> Result<()> {
+    let lane_len = files.len().div_ceil(CONCURRENT_SYNCS);
+    let mut lanes = Vec::new();
+    while !files.is_empty() {
+        let lane = files.split_off(files.len().saturating_sub(lane_len));
+        lanes.push(tokio::task::spawn_blocking(move || {
+            lane.iter().try_for_each(|(path, content)| {
+                write_new(path, content, caching).map_err(|cause| cannot_write(path, cause))
+            })
+        }));
+    }
+    for lane in lanes {
+        lane.await??;
+    }
+    Ok(())
+}
+
+fn cannot_write(target: &std::path::Path, cause: io::Error) -> Error {
+    let path = target.display().to_string();
+    match cause.kind() {
+        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
+            Error::PermissionDenied { path, source: cause.into() }
+        }
+        _ => Error::Generic {
+            store: "local disk",
+            source: format!("cannot write {path}: {cause}").into(),
+        },
+    }
 }
 
 fn write(target: &std::path::Path, payload: &PutPayload, if_exists: IfExists) -> io::Result<()> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use lake_store::Clock;
 
-use super::{FileReader, ShardScope};
+use super::{DataFile, FileReader, ShardScope};
 use crate::protocol::Layout;
 use crate::schema::used_bytes;
 use crate::{MemoryBudget, TableLocation};
@@ -29,6 +29,12 @@ pub(crate) struct TableContext {
 impl TableContext {
     pub(crate) fn reader(&self, columns: &[usize]) -> FileReader {
         FileReader::new(&self.location, &self.layout, columns).keeping_footers(&self.memory)
+    }
+
+    /// Lets go of those rows of `files` that are no longer worth their memory.
+    pub(crate) fn trim_kept_rows<'a>(&self, files: impl IntoIterator<Item = &'a Arc<DataFile>>) {
+        let now_millis = self.clock.now_millis();
+        files.into_iter().for_each(|file| file.kept_rows.trim(&self.memory, now_millis));
     }
 
     /// The sink's shard, as long as it has been sent only its own keys.

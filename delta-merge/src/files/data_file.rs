@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use roaring::RoaringBitmap;
 
 use super::caches::{FooterCache, IndexCache};
+use super::row_cache::RowCache;
 use super::statistics;
 use crate::protocol::{Add, VectorDescriptor};
 
@@ -19,30 +20,33 @@ pub(crate) struct DataFile {
     pub(super) deleted: OnceLock<Arc<RoaringBitmap>>,
     pub(super) footer: Arc<FooterCache>,
     pub(crate) indexes: Arc<IndexCache>,
+    pub(super) kept_rows: Arc<RowCache>,
 }
 
 impl DataFile {
     pub(crate) fn new(add: Add) -> Self {
-        Self { add, deleted: OnceLock::new(), footer: Arc::default(), indexes: Arc::default() }
+        let (footer, indexes, kept_rows) = Default::default();
+        Self { add, deleted: OnceLock::new(), footer, indexes, kept_rows }
     }
 
     /// This file as another commit has added it again.
     pub(crate) fn readded(&self, add: Add) -> Self {
         let same_vector = add.deletion_vector == self.add.deletion_vector;
         let deleted = if same_vector { self.deleted.clone() } else { OnceLock::new() };
-        Self { add, deleted, footer: self.footer.clone(), indexes: self.indexes.clone() }
+        self.with_same_caches(add, deleted)
     }
 
     /// This file with a vector that has just been written.
     pub(super) fn with_vector(&self, descriptor: VectorDescriptor, deleted: RoaringBitmap) -> Self {
         let stats = statistics::loosened(self.add.stats.as_deref(), self.row_count());
         let add = Add { stats: Some(stats), deletion_vector: Some(descriptor), ..self.add.clone() };
-        Self {
-            add,
-            deleted: OnceLock::from(Arc::new(deleted)),
-            footer: self.footer.clone(),
-            indexes: self.indexes.clone(),
-        }
+        self.with_same_caches(add, OnceLock::from(Arc::new(deleted)))
+    }
+
+    fn with_same_caches(&self, add: Add, deleted: OnceLock<Arc<RoaringBitmap>>) -> Self {
+        let (footer, indexes, kept_rows) =
+            (self.footer.clone(), self.indexes.clone(), self.kept_rows.clone());
+        Self { add, deleted, footer, indexes, kept_rows }
     }
 
     /// The rows in the file, deleted ones too. Unknown if it has no statistics and was never read.

@@ -3,9 +3,12 @@
 mod caches;
 mod context;
 mod data_file;
+mod encode;
+mod fetch;
 mod partition;
 mod read;
 mod rewrite;
+mod row_cache;
 mod shard;
 mod statistics;
 mod stretches;
@@ -14,6 +17,7 @@ mod write;
 
 pub(crate) use context::{TableContext, batch_bytes};
 pub(crate) use data_file::DataFile;
+pub(crate) use fetch::fetch;
 pub(crate) use partition::{check_zone_is_known, time_of_unknown_zone, unstorable_partition_value};
 pub(crate) use read::{FileReader, Rows};
 pub(crate) use rewrite::{Rewrite, RewriteInput, rewrite, rewrite_with, rewrite_without};

@@ -38,6 +38,8 @@ use crate::{Error, MemoryBudget, Result, TableLocation};
 
 const BATCH_ROWS: usize = 1 << 17;
 const BATCH_BYTES: usize = 4 << 20;
+/// The most that Arrow takes for one value, apart from its text.
+const SLOT_BYTES: usize = 16;
 
 /// Which rows of a file to read.
 #[derive(Debug, Clone)]
@@ -114,8 +116,30 @@ impl FileReader {
         stream::once(self.clone().open(file, rows)).try_flatten().boxed()
     }
 
+    /// All rows of `file`, deleted ones too, if these columns of them are in memory.
+    pub(super) fn kept_rows(&self, file: &DataFile, now_millis: i64) -> Option<RecordBatch> {
+        file.kept_rows.get(&self.schema, self.partition_zone.as_ref(), now_millis)
+    }
+
+    pub(super) fn keep_rows(&self, file: &DataFile, all: &RecordBatch, now_millis: i64) {
+        if let Some(memory) = &self.memory {
+            file.kept_rows.keep(all, self.partition_zone.as_ref(), memory, now_millis);
+        }
+    }
+
+    /// About how much memory all rows of `file` would take.
+    pub(super) async fn memory_for_all_rows(&self, file: &DataFile) -> Result<usize> {
+        let (_, footer, projection) = self.locate_columns(file).await?;
+        let row_count = usize::try_from(footer.metadata().file_metadata().num_rows()).unwrap_or(0);
+        let stored = footer.schema().fields();
+        let filled_in =
+            self.schema.fields().iter().filter(|it| stored_position(stored, it).is_none());
+        let row_bytes = row_bytes(footer.metadata(), &projection) + filled_in.count() * SLOT_BYTES;
+        Ok(row_count.saturating_mul(row_bytes))
+    }
+
     /// The given rows of each file, as one batch in that order.
-    pub(crate) async fn fetch(
+    pub(crate) async fn read_positions(
         &self,
         positions: Vec<(Arc<DataFile>, RoaringBitmap)>,
     ) -> Result<RecordBatch> {
@@ -126,17 +150,16 @@ impl FileReader {
         Ok(concat_batches(&self.schema, batches.iter().flatten())?)
     }
 
-    async fn open(
-        self,
-        file: Arc<DataFile>,
-        rows: Rows,
-    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+    async fn locate_columns(
+        &self,
+        file: &DataFile,
+    ) -> Result<(StoredFile, ArrowReaderMetadata, ProjectionMask)> {
         let mut input = StoredFile {
             store: self.location.store().clone(),
             path: self.location.resolve(&file.add.path)?,
             size: file.add.size,
         };
-        let footer = self.footer(&file, &mut input).await.map_err(|it| name_file(it, &file))?;
+        let footer = self.footer(file, &mut input).await.map_err(|it| name_file(it, file))?;
         let stored = self
             .schema
             .fields()
@@ -144,7 +167,17 @@ impl FileReader {
             .filter(|field| !partition::is_partition(field, &file.add.partition_values));
         let roots = stored.filter_map(|field| stored_position(footer.schema().fields(), field));
         let projection = ProjectionMask::roots(footer.parquet_schema(), roots);
-        let batch_rows = batch_rows(footer.metadata(), &projection);
+        Ok((input, footer, projection))
+    }
+
+    async fn open(
+        self,
+        file: Arc<DataFile>,
+        rows: Rows,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let (input, footer, projection) = self.locate_columns(&file).await?;
+        let row_bytes = row_bytes(footer.metadata(), &projection);
+        let batch_rows = (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS);
         let stretches = stretches(footer.metadata(), &projection)
             .ok_or_else(|| Error::damaged(&file.add.path, "it has more than 2^32 rows"))?;
 
@@ -214,15 +247,8 @@ impl FileReader {
         rows: &Rows,
         first_row: u32,
     ) -> Result<RecordBatch> {
-        if let Rows::Except(deleted) = rows
-            && !deleted.is_empty()
-        {
-            let mut keep = BooleanBufferBuilder::new(stored.num_rows());
-            keep.append_n(stored.num_rows(), true);
-            for row in deleted.range(first_row..first_row + stored.num_rows() as u32) {
-                keep.set_bit((row - first_row) as usize, false);
-            }
-            stored = filter_record_batch(&stored, &keep.finish().into())?;
+        if let Rows::Except(deleted) = rows {
+            stored = without(stored, deleted, first_row)?;
         }
         let len = stored.num_rows();
         let legacy = file.footer.legacy_calendar.get().copied().flatten();
@@ -255,8 +281,25 @@ impl FileReader {
     }
 }
 
+/// `rows`, which start at `first_row` of their file, less the `deleted` ones.
+pub(super) fn without(
+    rows: RecordBatch,
+    deleted: &RoaringBitmap,
+    first_row: u32,
+) -> Result<RecordBatch> {
+    if deleted.is_empty() {
+        return Ok(rows);
+    }
+    let mut keep = BooleanBufferBuilder::new(rows.num_rows());
+    keep.append_n(rows.num_rows(), true);
+    for row in deleted.range(first_row..first_row + rows.num_rows() as u32) {
+        keep.set_bit((row - first_row) as usize, false);
+    }
+    Ok(filter_record_batch(&rows, &keep.finish().into())?)
+}
+
 /// Views point into whole pages, which a few scattered rows should not keep in memory.
-fn release_pages(column: ArrayRef) -> ArrayRef {
+pub(super) fn release_pages(column: ArrayRef) -> ArrayRef {
     match column.data_type() {
         DataType::Utf8View => Arc::new(column.as_string_view().gc()),
         DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
@@ -271,14 +314,13 @@ fn name_file(error: Error, file: &DataFile) -> Error {
     }
 }
 
-fn batch_rows(footer: &ParquetMetaData, projection: &ProjectionMask) -> usize {
+fn row_bytes(footer: &ParquetMetaData, projection: &ProjectionMask) -> usize {
     let columns = footer.row_groups().iter().flat_map(|group| group.columns().iter().enumerate());
     let bytes: i64 = columns
         .filter(|(at, _)| projection.leaf_included(*at))
         .map(|(_, column)| column.uncompressed_size().max(decoded_bytes(column)))
         .fold(0, i64::saturating_add);
-    let row_bytes = usize::try_from(bytes / footer.file_metadata().num_rows().max(1)).unwrap_or(0);
-    (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS)
+    usize::try_from(bytes / footer.file_metadata().num_rows().max(1)).unwrap_or(0)
 }
 
 /// A dictionary or a run of NULLs stores in a few bits what takes a whole slot in Arrow.

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, take_record_batch};
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use roaring::RoaringBitmap;
 
+use super::read::without;
+use super::write::is_small;
 use super::{DataFile, FileWriter, Label, Rows, TableContext, batch_bytes, load_vectors};
 use crate::Result;
 use crate::keys::Keys;
@@ -92,7 +94,11 @@ pub(crate) async fn rewrite_with(
     let (mut piece, mut piece_bytes, mut piece_start, mut copied) = (Vec::new(), 0, 0, 0);
     for source in sources {
         rewrite.copied_before.push(copied);
-        let mut batches = reader.read(source.file, Rows::Except(source.deleted));
+        let kept = reader.kept_rows(&source.file, context.clock.now_millis());
+        let mut batches = match kept.filter(is_small) {
+            Some(all) => stream::iter([without(all, &source.deleted, 0)]).boxed(),
+            None => reader.read(source.file, Rows::Except(source.deleted)),
+        };
         while let Some(batch) = batches.try_next().await? {
             if piece_bytes >= context.memory.piece_bytes() {
                 rewrite.outputs.push(
@@ -128,12 +134,9 @@ async fn write_piece(
     let (is_full, mut files, mut start) = (is_full && runs.len() == 1, Vec::new(), 0);
     for (shard, rows) in runs.into_iter().filter(|(_, rows)| rows.num_rows() > 0) {
         let len = rows.num_rows() as u32;
-        files.push((
-            start,
-            FileWriter(context)
-                .write_data_file(partition.clone(), rows, Label { is_full, shard })
-                .await?,
-        ));
+        let (rows, label) = (vec![(partition.clone(), rows)], Label { is_full, shard });
+        let written = FileWriter(context).write_partitions(rows, label).await?;
+        files.extend(written.into_iter().map(|file| (start, file)));
         start += len;
     }
     Ok(Output { files, copied_before, positions })

@@ -179,10 +179,15 @@ pub(super) fn row_count(statistics: &str) -> Option<u64> {
 /// The statistics of a file that gets a vector: its bounds may now be wider than its live rows,
 /// and the protocol requires its row count. Other values are kept as text, digit for digit.
 pub(super) fn loosened(statistics: Option<&str>, row_count: Option<u64>) -> String {
+    let (start, end) =
+        (format!("{{\"numRecords\":{},", json!(row_count)), "\"tightBounds\":false}");
+    if let Some(loose) = statistics.filter(|it| it.starts_with(&start) && it.ends_with(end)) {
+        return loose.to_owned();
+    }
     let kept: BTreeMap<String, &RawValue> =
         statistics.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
     let kept =
         kept.iter().filter(|(name, _)| !matches!(name.as_str(), "numRecords" | "tightBounds"));
     let kept: String = kept.map(|(name, value)| format!("{}:{value},", json!(name))).collect();
-    format!("{{\"numRecords\":{},{kept}\"tightBounds\":false}}", json!(row_count))
+    format!("{start}{kept}{end}")
 }

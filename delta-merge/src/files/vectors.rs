@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use lake_store::disk::Caching;
 use roaring::{RoaringBitmap, RoaringTreemap};
 use uuid::Uuid;
 
@@ -156,7 +157,7 @@ pub(crate) async fn write_vectors(
         return Ok(WrittenVectors::default());
     }
     let bytes = content.len() as u64;
-    location.put(&file_name(id).into(), content).await?;
+    location.put_new(vec![(file_name(id).into(), content.into())], Caching::Release).await?;
     Ok(WrittenVectors { files, bytes })
 }
 

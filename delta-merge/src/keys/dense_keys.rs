@@ -1,23 +1,19 @@
 //! The index of rows whose keys ascend with few gaps, as serial ids do.
 
+use super::marks::Marks;
 use super::{DistinctKeys, Hit, Keys};
 
-const SPAN_TAGS: u64 = 32;
-/// With larger gaps on average, a bit for each possible key would be no smaller than the keys.
-const LARGEST_MEAN_STEP: u64 = 16;
+/// With larger gaps on average, a bit for each possible key would be little smaller than the keys.
+const LARGEST_MEAN_STEP: u64 = 32;
 
 /// A bit for each possible key. The row of a key is the count of the bits before its own.
 #[derive(Debug)]
 pub(super) struct DenseKeys {
     first: u64,
     last: u64,
-    spans: Vec<Span>,
-}
-
-#[derive(Debug, Clone, Copy, Default)]
-struct Span {
-    present: u32,
-    rows_before: u32,
+    present: Marks,
+    /// For each word of `present`.
+    rows_before: Vec<u32>,
 }
 
 impl DenseKeys {
@@ -31,31 +27,26 @@ impl DenseKeys {
         if !is_dense {
             return None;
         }
-        let mut spans = vec![Span::default(); ((last - first) / SPAN_TAGS) as usize + 1];
-        for tag in &keys.tags {
-            spans[((tag - first) / SPAN_TAGS) as usize].present |= 1 << ((tag - first) % SPAN_TAGS);
-        }
-        let mut rows = 0;
-        for span in &mut spans {
-            span.rows_before = rows;
-            rows += span.present.count_ones();
-        }
-        Some(Self { first, last, spans })
+        let present = Marks::of(&keys.tags, 0);
+        let count =
+            |rows: &mut u32, word: &u64| Some(std::mem::replace(rows, *rows + word.count_ones()));
+        let rows_before = present.words.iter().scan(0, count).collect();
+        Some(Self { first, last, present, rows_before })
     }
 
     pub(super) fn find(&self, wanted: &DistinctKeys, first_row: u32, hits: &mut Vec<Hit>) {
-        for key in wanted.tags.between(self.first, self.last) {
-            let offset = wanted.tags.tags()[key] - self.first;
-            let (span, bit) =
-                (self.spans[(offset / SPAN_TAGS) as usize], 1 << (offset % SPAN_TAGS));
-            if span.present & bit != 0 {
-                let row = first_row + span.rows_before + (span.present & (bit - 1)).count_ones();
-                hits.push(Hit { row, key: key as u32 });
-            }
-        }
+        let keys = wanted.tags.between(self.first, self.last);
+        let (first_key, tags) = (keys.start as u32, &wanted.tags.tags()[keys]);
+        let hit = |&position: &u32| {
+            let offset = (tags[position as usize] - self.first) as usize;
+            let before = self.present.words[offset / 64] & ((1 << (offset % 64)) - 1);
+            let row = first_row + self.rows_before[offset / 64] + before.count_ones();
+            Hit { row, key: first_key + position }
+        };
+        self.present.sift(tags, |positions| hits.extend(positions.iter().map(hit)));
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        size_of_val(&self.spans[..])
+        self.present.heap_bytes() + size_of_val(&self.rows_before[..])
     }
 }

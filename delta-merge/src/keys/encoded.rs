@@ -1,6 +1,6 @@
 //! Keys of any type, as one integer each and, where that cannot hold them, as bytes too.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, RecordBatch};
 use arrow::buffer::NullBuffer;
@@ -9,6 +9,7 @@ use arrow::datatypes::{
     Int16Type, Int32Type, Int64Type, TimestampMicrosecondType,
 };
 
+use super::packing::Packing;
 use crate::{Error, Result};
 
 /// A run of keys.
@@ -129,7 +130,7 @@ impl Keys {
                 column.write(row, at + 1 == columns.len(), bytes);
             }
             ends.push(bytes.len());
-            self.tags.push(hash(&bytes[start..]));
+            self.tags.push(wide_tag(&bytes[start..]));
         }
     }
 
@@ -180,7 +181,13 @@ impl Keys {
     }
 }
 
-fn hash(key: &[u8]) -> u64 {
+fn wide_tag(key: &[u8]) -> u64 {
+    // Multiplying by an odd number can be undone, so the tag and the low word tell the high word.
+    const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+    Packing::of(key).map_or_else(|| hash(key), |it| it.high.wrapping_mul(ODD) ^ hash(it.low))
+}
+
+fn hash(key: impl Hash) -> u64 {
     let hash = foldhash::quality::FixedState::default().hash_one(key);
     // This crate's own unit tests run with nearly every key colliding.
     if cfg!(test) { hash % 2 } else { hash }

@@ -4,6 +4,7 @@ use change_stream::{Priority, Reservation};
 use roaring::RoaringBitmap;
 
 use super::dense_keys::DenseKeys;
+use super::packed_keys::PackedKeys;
 use super::spilled::SpilledPart;
 use super::{DistinctKeys, Hit, Keys, SortedKeys};
 use crate::{Error, MemoryBudget, Result};
@@ -34,6 +35,7 @@ struct Part {
 #[derive(Debug)]
 enum Entries {
     Dense(DenseKeys, Reservation),
+    Packed(PackedKeys, Reservation),
     Sorted(SortedKeys, Reservation),
     OnDisk(SpilledPart),
 }
@@ -51,6 +53,11 @@ impl Entries {
             && let Some(reservation) = reserve(dense.heap_bytes())
         {
             return Ok(Self::Dense(dense, reservation));
+        }
+        if let Some(packed) = PackedKeys::of(&keys)
+            && let Some(reservation) = reserve(packed.heap_bytes())
+        {
+            return Ok(Self::Packed(packed, reservation));
         }
         let sorted = SortedKeys::new(keys);
         Ok(match reserve(sorted.heap_bytes()) {
@@ -113,6 +120,7 @@ impl FileIndex {
             let start = hits.len();
             match &part.entries {
                 Entries::Dense(dense, _) => dense.find(wanted, part.first_row, &mut hits),
+                Entries::Packed(packed, _) => packed.find(wanted, part.first_row, &mut hits),
                 Entries::Sorted(sorted, _) => sorted.find(wanted, part.first_row, &mut hits),
                 Entries::OnDisk(spilled) => {
                     spilled.find(wanted, part.first_row, &mut hits).map_err(Error::Spill)?
@@ -134,7 +142,9 @@ impl FileIndex {
 
     pub(crate) fn memory_bytes(&self) -> usize {
         let bytes = |part: &Part| match &part.entries {
-            Entries::Dense(_, reservation) | Entries::Sorted(_, reservation) => reservation.bytes(),
+            Entries::Dense(_, room) | Entries::Packed(_, room) | Entries::Sorted(_, room) => {
+                room.bytes()
+            }
             Entries::OnDisk(spilled) => spilled.memory_bytes(),
         };
         let selected = self.parts.iter().flat_map(|part| &part.selected).map(|(_, it)| it.bytes());

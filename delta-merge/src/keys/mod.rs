@@ -8,6 +8,9 @@ mod dense_keys;
 mod distinct_keys;
 mod encoded;
 mod file_index;
+mod marks;
+mod packed_keys;
+mod packing;
 mod repeats;
 mod sorted_keys;
 mod sorted_tags;
@@ -74,14 +77,54 @@ mod tests {
         }
     }
 
+    #[test]
+    fn keys_that_pack_into_the_same_words_stay_apart() {
+        let keys =
+            |texts: &[&str]| Keys::of_columns(&[Arc::new(StringViewArray::from(texts.to_vec()))]);
+        let all = [
+            "61616161-6161-6161-6161-616161616161",
+            "aaaaaaaaaaaaaaaa",
+            "61616161-6161-6161-6161-61616161610f",
+            "61616161-6161-6161-6161-61616161610F",
+            "aaaaaaaaaaaaaaa\x0f",
+            "aaaaaaaaaaaaaaa",
+            "61616161-6161-6161-6161-6161616161aB",
+            "61616161-6161-6161-6161-6161616161Ab",
+            "a",
+            "a\0",
+        ];
+        let wanted = DistinctKeys::new(keys(&all).unwrap());
+        for (a, b) in (0..all.len()).flat_map(|a| (0..a).map(move |b| (a, b))) {
+            let index = FileIndex::of(keys(&[all[a], all[b]]).unwrap(), &MemoryBudget::unlimited());
+            let mut hits = index.unwrap().find(&wanted).unwrap();
+            hits.sort_by_key(|hit| hit.row);
+            let hit = |row, at| Hit { row, key: wanted.number_at(at).unwrap() };
+            assert_eq!(hits, [hit(0, a), hit(1, b)], "{} and {}", all[a], all[b]);
+        }
+    }
+
+    #[test]
+    fn uuids_in_text_take_under_24_bytes_each() {
+        let uuid = |n: u128| uuid::Uuid::from_u128(n.wrapping_mul(u128::MAX / 12_347)).to_string();
+        let column: ArrayRef = Arc::new(StringViewArray::from_iter_values((0..9000).map(uuid)));
+        let keys = |from, len| Keys::of_columns(&[column.slice(from, len)]).unwrap();
+        let index = FileIndex::of(keys(0, 8200), &MemoryBudget::unlimited()).unwrap();
+        assert!(index.memory_bytes() < 8200 * 24);
+        assert_eq!(index.find(&DistinctKeys::new(keys(7000, 2000))).unwrap().len(), 1200);
+    }
+
     /// Unit tests run with a hash of one bit.
     #[test]
     fn colliding_keys_stay_apart_in_memory_and_on_disk() {
-        let odd = [("a", "bc"), ("ab", "c"), ("null", "x")].map(|(a, b)| (a.into(), b.into()));
-        let stored =
-            || odd.clone().into_iter().chain((0..5000).map(|n| (n.to_string(), "x".into())));
-        let wanted =
-            odd.clone().into_iter().rev().chain([("abc".into(), String::new()), odd[0].clone()]);
+        // With the first prefix the keys are packed, and with the second they are too long for that.
+        ["8 bytes:", "more than sixteen bytes:"].into_iter().for_each(check_collisions);
+    }
+
+    fn check_collisions(prefix: &str) {
+        let key = |a: &str, b: &str| (format!("{prefix}{a}"), b.to_owned());
+        let odd = [key("a", "bc"), key("ab", "c"), key("null", "x")];
+        let stored = || odd.clone().into_iter().chain((0..5000).map(|n| key(&n.to_string(), "x")));
+        let wanted = odd.clone().into_iter().rev().chain([key("abc", ""), odd[0].clone()]);
         let wanted = DistinctKeys::new(keys(wanted));
         assert_eq!(wanted.len(), 4);
 

@@ -1,4 +1,4 @@
-//! Checkpoints, which the Delta kernel reads and writes in all their forms.
+//! Checkpoints, which the Delta kernel reads in all their forms, and writes unless we can do it faster.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,11 +22,23 @@ use object_store::path::Path;
 use serde_json::Value;
 use url::Url;
 
+use super::own_checkpoint::{NetChange, is_plain};
 use super::{LOG_FOLDER, Log, LogFile, LogFileKind};
 use crate::error::from_kernel;
 use crate::protocol::{Action, Definition, Metadata, format_interval, parse_lines, properties};
 use crate::task::blocking;
 use crate::{Error, Result, TableLocation};
+
+/// A longer run of commits is left to the kernel, which does not hold them all in memory.
+const MOST_COMMITS_IN_HAND: usize = 1000;
+
+/// What tells when the next checkpoint is due. It is all zeros if there is none yet.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct LastCheckpoint {
+    pub(crate) version: u64,
+    /// Its size, or that of the one before it.
+    pub(crate) bytes: u64,
+}
 
 /// Where a replay of the log starts and ends.
 #[derive(Debug)]
@@ -39,6 +51,12 @@ pub(crate) struct Segment {
 }
 
 impl Segment {
+    pub(super) fn last_checkpoint(&self) -> LastCheckpoint {
+        let parts = self.files.iter().filter(|file| file.is_checkpoint());
+        let version = self.checkpoint_version.unwrap_or(0);
+        LastCheckpoint { version, bytes: parts.map(|part| part.size).sum() }
+    }
+
     /// The commits that follow the checkpoint.
     pub(crate) fn commit_versions(&self) -> std::ops::RangeInclusive<u64> {
         self.checkpoint_version.map_or(0, |version| version + 1)..=self.end_version
@@ -144,28 +162,67 @@ impl Log {
     }
 
     /// Writes a checkpoint of `version`, at which the table has `definition`, if `is_due` given the
-    /// version of the last one. Returns the version of the last one after that.
+    /// last one. Returns the last one after that.
     pub(crate) async fn write_checkpoint(
         &self,
         version: u64,
         definition: &Definition,
         clock: &Clock,
-        is_due: impl FnOnce(u64) -> bool,
-    ) -> Result<u64> {
+        is_due: impl FnOnce(LastCheckpoint) -> bool,
+    ) -> Result<LastCheckpoint> {
         let segment =
             self.segment(Some(version), &["protocol"]).await?.ok_or_else(|| self.not_found())?;
-        if let Some(last) =
-            segment.checkpoint_version.filter(|&last| last == version || !is_due(last))
-        {
+        let last = segment.last_checkpoint();
+        if segment.checkpoint_version.is_some() && (last.version == version || !is_due(last)) {
             return Ok(last);
         }
-        let table = kernel_configuration(definition, self.store.root_url(), version, clock)?;
-        if segment.checkpoint_version.is_none() && self.starts_without_schema().await? {
-            self.write_from_mended_copy(&segment.files, table).await?;
-        } else {
-            self.write_from(&segment.files, table).await?;
+        if !self.write_own(&segment, definition, clock).await? {
+            let table = kernel_configuration(definition, self.store.root_url(), version, clock)?;
+            if segment.checkpoint_version.is_none() && self.starts_without_schema().await? {
+                self.write_from_mended_copy(&segment.files, table).await?;
+            } else {
+                self.write_from(&segment.files, table).await?;
+            }
         }
-        Ok(version)
+        Ok(LastCheckpoint { version, ..last })
+    }
+
+    /// False if the kernel must write it.
+    async fn write_own(
+        &self,
+        segment: &Segment,
+        definition: &Definition,
+        clock: &Clock,
+    ) -> Result<bool> {
+        let (Some((last, commits)), Ok(retention)) =
+            (segment.files.split_first(), definition.layout.file_retention())
+        else {
+            return Ok(false);
+        };
+        let is_whole = commits.len() == segment.commit_versions().count();
+        if last.path != classic_path(last.version)
+            || !(is_whole && commits.len() <= MOST_COMMITS_IN_HAND && is_plain(definition))
+        {
+            return Ok(false);
+        }
+        let Some(change) = NetChange::of(self, segment.commit_versions()).await? else {
+            return Ok(false);
+        };
+        let last = self.location.folder().get(&last.path).await?.bytes().await?;
+        let cutoff = clock.millis_before_now(retention);
+        let next = blocking(move || change.applied_to(&last, cutoff)).await;
+        let next =
+            next.inspect_err(|error| tracing::warn!(%error, "leaving a checkpoint to the kernel"));
+        let Ok(Some(next)) = next else { return Ok(false) };
+        let hint = serde_json::json!({
+            "version": segment.end_version,
+            "size": next.action_count,
+            "sizeInBytes": next.content.len(),
+            "numOfAddFiles": next.file_count,
+        });
+        self.location.put(&classic_path(segment.end_version), next.content).await?;
+        self.location.put(&hint_path(), hint.to_string().into_bytes()).await?;
+        Ok(true)
     }
 
     async fn write_from(&self, files: &[LogFile], table: TableConfiguration) -> Result<()> {
@@ -213,6 +270,10 @@ impl Log {
         }
         Ok(())
     }
+}
+
+fn classic_path(version: u64) -> Path {
+    format!("{LOG_FOLDER}/{version:020}.checkpoint.parquet").into()
 }
 
 fn hint_path() -> Path {

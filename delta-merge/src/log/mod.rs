@@ -3,12 +3,15 @@
 mod checkpoint;
 pub(crate) mod deletes;
 mod journal;
+mod own_checkpoint;
 mod races;
+mod row_groups;
 mod snapshot;
 mod store;
 mod table;
 mod transaction;
 
+pub(crate) use checkpoint::LastCheckpoint;
 pub(crate) use deletes::{DELETES_FOLDER, DELETES_TXN, RememberedDeletes};
 pub(crate) use journal::{Journal, JournalEntry};
 pub(crate) use races::Races;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 
-use super::{Entry, Log};
+use super::{Entry, LastCheckpoint, Log};
 use crate::files::DataFile;
 use crate::protocol::{Action, Definition, Layout, Metadata, Protocol};
 use crate::task::STORAGE_CONCURRENCY;
@@ -19,7 +19,8 @@ pub(crate) struct Snapshot {
     pub(crate) files: BTreeMap<String, Arc<DataFile>>,
     /// The latest `txn` version of each application.
     pub(crate) txns: HashMap<String, i64>,
-    pub(crate) checkpoint_version: Option<u64>,
+    /// As it was when the snapshot was loaded.
+    pub(crate) checkpoint: LastCheckpoint,
     /// The time of this version's commit, or zero if the log no longer has it.
     pub(crate) time_millis: i64,
     pub(crate) fingerprint: Option<u32>,
@@ -60,7 +61,7 @@ impl Snapshot {
             .ok_or_else(|| Error::damaged("_delta_log", "it does not define a table"))?;
         protocol.check_readable(log.catalog.is_some())?;
         let mut snapshot = Self {
-            checkpoint_version: segment.checkpoint_version,
+            checkpoint: segment.last_checkpoint(),
             time_millis,
             fingerprint,
             ..Self::empty(first_version, Definition { protocol, layout: Layout::new(metadata)? })
@@ -88,7 +89,7 @@ impl Snapshot {
             definition,
             files: BTreeMap::new(),
             txns: HashMap::new(),
-            checkpoint_version: None,
+            checkpoint: LastCheckpoint::default(),
             time_millis: 0,
             fingerprint: None,
         }

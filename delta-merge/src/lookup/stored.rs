@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use roaring::RoaringBitmap;
 
 use super::{Located, Locator};
 use crate::Result;
-use crate::files::{DataFile, TableContext};
+use crate::files::{DataFile, TableContext, fetch};
 use crate::keys::{DistinctKeys, Hit};
 
 /// Rows found by key. They are numbered file by file, oldest file first.
@@ -72,11 +71,7 @@ impl StoredRows {
         columns: &[usize],
         is_wanted: &[bool],
     ) -> Result<Fetched> {
-        let positions = self
-            .positions(is_wanted)
-            .into_iter()
-            .map(|(file, rows)| (file, RoaringBitmap::from_iter(rows)));
-        let values = context.reader(columns).fetch(positions.collect()).await?;
+        let values = fetch(context, columns, self.positions(is_wanted)).await?;
         let next_place = |place: &mut u32, &is_wanted: &bool| {
             Some(std::mem::replace(place, *place + u32::from(is_wanted)))
         };

@@ -14,11 +14,10 @@ use super::plan::Plan;
 use super::prepare::Written;
 use super::row_ages::RowAges;
 use super::rules::Rules;
+use super::stage::{HeadStart, TakenIn};
 use super::{Commit, MergeReport};
 use crate::log::{Races, RememberedDeletes, Snapshot, Table, Transaction};
-use crate::protocol::Layout;
 use crate::read::live_rows;
-use crate::task::blocking;
 use crate::{Error, Result};
 
 /// One commit in the making.
@@ -26,8 +25,7 @@ pub(super) struct Attempts<'a> {
     options: &'a Arc<Options>,
     commit: &'a Commit,
     deletes: &'a mut RememberedDeletes,
-    /// The changes, with the layout of the table that they were taken in for.
-    intake: Option<(Arc<Layout>, Arc<Rules>, Arc<ChangeRows>)>,
+    intake: Option<TakenIn>,
     written: Written,
     races: Races,
 }
@@ -37,9 +35,9 @@ impl<'a> Attempts<'a> {
         options: &'a Arc<Options>,
         commit: &'a Commit,
         deletes: &'a mut RememberedDeletes,
+        HeadStart { intake, written }: HeadStart,
     ) -> Self {
-        let (written, races) = (Written::default(), Races::default());
-        Self { options, commit, deletes, intake: None, written, races }
+        Self { options, commit, deletes, intake, written, races: Races::default() }
     }
 
     pub(super) async fn run(mut self, table: &mut Table) -> Result<MergeReport> {
@@ -111,7 +109,7 @@ impl<'a> Attempts<'a> {
     }
 
     async fn take_in(&mut self, snapshot: &Snapshot) -> Result<(Arc<Rules>, Arc<ChangeRows>)> {
-        if let Some((layout, rules, changes)) = &self.intake
+        if let Some(TakenIn { layout, rules, changes }) = &self.intake
             && Arc::ptr_eq(layout, snapshot.layout())
             && rules.definition.protocol == snapshot.definition.protocol
         {
@@ -123,7 +121,11 @@ impl<'a> Attempts<'a> {
         let location = &self.options.location;
         let changes = ChangeRows::admit(&rules, Vec::new(), self.commit).await?;
         if !(changes.has_truncate() && rules.truncates_row_by_row()) {
-            self.intake = Some((snapshot.layout().clone(), rules.clone(), changes.clone()));
+            self.intake = Some(TakenIn {
+                layout: snapshot.layout().clone(),
+                rules: rules.clone(),
+                changes: changes.clone(),
+            });
             return Ok((rules, changes));
         }
         let key_columns = snapshot.layout().positions(&self.options.primary_key, "a key column")?;
@@ -131,26 +133,6 @@ impl<'a> Attempts<'a> {
         let touched =
             keys.and_then(|keys| std::future::ready(own_keys(&rules, keys))).try_collect().await?;
         Ok((rules.clone(), ChangeRows::admit(&rules, touched, self.commit).await?))
-    }
-}
-
-impl ChangeRows {
-    /// Takes in the changes of `commit`, after the `touched` keys, and shows them to the sink's shard.
-    pub(super) async fn admit(
-        rules: &Arc<Rules>,
-        touched: Vec<RecordBatch>,
-        commit: &Commit,
-    ) -> Result<Arc<Self>> {
-        let (rules, commit) = (rules.clone(), commit.clone());
-        blocking(move || {
-            let changes = Self::new(&rules, &touched, &commit.batches, &commit.skipped_rows)?;
-            if let Some(scope) = &rules.options.scope {
-                scope.admit(changes.rows.project(&rules.key)?.columns())?;
-                changes.previous_keys.iter().try_for_each(|previous| scope.admit(previous))?;
-            }
-            Ok(Arc::new(changes))
-        })
-        .await
     }
 }
 

@@ -8,12 +8,13 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, concat_batches, filter};
 use arrow::datatypes::{DataType, Field};
 
-use super::DeleteMode;
 use super::operation::Operation;
 use super::rules::Rules;
+use super::{Commit, DeleteMode};
 use crate::files::unstorable_partition_value;
 use crate::keys::{DistinctKeys, Keys};
 use crate::schema::{check_fits, conform, position_of};
+use crate::task::blocking;
 use crate::{Error, Rejection, Result};
 
 /// Whether an upsert keeps the value that a column had.
@@ -74,6 +75,24 @@ impl ChangeRows {
             intake.take(batch)?;
         }
         intake.finish()
+    }
+
+    /// Takes in the changes of `commit`, after the `touched` keys, and shows them to the sink's shard.
+    pub(super) async fn admit(
+        rules: &Arc<Rules>,
+        touched: Vec<RecordBatch>,
+        commit: &Commit,
+    ) -> Result<Arc<Self>> {
+        let (rules, commit) = (rules.clone(), commit.clone());
+        blocking(move || {
+            let changes = Self::new(&rules, &touched, &commit.batches, &commit.skipped_rows)?;
+            if let Some(scope) = &rules.options.scope {
+                scope.admit(changes.rows.project(&rules.key)?.columns())?;
+                changes.previous_keys.iter().try_for_each(|previous| scope.admit(previous))?;
+            }
+            Ok(Arc::new(changes))
+        })
+        .await
     }
 
     pub(super) fn has_truncate(&self) -> bool {

@@ -70,6 +70,11 @@ impl Commit {
         self
     }
 
+    pub(super) fn change_count(&self) -> u64 {
+        let row_count: usize = self.batches.iter().map(RecordBatch::num_rows).sum();
+        (row_count - self.skipped_rows.range(..row_count).count()) as u64
+    }
+
     /// The `txn` actions that this commit adds to `table`. `None` if it is a replay.
     pub(super) fn txns(&self, table: &Table) -> Result<Option<Vec<(String, i64)>>> {
         let is_unstorable = |&(stream, offset): &(&str, u64)| {

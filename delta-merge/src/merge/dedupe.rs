@@ -85,7 +85,7 @@ async fn attempt(
         ..Transaction::default()
     };
     for rows in repeated.last_rows(slice_len) {
-        let keys = vec![key_reader.fetch(rows).await?];
+        let keys = vec![key_reader.read_positions(rows).await?];
         let changes = ChangeRows::admit(&rules, keys, &Commit::new()).await?;
         let plan = Plan::new(rules.clone(), changes, &files, deletes, ages.as_ref()).await?;
         let (plan, with_feed) = (Arc::new(plan), rules.definition.records_changes());

@@ -29,6 +29,7 @@ impl RememberedDeletes {
         keys: &Arc<DistinctKeys>,
     ) -> Result<(Vec<u32>, RecordBatch)> {
         let context = side_table(rules)?;
+        context.trim_kept_rows(&self.files);
         let found = StoredRows::locate(&context, self.files_for(rules), keys).await?;
         let sequence: Vec<_> = (rules.key.len()..).take(rules.sequence.len()).collect();
         let fetched = found.fetch(&context, &sequence, &vec![true; found.len()]).await?;

@@ -112,6 +112,16 @@ pub(super) fn fold(
 ) -> Folded {
     let mut fold = Fold::new(rules, changes, stored_state.sequences.as_ref());
     fold.start_from(stored, stored_state);
+    if fold.heeds_only_last_changes() {
+        // Going by key, not by arrival, spares a large commit a cache miss for each change.
+        for (key, &row) in changes.keys.last_positions().iter().enumerate() {
+            match changes.operations[row as usize] {
+                Operation::Upsert => fold.upsert(row as usize, key, None),
+                _ => _ = fold.delete(row as usize, key),
+            }
+        }
+        return fold.finish();
+    }
     let mut previous_keys = changes.rekeyed_rows.iter().zip(changes.operations.len()..).peekable();
     for (row, operation) in changes.operations.iter().enumerate() {
         let previous = previous_keys.next_if(|(rekeyed, _)| **rekeyed == row);
@@ -158,6 +168,15 @@ impl<'a> Fold<'a> {
                 ..Folded::default()
             },
         }
+    }
+
+    /// Whether each key's last change says all that becomes of it.
+    fn heeds_only_last_changes(&self) -> bool {
+        let is_plain = |it: &Operation| matches!(it, Operation::Upsert | Operation::Delete);
+        self.keeps.is_empty()
+            && self.sequences.is_none()
+            && self.changes.rekeyed_rows.is_empty()
+            && self.changes.operations.iter().all(is_plain)
     }
 
     fn start_from(&mut self, stored: &StoredRows, stored_state: &StoredState) {

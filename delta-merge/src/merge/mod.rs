@@ -20,6 +20,7 @@ mod replace;
 mod row_ages;
 mod rules;
 mod sink;
+mod stage;
 mod text_sequences;
 
 pub use builder::MergeSinkBuilder;
@@ -27,3 +28,4 @@ pub use commit::{Commit, MergeReport};
 pub use options::{DeleteMode, NewColumns};
 pub use replace::ReplaceReport;
 pub use sink::{IndexSize, MergeSink};
+pub use stage::{StagedCommit, Stager};

@@ -61,6 +61,7 @@ impl Plan {
         ages: Option<&RowAges>,
     ) -> Result<Self> {
         let compared = [&rules.key[..], &rules.sequence].concat();
+        rules.context.trim_kept_rows(files);
         for file in files {
             check_zone_is_known(rules.layout(), &compared, &file.add.partition_values)?;
         }

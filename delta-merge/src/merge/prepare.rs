@@ -19,13 +19,14 @@ type Files = Vec<Arc<DataFile>>;
 pub(super) type RowsOfFiles = Vec<(Arc<DataFile>, Vec<u32>)>;
 
 /// What the attempts at one commit have written. A later one uses it again if it would write the same.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(super) struct Written {
-    new_files: Option<(Vec<ColumnSources>, Files)>,
+    pub(super) new_files: Option<(Vec<ColumnSources>, Files)>,
     removal: Option<Removal>,
 }
 
 /// The files that take the place of those that lose rows.
+#[derive(Debug)]
 pub(super) struct Removal {
     rows: RowsOfFiles,
     pub(super) replacements: Files,

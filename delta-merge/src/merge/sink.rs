@@ -6,16 +6,17 @@ use std::time::{Duration, Instant, SystemTime};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 
 use super::attempt::Attempts;
 use super::dedupe::{Survivor, deduplicate};
 use super::options::Options;
 use super::rules::Rules;
+use super::stage::{HeadStart, StagedCommit, Stager};
 use super::{Commit, MergeReport};
 use crate::Result;
 use crate::log::{RememberedDeletes, Table};
-use crate::protocol::{Layout, properties};
+use crate::protocol::{Definition, Layout, properties};
 use crate::upkeep::{Background, describe_cost};
 
 /// Merges changes into one Delta table by key.
@@ -32,6 +33,8 @@ pub struct MergeSink {
     deletes: RememberedDeletes,
     upkeep: Option<Background>,
     last_state: LastState,
+    /// For its stagers.
+    definition: watch::Sender<Option<Definition>>,
 }
 
 /// The table as the last call left it, for the accessors, which cannot wait for upkeep's lock.
@@ -42,9 +45,8 @@ struct LastState {
     offsets: HashMap<String, i64>,
 }
 
-#[derive(Clone, Copy)]
 enum Work<'a> {
-    Merge(&'a Commit),
+    Merge(&'a Commit, HeadStart),
     Deduplicate(Survivor),
 }
 
@@ -68,16 +70,28 @@ impl LastState {
     }
 }
 
+fn stored_definition(table: &Table) -> Option<Definition> {
+    table.exists().then(|| table.snapshot.definition.clone())
+}
+
 impl MergeSink {
     pub(super) fn new(rules: &Rules, table: Table) -> Self {
         let (options, last_state) = (rules.options.clone(), LastState::of(&table));
+        let definition = watch::Sender::new(stored_definition(&table));
         let (upkeep, table) = if options.has_upkeep && !options.is_brief {
             let (upkeep, table) = Background::start(table, rules.context.clone());
             (Some(upkeep), table)
         } else {
             (None, Arc::new(Mutex::new(table)))
         };
-        Self { options, table, deletes: RememberedDeletes::default(), upkeep, last_state }
+        Self {
+            options,
+            table,
+            deletes: RememberedDeletes::default(),
+            upkeep,
+            last_state,
+            definition,
+        }
     }
 
     /// Commits one batch of changes, and the offset that it brings each stream to.
@@ -102,7 +116,18 @@ impl MergeSink {
     /// [`RejectedRows`](crate::Error::RejectedRows), [`Column`](crate::Error::Column) and
     /// [`Fenced`](crate::Error::Fenced) mean that nothing was committed.
     pub async fn commit(&mut self, commit: &Commit) -> Result<MergeReport> {
-        self.run(Work::Merge(commit)).await
+        self.run(Work::Merge(commit, HeadStart::default())).await
+    }
+
+    /// A handle by which another task gets the next commit ready during this one.
+    pub fn stager(&self) -> Stager {
+        Stager { options: self.options.clone(), definition: self.definition.subscribe() }
+    }
+
+    /// As [`commit`](Self::commit), but skips the work that the [`Stager`] has already done.
+    pub async fn commit_staged(&mut self, mut staged: StagedCommit) -> Result<MergeReport> {
+        let head_start = staged.take_head_start(&self.options);
+        self.run(Work::Merge(&staged.commit, head_start)).await
     }
 
     /// Leaves one row of each key that the table has more than once: the one with the greatest
@@ -127,20 +152,20 @@ impl MergeSink {
         let mut table = self.table.lock().await;
         let (options, deletes) = (&self.options, &mut self.deletes);
         let outcome = match work {
-            Work::Merge(commit) => Attempts::new(options, commit, deletes).run(&mut table).await,
+            Work::Merge(commit, head_start) => {
+                let merged = Attempts::new(options, commit, deletes, head_start).run(&mut table);
+                merged.await.map(|report| match report.is_replay {
+                    true => report,
+                    false => MergeReport { change_count: commit.change_count(), ..report },
+                })
+            }
             Work::Deduplicate(survivor) => {
                 deduplicate(options, &mut table, deletes, survivor).await
             }
         };
         self.last_state = LastState::of(&table);
+        self.definition.send_replace(stored_definition(&table));
         let mut report = outcome?;
-        if let Work::Merge(commit) = work
-            && !report.is_replay
-        {
-            let row_count: usize = commit.batches.iter().map(RecordBatch::num_rows).sum();
-            report.change_count =
-                (row_count - commit.skipped_rows.range(..row_count).count()) as u64;
-        }
         report.duration = started.elapsed();
         if let Some(upkeep) = &mut self.upkeep {
             upkeep.after_commit(&mut table, report.change_count);
@@ -182,6 +207,7 @@ impl MergeSink {
         table.catch_up().await?;
         table.known_txns = table.snapshot.txns.clone();
         self.last_state = LastState::of(&table);
+        self.definition.send_replace(stored_definition(&table));
         Ok(())
     }
 

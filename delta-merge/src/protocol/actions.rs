@@ -31,9 +31,15 @@ pub(crate) struct CommitInfo {
     pub(crate) txn_id: Value,
     pub(crate) operation: Value,
     operation_metrics: Value,
+    engine_info: Value,
 }
 
 impl CommitInfo {
+    /// Whether any release of this crate made the commit.
+    pub(crate) fn is_own(&self) -> bool {
+        self.engine_info.as_str().is_some_and(|engine| engine.starts_with("delta-merge/"))
+    }
+
     /// Spark's MERGE rewrites the files that its condition matched, even if it then changes no row.
     pub(crate) fn is_idle_merge(&self) -> bool {
         let counts = ["numTargetRowsInserted", "numTargetRowsUpdated", "numTargetRowsDeleted"];

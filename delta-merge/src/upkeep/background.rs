@@ -28,11 +28,11 @@ impl Background {
         table.journal = Some(Journal::default());
         let clock = table.clock.clone();
         let books = SharedBooks::new(clock.now_millis());
-        let checkpoint_version = table.snapshot.checkpoint_version.unwrap_or(0);
+        let checkpoint = table.snapshot.checkpoint;
         let (log, table) = (table.log.clone(), Arc::new(Mutex::new(table)));
         let tidying = Tidying::new(Compactor::new(table.clone(), context), books.clone());
         let housekeeping =
-            Housekeeping::new(table.clone(), log, books.clone(), clock.clone(), checkpoint_version);
+            Housekeeping::new(table.clone(), log, books.clone(), clock.clone(), checkpoint);
         let workers = [
             Worker::start("compaction", Arc::new(Mutex::new(tidying))),
             Worker::start("a checkpoint or clean-up", Arc::new(Mutex::new(housekeeping))),

@@ -14,7 +14,7 @@ use super::survey::{Survey, live_paths};
 use super::worker::Chore;
 use super::{log_cleanup, policy};
 use crate::Result;
-use crate::log::{Log, Table};
+use crate::log::{LastCheckpoint, Log, Table};
 use crate::protocol::{Definition, Layout, millis};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -50,7 +50,7 @@ pub(super) struct Housekeeping {
     surveyed_at: Option<i64>,
     survey_failed_at: Option<i64>,
     swept_at: Option<i64>,
-    checkpoint_version: u64,
+    checkpoint: LastCheckpoint,
     checkpointed_at: Option<i64>,
     /// Since when there have been commits after that checkpoint.
     uncovered_since: Option<i64>,
@@ -88,7 +88,7 @@ impl Housekeeping {
         log: Log,
         books: SharedBooks,
         clock: Clock,
-        checkpoint_version: u64,
+        checkpoint: LastCheckpoint,
     ) -> Self {
         let now = clock.now_millis();
         Self {
@@ -101,7 +101,7 @@ impl Housekeeping {
             surveyed_at: None,
             survey_failed_at: None,
             swept_at: None,
-            checkpoint_version,
+            checkpoint,
             checkpointed_at: None,
             uncovered_since: None,
             log_cleaned_at: None,
@@ -204,7 +204,7 @@ impl Housekeeping {
     }
 
     fn is_checkpoint_due(&mut self, layout: &Layout, version: u64) -> bool {
-        let uncovered_count = version.saturating_sub(self.checkpoint_version);
+        let uncovered_count = version.saturating_sub(self.checkpoint.version);
         if uncovered_count == 0 {
             return false;
         }
@@ -221,16 +221,17 @@ impl Housekeeping {
                         self.checkpointed_at,
                     )
         };
-        policy::is_checkpoint_due(layout, version, self.checkpoint_version)
+        policy::is_checkpoint_due(layout, version, self.checkpoint)
             || layout.log_retention().is_ok_and(is_due_by_time)
     }
 
     async fn write_checkpoint(&mut self, version: u64, definition: &Definition) -> Result<()> {
         // Another writer may have seen to it.
-        let known = self.checkpoint_version;
-        let is_due =
-            |last| last <= known || policy::is_checkpoint_due(&definition.layout, version, last);
-        self.checkpoint_version =
+        let known = self.checkpoint.version;
+        let is_due = |last: LastCheckpoint| {
+            last.version <= known || policy::is_checkpoint_due(&definition.layout, version, last)
+        };
+        self.checkpoint =
             self.log.write_checkpoint(version, definition, &self.clock, is_due).await?;
         (self.checkpointed_at, self.uncovered_since) = (Some(self.clock.now_millis()), None);
         Ok(())
@@ -240,7 +241,7 @@ impl Housekeeping {
         let Some(retention) = self.readable(layout.log_retention()) else { return Ok(()) };
         let interval = SECOND.max(retention / LOG_CLEAN_UPS_PER_RETENTION);
         let is_due = self.surveyed_at.or(self.survey_failed_at).is_some()
-            && self.log_start < self.checkpoint_version
+            && self.log_start < self.checkpoint.version
             && self.has_passed(interval, self.log_cleaned_at);
         if is_due {
             self.log_cleaned_at = Some(self.clock.now_millis());

@@ -57,7 +57,7 @@ impl TableUpkeep {
         };
         // Later files are left alone, or a busy writer would keep this going for ever.
         let original: HashSet<_> = table.snapshot.files.keys().cloned().collect();
-        let checkpoint_version = table.snapshot.checkpoint_version.unwrap_or(0);
+        let checkpoint = table.snapshot.checkpoint;
         let compactor = Compactor::new(Arc::new(Mutex::new(table)), context);
         let report = compactor
             .run(|snapshot| {
@@ -67,11 +67,7 @@ impl TableUpkeep {
             })
             .await?;
         let table = compactor.table.lock().await;
-        if policy::is_checkpoint_due(
-            table.snapshot.layout(),
-            table.snapshot.version,
-            checkpoint_version,
-        ) {
+        if policy::is_checkpoint_due(table.snapshot.layout(), table.snapshot.version, checkpoint) {
             write_checkpoint(&table).await?;
         }
         Ok(report)
@@ -110,5 +106,5 @@ impl TableUpkeep {
 
 async fn write_checkpoint(table: &Table) -> Result<u64> {
     let Table { log, snapshot, clock, .. } = table;
-    log.write_checkpoint(snapshot.version, &snapshot.definition, clock, |_| true).await
+    Ok(log.write_checkpoint(snapshot.version, &snapshot.definition, clock, |_| true).await?.version)
 }

@@ -4,10 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::files::{DataFile, ShardScope};
-use crate::log::Snapshot;
+use crate::log::{LastCheckpoint, Snapshot};
 use crate::protocol::{Layout, millis};
 
-const DEFAULT_CHECKPOINT_INTERVAL: u64 = 100;
+/// A reader pays for each commit since the last checkpoint, so small checkpoints are written often:
+/// once there has been a commit for each so many of their bytes.
+const CHECKPOINT_BYTES_PER_COMMIT: u64 = 64 << 10;
+const SHORTEST_CHECKPOINT_INTERVAL: u64 = 10;
+const LONGEST_CHECKPOINT_INTERVAL: u64 = 100;
 
 const MIB: u64 = 1 << 20;
 
@@ -30,10 +34,11 @@ const COMMIT_BYTES: u64 = 32 * MIB;
 /// Files of one partition that are rewritten together.
 pub(super) type Group = Vec<Arc<DataFile>>;
 
-pub(super) fn is_checkpoint_due(layout: &Layout, version: u64, last_checkpoint: u64) -> bool {
-    let interval = layout.properties.checkpoint_interval;
-    version.saturating_sub(last_checkpoint)
-        >= interval.map_or(DEFAULT_CHECKPOINT_INTERVAL, u64::from)
+pub(super) fn is_checkpoint_due(layout: &Layout, version: u64, last: LastCheckpoint) -> bool {
+    let by_size = (last.bytes / CHECKPOINT_BYTES_PER_COMMIT)
+        .clamp(SHORTEST_CHECKPOINT_INTERVAL, LONGEST_CHECKPOINT_INTERVAL);
+    let interval = layout.properties.checkpoint_interval.map_or(by_size, u64::from);
+    version.saturating_sub(last.version) >= interval
 }
 
 /// The groups that the next compaction in the background should take, the most rewarding first.

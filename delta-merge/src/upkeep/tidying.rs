@@ -40,6 +40,7 @@ impl Chore for Tidying {
     async fn do_what_is_due(&mut self) -> Result<()> {
         let (is_due, untidy) = {
             let mut table = self.compactor.table.lock().await;
+            self.compactor.context.trim_kept_rows(table.snapshot.files.values());
             let books = self.books.updated(&mut table);
             (!self.due(&table.snapshot).is_empty(), self.worth_tidying(&table.snapshot, &books))
         };

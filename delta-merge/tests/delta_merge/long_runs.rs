@@ -151,7 +151,8 @@ async fn everything_levels_off_through_restarts_and_beside_another_writer() {
             // Two a second, and the few that a sink may make at once after its restart.
             assert!(period.commits <= 2 * seconds + 80);
             assert!(period.calls <= 30 * period.commits);
-            assert!(period.listings <= 40 + period.commits / 40);
+            // One for each checkpoint, and a few for clean-ups.
+            assert!(period.listings <= 40 + period.commits / 8);
             assert!(period.stored_files <= settled.stored_files * 3 / 2);
             assert!(period.stored_bytes <= settled.stored_bytes * 3 / 2);
             assert!(period.expected_bytes.abs_diff(period.stored_bytes) <= period.stored_bytes / 3);

@@ -1,5 +1,6 @@
 //! Tests through the public API.
 
+mod checkpoints;
 mod faults;
 mod feed;
 mod keys_and_types;
@@ -19,3 +20,4 @@ mod small_budgets;
 mod support;
 mod table_definition;
 mod upkeep;
+mod working_ahead;

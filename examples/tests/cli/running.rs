@@ -10,6 +10,8 @@ fn figure(status: &Finished, key: &str) -> u64 {
 fn bytes_in(folder: &std::path::Path) -> u64 {
     let size = |path: std::path::PathBuf| match path.is_dir() {
         true => bytes_in(&path),
+        // The pointer to the last checkpoint belongs to no version.
+        false if path.ends_with("_last_checkpoint") => 0,
         false => path.metadata().unwrap().len(),
     };
     folder.read_dir().unwrap().map(|entry| size(entry.unwrap().path())).sum()

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
 use change_stream::field_named;
-use delta_merge::{Commit, Error, MergeSink, TableLocation};
-use file_source::{ChangeFileReader, FileRows, LocalCopy, gather_previous_key, mark_unchanged};
+use delta_merge::{Commit, Error, MergeSink, StagedCommit, Stager, TableLocation};
+use file_source::{ChangeFileReader, LocalCopy, gather_previous_key, mark_unchanged};
 use futures::{StreamExt, TryStreamExt, stream};
 use pixels_cdc_source::{BucketColumn, PREVIOUS_KEY_COLUMN, UNCHANGED_COLUMN};
 use pixels_examples::csv_flags::{CsvFlags, name_flag};
@@ -17,7 +17,7 @@ use pixels_examples::job::{SinkSettings, split_columns};
 use pixels_examples::settings::known::*;
 use pixels_examples::settings::{Settings, flags};
 
-/// One file is read while the one before it is committed.
+/// One file is read and staged while the one before it is committed.
 const FILES_IN_HAND: usize = 2;
 
 #[derive(Debug, clap::Args)]
@@ -62,30 +62,24 @@ impl Apply {
             .with_key_columns(key.iter().chain(&previous_key))
             .with_sequence_columns(sink.sequence_columns());
         let bucket_column = sink_settings.bucket_column(&sink.schema(), &key);
-        let read_ahead = |file: &TableLocation| {
-            let (reader, file) = (reader.clone(), file.clone());
-            async { tokio::spawn(async move { read(&reader, &file).await }).await? }
+        let stager = sink.stager();
+        let intake = Arc::new(Intake { reader, key, previous_key, bucket_column, stager });
+        let stage_ahead = |(name, file): (&String, &TableLocation)| {
+            let (intake, name, file) = (intake.clone(), name.clone(), file.clone());
+            async { tokio::spawn(async move { intake.stage(name, &file).await }).await? }
         };
-        let mut contents = stream::iter(&files).map(read_ahead).buffered(FILES_IN_HAND);
+        let staged = stream::iter(self.files.iter().zip(&files)).map(stage_ahead);
+        let mut staged = staged.buffered(FILES_IN_HAND);
 
         let (mut changes, mut late_changes, mut blank_rows, mut commits) = (0, 0, 0, 0);
         for (done, name) in self.files.iter().enumerate() {
             let applied = async {
                 ensure!(!stop.is_cancelled(), "stopped before {name}");
-                let content = contents.try_next().await?;
-                blank_rows += content.as_ref().map_or(0, |rows| rows.blank_row_count);
-                let batches = content.into_iter().flat_map(|rows| rows.batches).map(|rows| {
-                    let rows = gather_previous_key(
-                        mark_unchanged(rows, &key, UNCHANGED_COLUMN)?,
-                        &previous_key,
-                        &key,
-                        PREVIOUS_KEY_COLUMN,
-                    )?;
-                    Ok(bucket_column.add_to(rows)?)
-                });
-                let batches = batches.collect::<Result<Vec<_>>>().with_context(|| name.clone())?;
-                let commit = Commit::new().with_batches(batches);
-                sink.commit(&commit).await.map_err(|error| explain(error).context(name.clone()))
+                let (commit, blank_row_count) =
+                    staged.try_next().await?.context("no file is left")?;
+                blank_rows += blank_row_count;
+                let committed = sink.commit_staged(commit).await;
+                committed.map_err(|error| explain(error).context(name.clone()))
             };
             let report = applied
                 .await
@@ -171,8 +165,29 @@ fn with_previous_key(table: &Schema, previous: &[String], key: &[String]) -> Res
     Ok(Arc::new(Schema::new(fields.collect::<Fields>())))
 }
 
-async fn read(reader: &ChangeFileReader, file: &TableLocation) -> Result<FileRows> {
-    reader.read(LocalCopy::of_file(file.as_ref()).await?.path()).await.map_err(name_flag)
+/// What turns a change file into a commit.
+struct Intake {
+    reader: ChangeFileReader,
+    key: Vec<String>,
+    previous_key: Vec<String>,
+    bucket_column: BucketColumn,
+    stager: Stager,
+}
+
+impl Intake {
+    /// Also gives the number of blank rows that were left out.
+    async fn stage(&self, name: String, file: &TableLocation) -> Result<(StagedCommit, u64)> {
+        let copy = LocalCopy::of_file(file.as_ref()).await?;
+        let rows = self.reader.read(copy.path()).await.map_err(name_flag)?;
+        let batches = rows.batches.into_iter().map(|rows| {
+            let rows = mark_unchanged(rows, &self.key, UNCHANGED_COLUMN)?;
+            let rows =
+                gather_previous_key(rows, &self.previous_key, &self.key, PREVIOUS_KEY_COLUMN)?;
+            Ok(self.bucket_column.add_to(rows)?)
+        });
+        let commit = Commit::new().with_batches(batches.collect::<Result<Vec<_>>>().context(name)?);
+        Ok((self.stager.stage(commit).await, rows.blank_row_count))
+    }
 }
 
 fn explain(error: Error) -> anyhow::Error {
