@@ -83,8 +83,6 @@ def load(path: Path) -> dict[str, Record]:
         outcome = stored["outcome"]
         outcome["figures"] = [Figure(**figure) for figure in outcome["figures"]]
         outcome["points"] = {key: Point(**it) for key, it in outcome.get("points", {}).items()}
-        # Older results have these, for a chart of commit times alone.
-        outcome.pop("bars", None)
         records[name] = Record(Outcome(**outcome), stored["environment"])
     return records
 

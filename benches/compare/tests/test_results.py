@@ -1,6 +1,5 @@
 """Figures are judged, stored and drawn as they were measured."""
 
-import json
 from itertools import combinations
 from xml.etree import ElementTree
 
@@ -37,13 +36,6 @@ def test_figures_name_their_machine():
 def test_stored_results_come_back_whole(tmp_path):
     results.save(tmp_path / "results.json", {"headline": RECORD})
     assert results.load(tmp_path / "results.json") == {"headline": RECORD}
-
-
-def test_results_with_bars_still_load(tmp_path):
-    outcome = {"workload": "", "figures": [], "bars": {"Sail": 500}}
-    file = tmp_path / "results.json"
-    file.write_text(json.dumps({"headline": {"outcome": outcome, "environment": {}}}))
-    assert results.load(file)["headline"].outcome == Outcome("", [])
 
 
 def test_equal_ratios_are_equal_distances_and_agree_with_the_ticks():
