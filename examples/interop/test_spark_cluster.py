@@ -46,7 +46,8 @@ def test_a_killed_worker_loses_only_its_replies_in_flight(product, minio, cluste
         trigger = process.flags(trigger_mode="processing-time", trigger_interval="500ms")
         command = [*cluster.submit(product.binary, 2, minio.options), "merge", *job, *trigger]
         with process.start(command, cluster.variables) as driver:
-            wait_until(lambda: commits() > 10)
+            # By then the shards are through what piled up while Spark started.
+            wait_until(lambda: commits() > 30)
             victim, survivor = sorted(cluster.workers, key=lambda it: -len(shards_on(it)))
             killed = len(shards_on(victim))
             clusters.kill_machine(victim)
