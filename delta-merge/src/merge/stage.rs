@@ -16,7 +16,8 @@ use crate::log::RememberedDeletes;
 use crate::protocol::{Definition, Layout};
 use crate::{MemoryBudget, Result};
 
-/// A vacuum takes a file that no commit names for rubbish, though only after an hour.
+/// Our vacuum takes a file that no commit names for rubbish after an hour. Another engine's does so
+/// after the table's retention, which may be shorter.
 const FILES_KEEP_FOR: Duration = Duration::from_mins(10);
 
 /// Gets commits ready while its [`MergeSink`](crate::MergeSink) is busy with an earlier one.
@@ -101,9 +102,15 @@ impl StagedCommit {
     /// The work, if it was done for the sink with these `options` and is fresh.
     pub(super) fn take_head_start(&mut self, options: &Arc<Options>) -> HeadStart {
         let head_start = std::mem::take(&mut self.head_start);
-        let is_own =
-            head_start.intake.as_ref().is_some_and(|it| Arc::ptr_eq(&it.rules.options, options));
-        let is_fresh = self.staged_at.elapsed() < FILES_KEEP_FOR;
-        if is_own && is_fresh { head_start } else { HeadStart::default() }
+        let is_usable = |intake: &TakenIn| {
+            let retention = intake.layout.file_retention().unwrap_or(Duration::MAX);
+            Arc::ptr_eq(&intake.rules.options, options)
+                && self.staged_at.elapsed() < FILES_KEEP_FOR.min(retention / 2)
+        };
+        if head_start.intake.as_ref().is_some_and(is_usable) {
+            head_start
+        } else {
+            HeadStart::default()
+        }
     }
 }

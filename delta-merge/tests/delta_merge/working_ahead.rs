@@ -50,6 +50,21 @@ async fn a_staged_file_is_written_once() {
 }
 
 #[tokio::test]
+async fn a_staged_file_that_has_outlived_the_retention_is_written_again() {
+    let table = Table::new();
+    let sink =
+        table.sink().table_property("delta.deletedFileRetentionDuration", "interval 0 seconds");
+    let mut sink = sink.open().await.unwrap();
+    let staged = sink.stager().stage(commit("I(1,a)")).await;
+    // As another engine's vacuum may.
+    for name in table.files().await.iter().filter(|name| name.starts_with("part-")) {
+        table.delete(name).await;
+    }
+    sink.commit_staged(staged).await.unwrap();
+    assert_eq!(table.values().await, "1,a");
+}
+
+#[tokio::test]
 async fn staged_work_is_done_again_for_another_table_or_definition() {
     let (table, other) = (Table::new(), Table::new());
     let narrow = changes("I(1,a)").project(&[0, 1, 4]).unwrap();
