@@ -23,14 +23,18 @@ def serving(
     )
     os.sync()
     with process.start([bench.pixels_delta, "serve", *source, *serve, *options]) as server:
-        ports = server.wait_for("rpc_port", "metadata_port")
-        addresses = process.flags(
-            rpc_host="127.0.0.1",
-            rpc_port=ports["rpc_port"],
-            metadata_host="127.0.0.1",
-            metadata_port=ports["metadata_port"],
-        )
-        yield [bench.pixels_delta, "merge", *source, "--table", workload.table, *addresses]
+        yield [bench.pixels_delta, "merge", *source, "--table", workload.table, *addresses(server)]
+
+
+def addresses(server: process.Running) -> list[str]:
+    """Waits until `serve` listens, and gives the flags that point a client at it."""
+    ports = server.wait_for("rpc_port", "metadata_port")
+    return process.flags(
+        rpc_host="127.0.0.1",
+        rpc_port=ports["rpc_port"],
+        metadata_host="127.0.0.1",
+        metadata_port=ports["metadata_port"],
+    )
 
 
 def describe(bench: Bench, changes: int) -> str:

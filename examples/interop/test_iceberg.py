@@ -12,9 +12,10 @@ import pytest
 from pyiceberg.transforms import BucketTransform, DayTransform, IdentityTransform, TruncateTransform
 
 from compare import process
+from compare.simulator import DATABASE
 from harness.iceberg import Writer, losing_replies
 from harness.rows import assert_same
-from harness.stream import DATABASE, serving
+from harness.stream import serving
 
 SCHEMA = pa.schema(
     {

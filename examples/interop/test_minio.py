@@ -1,10 +1,11 @@
 """The main job with its table and its spool in a real MinIO."""
 
 from compare import process
+from compare.simulator import DATABASE
 from harness import readers
 from harness.model import Model
 from harness.rows import assert_same
-from harness.stream import DATABASE, serving, stream_accounts
+from harness.stream import serving, stream_accounts
 from harness.table import has_vectors
 
 TABLE = "s3://lake/accounts"

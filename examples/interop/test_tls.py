@@ -5,7 +5,8 @@ import subprocess
 import pytest
 
 from compare import process
-from harness.stream import DATABASE, serving
+from compare.simulator import DATABASE
+from harness.stream import serving
 from harness.tls import tls_front
 
 

@@ -7,7 +7,7 @@ use arrow::compute::{concat_batches, interleave_record_batch};
 use futures::TryStreamExt;
 
 use super::encode::PAGE_ROWS;
-use super::read::release_pages;
+use super::read::detached;
 use super::{DataFile, FileReader, Rows, TableContext};
 use crate::Result;
 use crate::task::{CORES, blocking, in_order};
@@ -69,14 +69,7 @@ async fn keep_all(context: &TableContext, reader: &FileReader, file: &Arc<DataFi
     let Some(room) = context.memory.try_reserve_spare(bytes) else { return Ok(()) };
     let batches: Vec<_> = reader.read(file.clone(), Rows::All).try_collect().await?;
     let schema = reader.schema().clone();
-    let all = blocking(move || {
-        let all = concat_batches(&schema, &batches)?;
-        Ok(RecordBatch::try_new(
-            schema,
-            all.columns().iter().cloned().map(release_pages).collect(),
-        )?)
-    });
-    let all = all.await?;
+    let all = blocking(move || detached(&concat_batches(&schema, &batches)?)).await?;
     drop(room);
     reader.keep_rows(file, &all, context.clock.now_millis());
     Ok(())

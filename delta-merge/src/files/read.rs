@@ -299,12 +299,18 @@ pub(super) fn without(
 }
 
 /// Views point into whole pages, which a few scattered rows should not keep in memory.
-pub(super) fn release_pages(column: ArrayRef) -> ArrayRef {
+fn release_pages(column: ArrayRef) -> ArrayRef {
     match column.data_type() {
         DataType::Utf8View => Arc::new(column.as_string_view().gc()),
         DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
         _ => column,
     }
+}
+
+/// `rows` in buffers of their own, so that keeping them keeps nothing else.
+pub(super) fn detached(rows: &RecordBatch) -> Result<RecordBatch> {
+    let columns = rows.columns().iter().cloned().map(release_pages).collect();
+    Ok(RecordBatch::try_new(rows.schema(), columns)?)
 }
 
 fn name_file(error: Error, file: &DataFile) -> Error {

@@ -10,7 +10,7 @@ use object_store::path::Path;
 
 use super::data_file::FULL_TAG;
 use super::encode::{encode, stored_columns};
-use super::read::release_pages;
+use super::read::detached;
 use super::shard::SHARD_TAG;
 use super::{DataFile, TableContext, batch_bytes, partition, statistics};
 use crate::keys::{FileIndex, Keys};
@@ -137,9 +137,7 @@ fn data_file(
     if context.keeps_index && shards.is_none_or(|(scope, shard)| shard == scope.index()) {
         file.indexes.set(FileIndex::of(Keys::of(&rows, &context.key)?, &context.memory)?);
         if is_worth_keeping(context, &rows) {
-            let columns = rows.columns().iter().cloned().map(release_pages).collect();
-            let rows = RecordBatch::try_new(rows.schema(), columns)?;
-            context.reader(&[]).keep_rows(&file, &rows, now_millis);
+            context.reader(&[]).keep_rows(&file, &detached(&rows)?, now_millis);
         }
     }
     Ok((Arc::new(file), (place, content.into())))

@@ -15,11 +15,12 @@ import pyarrow.parquet as pq
 
 from compare import process
 from compare.datasets import OP
+from compare.simulator import DATABASE
 
 from .model import Model
 from .product import Product
 from .rows import Row, assert_same, without
-from .stream import DATABASE, serving
+from .stream import serving
 
 # Only so that a hang fails its test instead of the whole run.
 DEADLINE_SECONDS = 120

@@ -8,11 +8,11 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from compare import process
+from compare.simulator import DATABASE, addresses
 
 from .product import Product
 from .rows import Row
 
-DATABASE = "pixels_bench"
 MERGE_RUNS = 10
 
 
@@ -21,15 +21,7 @@ def serving(product: Product, flags: Sequence[str]) -> Iterator[tuple[process.Ru
     """Runs a server, and gives it with the flags that point `merge` at it."""
     where = process.flags(database=DATABASE, rpc_port=0, metadata_port=0)
     with process.start([product.binary, "serve", *flags, *where]) as server:
-        ports = server.wait_for("rpc_port", "metadata_port")
-        source = process.flags(
-            rpc_host="127.0.0.1",
-            rpc_port=ports["rpc_port"],
-            metadata_host="127.0.0.1",
-            metadata_port=ports["metadata_port"],
-            database=DATABASE,
-        )
-        yield server, source
+        yield server, [*addresses(server), *process.flags(database=DATABASE)]
 
 
 def stream(product: Product, serve: Sequence[str], merge: Sequence[str]) -> Path:
