@@ -102,8 +102,9 @@ async fn shards_end_up_sharing_only_the_log() {
         Table::commit(&mut sinks[id as usize % 2], inserts([id])).await.unwrap();
     }
     let [first, second] = clients.each_ref().map(|client| {
-        let calls =
-            client.store.take_calls().into_iter().filter(|call| !call.contains("_delta_log"));
+        // Upkeep lists the folder in the background, and may or may not have got that far.
+        let is_of_file = |call: &String| !call.contains("_delta_log") && !call.starts_with("list");
+        let calls = client.store.take_calls().into_iter().filter(is_of_file);
         calls.filter_map(|call| Some(call.split_once(' ')?.1.to_owned())).collect::<BTreeSet<_>>()
     });
     assert!(
