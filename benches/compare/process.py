@@ -25,6 +25,7 @@ class Finished:
 
     started: float
     seconds: float
+    processor_seconds: float
     peak_bytes: int
     printed: dict[str, str]
 
@@ -56,6 +57,7 @@ def run(command: Command, variables: Mapping[str, str] | None = None) -> Finishe
     return Finished(
         float(printed.pop("process_started")),
         float(printed.pop("process_seconds")),
+        float(printed.pop("process_processor_seconds")),
         int(printed.pop("process_peak_bytes")),
         printed,
     )

@@ -16,7 +16,7 @@ pub(crate) fn share_heaps() {
 /// Left to itself, glibc keeps freed buffers of up to 32 MiB in each heap, which doubles the peak.
 pub(crate) fn return_freed_buffers(keep_small_ones: bool) {
     let (largest_kept, spare) =
-        if keep_small_ones { (4 << 20, 16 << 20) } else { (128 << 10, 128 << 10) };
+        if keep_small_ones { (16 << 20, 96 << 20) } else { (128 << 10, 128 << 10) };
     set(libc::M_MMAP_THRESHOLD, largest_kept);
     set(libc::M_TRIM_THRESHOLD, spare);
     if !keep_small_ones {

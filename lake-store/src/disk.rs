@@ -14,7 +14,7 @@ pub enum IfExists {
     Fail,
 }
 
-/// Whether a new file is worth room in the system's page cache.
+/// Whether a small new file is worth room in the system's page cache. A large one never gets any.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Caching {
     /// It may well be read.
@@ -59,7 +59,9 @@ pub fn write_new(target: &Path, content: &[u8], caching: Caching) -> io::Result<
         }
         outcome => outcome,
     }?;
-    let outcome = file.write_all(content).and_then(|()| file.sync_data());
+    let outcome = write_past_cache(&file, content)
+        .and_then(|written| file.write_all(&content[written..]))
+        .and_then(|()| file.sync_data());
     if outcome.is_err() {
         fs::remove_file(target).ok();
     }
@@ -70,6 +72,38 @@ pub fn write_new(target: &Path, content: &[u8], caching: Caching) -> io::Result<
     // Another thread may have just made the folder, and be yet to sync it.
     drop(CREATING_FOLDER.lock());
     outcome.and_then(|()| sync_entry(target))
+}
+
+/// Writes the start of a large `content` straight to the disk, and returns how much that was. Finding
+/// fresh pages for the cache can take several times as long as the disk does.
+#[cfg(target_os = "linux")]
+fn write_past_cache(mut file: &File, content: &[u8]) -> io::Result<usize> {
+    use rustix::fs::{OFlags, fcntl_setfl};
+    const LEAST_BYTES: usize = 1 << 20;
+    const CHUNK_BYTES: usize = 1 << 20;
+    const ALIGNMENT: usize = 4096;
+
+    // Some file systems refuse the flag, and others the first write.
+    if content.len() < LEAST_BYTES || fcntl_setfl(file, OFlags::DIRECT).is_err() {
+        return Ok(0);
+    }
+    let mut buffer = Vec::<u8>::with_capacity(ALIGNMENT + CHUNK_BYTES);
+    let start = buffer.as_ptr().addr().wrapping_neg() % ALIGNMENT;
+    let (mut written, end) = (0, content.len() / ALIGNMENT * ALIGNMENT);
+    while written < end {
+        buffer.resize(start, 0);
+        buffer.extend_from_slice(&content[written..end.min(written + CHUNK_BYTES)]);
+        // A lasting fault comes up again when the caller writes the rest.
+        let Ok(count @ 1..) = file.write(&buffer[start..]) else { break };
+        written += count;
+    }
+    fcntl_setfl(file, OFlags::empty())?;
+    Ok(written)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn write_past_cache(_: &File, _: &[u8]) -> io::Result<usize> {
+    Ok(0)
 }
 
 /// Creates the folders that `path` lies in, durably.
@@ -96,4 +130,20 @@ pub fn sync_entry(path: &Path) -> io::Result<()> {
 
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_file_is_whole_at_any_size() {
+        let folder = tempfile::tempdir().unwrap();
+        let content: Vec<u8> = (0..3_u32 << 20).map(|at| (at % 251) as u8).collect();
+        for len in [0, 1, (1 << 20) - 1, 1 << 20, (1 << 20) + 1, (2 << 20) + 4096, 3_000_001] {
+            let path = folder.path().join(len.to_string());
+            write_new(&path, &content[..len], Caching::Keep).unwrap();
+            assert!(fs::read(path).unwrap() == content[..len], "{len}");
+        }
+    }
 }

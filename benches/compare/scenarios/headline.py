@@ -5,7 +5,7 @@ import statistics
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import check, delta_log, formats, history
+from .. import check, delta_log, floor, formats, history
 from ..bench import Bench
 from ..datasets import Dataset, Workload
 from ..engines import DELTA_RS, OURS, SAIL, SPARK, Run, run_ours, run_peer
@@ -63,6 +63,7 @@ def headline(bench: Bench) -> Outcome:
         ),
         milliseconds("The fastest of those runs", quickest.seconds_per_commit),
         milliseconds("The slowest of those runs", slowest.seconds_per_commit),
+        *floor.figures(runs[-1], bench.new_path("floor")),
         *_scan_figures(scans),
         *delta_figures,
         *other_figures,

@@ -21,8 +21,10 @@ def speed(bench: Bench) -> Outcome:
     ours = [_import(bench, file) for _ in range(RUNS)]
     expected = check.of_columns(ours[0][1], COLUMNS)
     seconds = statistics.median(run.seconds for run, _ in ours)
+    busy = statistics.median(run.processor_seconds for run, _ in ours)
     figures = [
         Figure(f"{OURS} (whole process)", seconds, "s"),
+        Figure("Floor if the disk took no time", busy / len(os.sched_getaffinity(0)), "s"),
         mebibytes(f"Peak resident memory, {OURS}", max(run.peak_bytes for run, _ in ours)),
     ]
     peer_seconds = []

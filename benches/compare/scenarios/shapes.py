@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from .. import datasets, stores
+from .. import datasets, floor, stores
 from ..bench import Bench
 from ..datasets import Dataset, Workload
 from ..engines import OURS, PEERS, SAIL, Run, run_ours, run_peer
@@ -96,7 +96,10 @@ def _compare(
     times_sail: float | None = None,
 ) -> Outcome:
     ours = run_ours(bench, data, store=store)
-    return Outcome(f"{data}{remark}", _beside_peer(bench, ours, store, times_sail))
+    figures = _beside_peer(bench, ours, store, times_sail)
+    if times_sail:
+        figures += floor.figures(ours, bench.new_path("floor"))
+    return Outcome(f"{data}{remark}", figures)
 
 
 def _beside_peer(

@@ -138,10 +138,12 @@ pub(crate) async fn write_vectors(
     let id = Uuid::new_v4();
     let (files, content) = blocking(move || {
         let unions = deletions.into_iter().zip(earlier).map(|((file, rows), earlier)| {
-            (file, earlier.as_ref() | &rows.into_iter().collect::<RoaringBitmap>())
+            let rows =
+                RoaringBitmap::from_sorted_iter(rows).map_err(|it| Error::Data(it.into()))?;
+            Ok((file, earlier.as_ref() | &rows))
         });
-        let vectors: Vec<_> =
-            unions.filter(|(file, deleted)| Some(deleted.len()) != file.row_count()).collect();
+        let mut vectors = unions.collect::<Result<Vec<_>>>()?;
+        vectors.retain(|(file, deleted)| Some(deleted.len()) != file.row_count());
         let size: usize = vectors.iter().map(|(_, deleted)| record_size(deleted) + 8).sum();
         let (mut content, mut files) = (Vec::with_capacity(1 + size), Vec::new());
         content.push(FILE_FORMAT_VERSION);

@@ -148,8 +148,13 @@ pub(super) async fn write_rows(
         if let Some(files) = reusable {
             return Ok(files);
         }
-        let label = Label { is_full: false, shard: context.strict_scope().map(ShardScope::index) };
-        let writes = context.pieces(&values.new_rows).into_iter().map(|it| files.write(it, label));
+        let pieces = context.pieces(&values.new_rows);
+        // Joining again what was cut for its size would only write it twice.
+        let label = Label {
+            is_full: pieces.len() > 1,
+            shard: context.strict_scope().map(ShardScope::index),
+        };
+        let writes = pieces.into_iter().map(|rows| files.write(rows, label));
         Ok(in_order(workers, writes).await?.concat())
     };
     let pieces = values.feed_rows.iter().flat_map(|(rows, partition)| {

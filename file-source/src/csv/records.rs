@@ -1,7 +1,7 @@
 //! Text to records and fields.
 //!
-//! A field without quotes is a slice of the text, found with `memchr`. A quoted one goes through
-//! `csv_core`. Going field by field keeps what a whole-record parser drops: whether there were
+//! A field without quotes is a slice of the text. A quoted one goes through `csv_core`.
+//! Going field by field keeps what a whole-record parser drops: whether there were
 //! quotes, which tells the empty string from NULL.
 
 use std::{ops::Range, path::Path};
@@ -47,6 +47,26 @@ impl Dialect {
     }
 }
 
+/// The length up to the next delimiter or line end.
+#[inline]
+fn unquoted_length(bytes: &[u8], delimiter: u8) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    // Most fields end within a few words, before a call of `memchr` would have paid off.
+    let mut length = 0;
+    for word in bytes.as_chunks().0.iter().take(4) {
+        // The lowest bit that is set lies in the first byte that equals `byte`.
+        let marks = |byte: u8| {
+            let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
+            differences.wrapping_sub(ONES) & !differences & (ONES << 7)
+        };
+        match marks(delimiter) | marks(b'\n') | marks(b'\r') {
+            0 => length += word.len(),
+            ends => return length + ends.trailing_zeros() as usize / 8,
+        }
+    }
+    memchr3(delimiter, b'\n', b'\r', &bytes[length..]).map_or(bytes.len(), |rest| length + rest)
+}
+
 /// The length up to and including the closing quote.
 fn quoted_length(bytes: &[u8]) -> Option<usize> {
     let mut length = 0;
@@ -78,7 +98,11 @@ impl Field<'_> {
 }
 
 enum Stored<'a> {
-    InText(Field<'a>),
+    /// Not a [`Field`], whose padding the compiler copies in a way that stalls the processor.
+    InText {
+        text: &'a str,
+        is_quoted: bool,
+    },
     Unescaped(Range<usize>),
 }
 
@@ -159,7 +183,7 @@ impl<'a> Records<'a> {
     #[inline]
     pub(super) fn field(&self, index: usize) -> Field<'_> {
         match self.fields.get(index) {
-            Some(Stored::InText(field)) => *field,
+            Some(&Stored::InText { text, is_quoted }) => Field { text, is_quoted },
             Some(Stored::Unescaped(range)) => {
                 Field { text: &self.unescaped[range.clone()], is_quoted: true }
             }
@@ -191,10 +215,8 @@ impl<'a> Records<'a> {
             let end = if bytes.get(start) == Some(&QUOTE) {
                 self.read_quoted(start)?
             } else {
-                let length = memchr3(delimiter, b'\n', b'\r', &bytes[start..]);
-                let end = length.map_or(bytes.len(), |length| start + length);
-                self.fields
-                    .push(Stored::InText(Field { text: &text[start..end], is_quoted: false }));
+                let end = start + unquoted_length(&bytes[start..], delimiter);
+                self.fields.push(Stored::InText { text: &text[start..end], is_quoted: false });
                 end
             };
             if bytes.get(end) != Some(&delimiter) {
@@ -263,7 +285,7 @@ impl<'a> Records<'a> {
 
         self.next_line += count_lines(raw.as_bytes());
         self.fields.push(if quote_count == 0 {
-            Stored::InText(Field { text: &raw[1..raw.len() - 1], is_quoted: true })
+            Stored::InText { text: &raw[1..raw.len() - 1], is_quoted: true }
         } else {
             let first = self.unescaped.len();
             self.unescaped.push_str(&String::from_utf8_lossy(value));
