@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::{Stream, StreamExt};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Batch, BatchGroups, MemoryBudget, Result, Trigger};
+use crate::{Batch, BatchGroups, MemoryBudget, OnSchemaChange, Result, Trigger};
 
 /// What to do with a record that cannot be decoded or applied.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,6 +32,8 @@ pub struct Run {
     pub give_up_after: Duration,
     /// What to do with a bad record.
     pub on_bad_record: OnBadRecord,
+    /// What to do when the source's columns change.
+    pub on_schema_change: OnSchemaChange,
     /// The budget for the sink, if the pipeline has one.
     pub memory: Option<MemoryBudget>,
     /// How much memory the changes that wait for their commit may take, if that is bounded.
@@ -46,6 +48,7 @@ impl Default for Run {
             stop: CancellationToken::new(),
             give_up_after: Duration::from_secs(300),
             on_bad_record: OnBadRecord::default(),
+            on_schema_change: OnSchemaChange::default(),
             memory: None,
             buffer_bytes: None,
         }

@@ -70,6 +70,8 @@ pub struct Target {
     pub own_columns: Vec<String>,
     /// The columns that order a key's changes, which a delete should then carry too.
     pub sequence_columns: Vec<String>,
+    /// Each name that a column has given up, with the one that it has now.
+    pub renames: Vec<(String, String)>,
     /// An id that changes whenever all the table's rows are replaced.
     pub generation: Option<String>,
     /// When that last happened, if the table tells.
@@ -86,6 +88,7 @@ impl Target {
             offsets,
             own_columns,
             sequence_columns,
+            renames: Vec::new(),
             generation: None,
             replaced_at: None,
         }

@@ -22,7 +22,8 @@ use crate::{Batch, BatchGroups, Description, Error, OnBadRecord, Rejection, Resu
 /// - **Replay.** `start` must yield exactly the changes after the table's offsets. A commit that
 ///   has no offset is not tried again, since it may have landed.
 /// - **Schema changes.** A batch may have more columns than the one before it, and the sink adds them
-///   or fails. Any other change must end the groups with an error, after the changes that precede it.
+///   or fails. Unless the run [follows](crate::OnSchemaChange::Follow) them, any other change must end
+///   the groups with an error, after the changes that precede it.
 /// - **Cancellation.** When [`Run::stop`] is cancelled, the groups must end soon. They must first
 ///   yield whatever cannot be read again, and the pipeline commits that. The groups, and any future
 ///   here, may also be dropped at any time.

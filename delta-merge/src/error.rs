@@ -43,6 +43,32 @@ pub enum Error {
         consequence: &'static str,
     },
 
+    /// The table has a constraint, a generated column or a default that this crate cannot compute.
+    #[error("{owner} (`{feature}`) has the expression `{expression:.200}`, but {problem}")]
+    UnsupportedExpression {
+        /// The feature's name in the Delta protocol.
+        feature: &'static str,
+        /// The constraint or the column.
+        owner: String,
+        /// As the table spells it.
+        expression: String,
+        /// The part that is not supported.
+        problem: String,
+    },
+
+    /// The source has lost a column and gained another, and does not tell whether that is a rename.
+    /// Nothing was committed. Settle it with an [`Alteration`](crate::Alteration).
+    #[error(
+        "the source has the new column `{new}` and lacks `{old}`, which may be a rename; alter the \
+         table to rename `{old}`, or else to add `{new}`"
+    )]
+    MaybeRenamed {
+        /// The column that the table has.
+        old: String,
+        /// The column that the source has.
+        new: String,
+    },
+
     /// A column does not fit the table.
     #[error("column `{column}` {problem}")]
     Column {
@@ -144,9 +170,12 @@ impl Error {
             Self::TableReplaced { .. } | Self::Fenced { .. } | Self::GenerationChanged { .. } => {
                 ErrorKind::Conflict
             }
-            Self::UnsupportedFeature { .. } => ErrorKind::Unsupported,
+            Self::UnsupportedFeature { .. } | Self::UnsupportedExpression { .. } => {
+                ErrorKind::Unsupported
+            }
             Self::Column { .. }
             | Self::UnknownColumn { .. }
+            | Self::MaybeRenamed { .. }
             | Self::RejectedRows(_)
             | Self::OrderLost { .. }
             | Self::Input(_) => ErrorKind::BadData,

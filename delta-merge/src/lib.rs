@@ -34,8 +34,8 @@
 //! # }
 //! ```
 //!
-//! [`MergeSink`] writes, [`TableReader`] and [`ChangeFeed`] read, and [`TableUpkeep`] compacts and
-//! vacuums on request. All need a Tokio runtime. To have a source fed into the table, with retries and
+//! [`MergeSink`] writes, [`TableReader`] and [`ChangeFeed`] read, and [`TableUpkeep`] compacts,
+//! vacuums and alters on request. All need a Tokio runtime. To have a source fed into the table, with retries and
 //! dead letters, give the [`MergeSinkBuilder`] to a [`Pipeline`](change_stream::Pipeline).
 //!
 //! # The form of a change
@@ -53,8 +53,9 @@
 //! - A delete needs only its key. Its other columns may be NULL, even those that are NOT NULL in
 //!   the table. A delete of a key that is not there does nothing.
 //! - A truncate deletes every row before it, and needs no values.
-//! - A column that a batch lacks keeps its old value, and is NULL in a new row.
-//! - A NULL in a key is [rejected](Error::RejectedRows), and nothing is committed.
+//! - A column that a batch lacks keeps its old value. In a new row it has its default, or is NULL.
+//! - A NULL in a key, or a row that breaks one of the table's constraints, is
+//!   [rejected](Error::RejectedRows), and nothing is committed.
 //!
 //! # Types
 //!
@@ -94,6 +95,8 @@ mod task;
 mod keys;
 mod schema;
 
+mod sql;
+
 mod protocol;
 
 mod files;
@@ -113,7 +116,7 @@ pub use bytes;
 pub use change_stream;
 pub use object_store;
 
-pub use change_stream::{ErrorKind, MemoryBudget, Rejection};
+pub use change_stream::{ErrorKind, MemoryBudget, OnSchemaChange, Rejection};
 pub use error::{BoxError, Error, Result};
 pub use feed::{ChangeFeed, ChangeFeedBuilder, FeedBatch, FeedPosition};
 pub use files::Shard;
@@ -128,4 +131,8 @@ pub use merge::{
 };
 pub use protocol::{CHANGE_TYPE_COLUMN, COMMIT_TIMESTAMP_COLUMN, COMMIT_VERSION_COLUMN};
 pub use read::{KeyCheck, TableReader};
-pub use upkeep::{OptimizeReport, StorageReport, TableUpkeep, VacuumOptions, VacuumReport};
+pub use sql::{parse_schema, parse_type};
+pub use upkeep::{
+    AlterReport, Alteration, OptimizeReport, StorageReport, TableUpkeep, VacuumOptions,
+    VacuumReport,
+};

@@ -42,6 +42,13 @@ def spark(tmp_path_factory):
         yield session
 
 
+@pytest.fixture(scope="session")
+def spark4(tmp_path_factory):
+    scratch = tmp_path_factory.mktemp("spark4")
+    with spark_process.start(tools_with("delta4"), scratch, "delta4") as session:
+        yield session
+
+
 @pytest.fixture
 def minio(product):
     """A MinIO with the empty bucket `lake`, which `product` is set up to reach."""
@@ -88,7 +95,7 @@ QUICK = {
     "test_trino.py::test_trino_follows_a_registered_table",
     "test_outages.py::test_runs_on_a_nearly_full_disk_lose_nothing",
 }
-SLOW_FIXTURES = {"spark", "spark_tools", "trino_tools", "reference_tables"}
+SLOW_FIXTURES = {"spark", "spark4", "spark_tools", "trino_tools", "reference_tables"}
 
 
 @pytest.hookimpl(tryfirst=True)

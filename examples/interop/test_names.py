@@ -27,14 +27,10 @@ def test_odd_column_names_round_trip(product, spark):
 
 
 @pytest.mark.parametrize("name", ["a a", "a,b", "f(x)"])
-def test_a_name_that_needs_column_mapping_is_refused_at_creation(product, name):
-    file = product.change_file(pa.schema({"id": pa.int64(), name: pa.int64()}), [{"id": 1}])
-    table = product.new_path("table")
-    flags = ["--target-path", table, "--key", "id", "--op-column", "op"]
-    error = product.run("apply", *flags, file, status=1).stderr
-    assert name in error
-    assert "column mapping" in error
-    assert not list(table.glob("_delta_log/*.json"))
+def test_a_new_table_gets_column_mapping_if_a_name_needs_it(product, name):
+    table = Table(product, schema=pa.schema({"id": pa.int64(), name: pa.int64()}))
+    table.apply([{"id": 1, name: 5}, {"id": 2, name: 6}], [{"id": 1, name: 7}])
+    table.assert_readers_match_model()
 
 
 def members(name, per_team):

@@ -69,7 +69,5 @@ def test_mode_id_reads_by_field_id(product, spark):
     assert {row["home"]["city"] for row in table.model.rows} == {"Rome"}
 
     assert_same("pixels-delta", table.preview(), table.model.rows)
-    assert "columnMapping" in table.refusal(*table.apply_command(deletes(0)))
-    assert "columnMapping" in table.refusal("optimize", table.path)
-    product.run("vacuum", table.path, "--retain-hours", 0, status=None)
-    table.assert_spark_matches_model("the refusals")
+    new = {"id": 9, "name": "ours", "home": {"city": "Oslo", "land": "NO"}}
+    table.merge_and_tidy([new, *deletes(0)])

@@ -24,8 +24,9 @@ const MAX_BATCH_ROWS: usize = 1 << 16;
 const MAX_BATCH_BYTES: i64 = 64 << 20;
 
 /// Data frames save every number in 64 bits and every time in nanoseconds, so such columns are
-/// narrowed to what the table has, provided that no value changes.
-pub(super) fn read(path: &Path, known: &Schema) -> Result<FileRows, BoxError> {
+/// narrowed to what the table has, provided that no value changes. If one would, the column stays as
+/// it is for a table that `may_widen`.
+pub(super) fn read(path: &Path, known: &Schema, may_widen: bool) -> Result<FileRows, BoxError> {
     let file = File::open(path)?;
     parquet_shape::check(&file)?;
     let footer = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?;
@@ -42,13 +43,22 @@ pub(super) fn read(path: &Path, known: &Schema) -> Result<FileRows, BoxError> {
             }
         }
     }
+    let needs_own_type = |field: &Field, wanted: &DataType| {
+        let narrower = field.clone().with_data_type(wanted.clone());
+        may_widen
+            && rows.batches.iter().any(|batch| narrow(&batch[field.name()], &narrower).is_err())
+    };
     let narrowed = |field: &FieldRef| {
         let wanted = field_named(known, field.name()).map(Field::data_type);
         let data_type = match (field.data_type(), wanted) {
             (DataType::Timestamp(TimeUnit::Nanosecond, zone), _) => {
                 DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
             }
-            (own, Some(wanted)) if own.is_numeric() && wanted.is_numeric() => wanted.clone(),
+            (own, Some(wanted))
+                if own.is_numeric() && wanted.is_numeric() && !needs_own_type(field, wanted) =>
+            {
+                wanted.clone()
+            }
             (own, _) => own.clone(),
         };
         field.as_ref().clone().with_data_type(data_type)

@@ -8,8 +8,9 @@ use change_stream::field_named;
 use futures::TryStreamExt;
 use tokio::task::spawn_blocking;
 
+use crate::csv::read_json_lines_without;
 use crate::rows::{FileRows, cast_exactly};
-use crate::{CsvOptions, CsvReader, Error, Result, parquet, read_json_lines, read_text};
+use crate::{CsvOptions, CsvReader, Error, Result, parquet, read_text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Format {
@@ -36,6 +37,10 @@ pub struct ChangeFileReader {
     pub known: SchemaRef,
     /// Further columns of the table, which a file has only if it names them.
     pub optional: SchemaRef,
+    /// The known columns that the table fills in by itself. JSON has one only if a line names it.
+    pub filled_in: Vec<String>,
+    /// Whether a number in Parquet keeps its own type where the table's cannot hold it.
+    pub may_widen: bool,
     /// The column that holds the operation.
     pub op_column: Option<String>,
     /// How to read CSV.
@@ -46,7 +51,14 @@ pub struct ChangeFileReader {
 impl Default for ChangeFileReader {
     fn default() -> Self {
         let none = Arc::new(Schema::empty());
-        Self { known: none.clone(), optional: none, op_column: None, csv: CsvOptions::new() }
+        Self {
+            known: none.clone(),
+            optional: none,
+            filled_in: Vec::new(),
+            may_widen: false,
+            op_column: None,
+            csv: CsvOptions::new(),
+        }
     }
 }
 
@@ -73,12 +85,12 @@ impl ChangeFileReader {
     }
 
     fn read_parquet(&self, path: &Path) -> Result<FileRows> {
-        parquet::read(path, &self.known).map_err(Error::unreadable(path))
+        parquet::read(path, &self.known, self.may_widen).map_err(Error::unreadable(path))
     }
 
     fn read_json(&self, path: &Path) -> Result<FileRows> {
         let text = read_text(path).map_err(|cause| Error::unreadable(path)(cause.into()))?;
-        let rows = read_json_lines(path, &text, &self.known, &self.csv)?;
+        let rows = read_json_lines_without(path, &text, &self.known, &self.filled_in, &self.csv)?;
         Ok(FileRows { schema: rows.schema(), batches: vec![rows], blank_row_count: 0 })
     }
 

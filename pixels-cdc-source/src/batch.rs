@@ -23,6 +23,8 @@ pub struct ChangeBatch {
     pub arrived_at: SystemTime,
     /// The definition that the records were decoded with.
     pub table: Arc<TableDefinition>,
+    /// Whether the table has another definition by now.
+    pub(crate) is_outdated: bool,
     pub(crate) row_offsets: Vec<u64>,
     /// The frames that hold the records, kept for the rows that become dead letters.
     pub(crate) frames: Vec<Frame>,
@@ -42,6 +44,7 @@ impl ChangeBatch {
             last_offset,
             arrived_at,
             table,
+            is_outdated: false,
             row_offsets,
             frames,
             wire_bytes: 0,

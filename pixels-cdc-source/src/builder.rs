@@ -12,6 +12,7 @@ use pixels_metadata::{Catalog, DEFAULT_BUCKET_COUNT, TableDefinition, Transport,
 
 use crate::{
     CdcSource, ColumnForm, DecodeOptions, OnBadRecord, OnReplacedTarget, Shard, SpoolLocation,
+    evolution::Evolution,
     settings::Settings,
     spool::{BoundTarget, SpoolOptions},
 };
@@ -20,7 +21,8 @@ use crate::{
 ///
 /// It can also be given to a [`Pipeline`](change_stream::Pipeline), and then needs a
 /// [spool](Self::spool). The pipeline's `on_bad_record` and `give_up_after` take the place of those here,
-/// and it sets what concerns the target.
+/// and it sets what concerns the target. Only a pipeline can [follow](change_stream::OnSchemaChange) changes
+/// to the columns.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct CdcSourceBuilder {
@@ -85,6 +87,7 @@ impl CdcSourceBuilder {
                 give_up_after: Some(Duration::from_secs(300)),
                 decode: DecodeOptions::default(),
                 on_bad_record: OnBadRecord::default(),
+                evolution: Evolution::default(),
             },
             catalog: None,
             earlier_column_counts: Vec::new(),

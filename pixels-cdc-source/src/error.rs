@@ -80,10 +80,11 @@ pub enum Error {
         forms: Vec<ColumnForm>,
     },
 
-    /// The table changed in another way than by gaining columns at its end.
+    /// The table changed in another way than by gaining columns at its end, and the run does not
+    /// follow that or cannot tell old records from new.
     #[error(
-        "column `{column}` of `{table}` {change}, and only columns added at the end can be \
-         followed; undo the change if no row has changed since, or else copy the table anew: \
+        "column `{column}` of `{table}` {change}, and this run cannot follow \
+         that; undo the change if no row has changed since, or else copy the table anew: \
          discard the changes that wait on the server, load the table again, and start with a new \
          spool"
     )]

@@ -7,7 +7,7 @@ use pixels_metadata::TableDefinition;
 use crate::{
     CdcSource, CdcSourceBuilder, Decoder, Error, Result, Shard, SourceHandle,
     client::Client,
-    evolution::Halt,
+    evolution::{Evolution, Halt},
     spool::{Claim, Handover, Spool},
 };
 
@@ -48,7 +48,7 @@ impl CdcSourceBuilder {
             (own, handover) =
                 Claim { location, database, table: table.name(), shard, options }.acquire().await?;
             let spools: Vec<_> = handover.spools().chain([&own]).cloned().collect();
-            match fit_to_spools(decoder, &spools).await {
+            match fit_to_spools(decoder, &spools, &self.settings.evolution).await {
                 Ok(fitted) => (decoder, halt) = fitted,
                 Err(error) => {
                     own.close().await.ok();
@@ -138,26 +138,27 @@ impl CdcSourceBuilder {
     }
 }
 
-/// The decoder for what `spools` hold. If their records were polled under a definition that the
-/// table has not simply grown from, it is the decoder for that one, and comes with a halt.
+/// The decoder for what `spools` hold. If their records were polled under a definition whose
+/// change cannot be followed, it is the decoder for that one, and comes with a halt.
 async fn fit_to_spools(
     mut decoder: Decoder,
     spools: &[Arc<Spool>],
+    evolution: &Evolution,
 ) -> Result<(Decoder, Option<Halt>)> {
     let (current, mut halt) = (Arc::clone(decoder.table()), None);
     for spool in spools {
         if let Some(polled) = spool.polled_under(&current).await?
-            && let Some(found) = polled.halt_for(&current)
+            && let Err(error) = evolution.check(&polled, &current, false)
         {
-            (decoder, halt) = (decoder.for_table(polled.table)?, Some(found));
+            halt = Some(Halt { last_offset: polled.last_offset, error });
+            decoder = decoder.for_table(polled.table)?;
         }
     }
     for spool in spools {
-        let counts = spool.earlier_column_counts(decoder.table()).await;
-        decoder = counts.into_iter().fold(decoder, Decoder::with_earlier_column_count);
         if halt.is_none() {
             spool.read_under(&current).await?;
         }
+        decoder = spool.fit(decoder).await?;
     }
     // Each spool counts its own offsets, so with several, none is read.
     let halt =

@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use change_stream::{
-    Batch, BatchGroups, Description, IntoSource, Rejection, Result, Run, Source, SourceReport,
-    Target, Trigger,
+    Batch, BatchGroups, Description, IntoSource, OnSchemaChange, Rejection, Result, Run, Source,
+    SourceReport, Target, Trigger, mark_whole,
 };
 use futures::StreamExt;
 use pixels_metadata::TableDefinition;
@@ -15,8 +15,10 @@ use crate::{
     BucketColumn, CdcSource, CdcSourceBuilder, ChangeBatch, Error, OP_COLUMN, OnBadRecord,
     PREVIOUS_KEY_COLUMN, Shard, SourceHandle, TRANSACTION_COLUMNS, UNCHANGED_COLUMN,
     buckets::{bucket_field, keys_of},
+    change_schema,
+    evolution::Evolution,
     join_key_changes, metrics,
-    target_columns::earlier_column_count,
+    target_columns::{earlier_column_count, sent_name},
 };
 
 /// A waiting change is held as it came and as decoded, and again in the commit that takes it.
@@ -201,6 +203,8 @@ impl PixelsSource {
     ) -> Result<CdcSourceBuilder, Error> {
         let builder = CdcSourceBuilder { table: Some(Arc::clone(table)), ..self.builder.clone() };
         let mut builder = builder.give_up_after(run.give_up_after).on_bad_record(run.on_bad_record);
+        let follows = run.on_schema_change == OnSchemaChange::Follow;
+        builder.settings.evolution = Evolution { follows, renames: target.renames.clone() };
         if let Trigger::ProcessingTime(interval) = run.trigger
             && (interval.is_zero() || interval >= UNHURRIED_TRIGGER)
         {
@@ -224,7 +228,7 @@ impl PixelsSource {
         Ok(builder
             .target(table_id, target.generation.clone())
             .target_replaced_at(target.replaced_at)
-            .sequence_columns(&target.sequence_columns)
+            .sequence_columns(target.sequence_columns.iter().map(|it| sent_name(it, table, target)))
             .earlier_column_count(earlier_count))
     }
 }
@@ -244,7 +248,13 @@ impl Claimed {
 
 impl BatchMaker {
     fn batch_of(&self, changes: ChangeBatch) -> Result<Batch> {
-        let batch = Batch::new(self.bucket_column.add_to(changes.rows.clone())?);
+        let rows = self.bucket_column.add_to(changes.rows.clone())?;
+        let has_all_columns =
+            changes.rows.num_columns() == change_schema(&changes.table).fields().len();
+        let is_whole = self.handle.shared.settings.evolution.follows
+            && !changes.is_outdated
+            && has_all_columns;
+        let batch = Batch::new(if is_whole { mark_whole(rows) } else { rows });
         let offsets = self.handle.offsets_to_commit(changes.last_offset);
         // A second offset marks changes that the spool lacks. Only a commit saves them, or makes room.
         let is_full = self.handle.shared.spool.as_ref().is_some_and(|spool| !spool.has_room());

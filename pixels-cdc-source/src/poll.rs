@@ -70,6 +70,7 @@ pub(crate) fn start_lanes(
     let (replies, received) = mpsc::unbounded_channel();
     let started_at = Instant::now();
     let is_quiet = vec![false; lanes.len()];
+    let keeping_count = lanes.iter().filter(|(_, duty)| *duty == Duty::Keep).count();
     let common = Arc::new(Common {
         shared: Arc::clone(shared),
         client,
@@ -80,6 +81,7 @@ pub(crate) fn start_lanes(
         spare_warning: Once::new(),
         kept_buckets: RwLock::new(()),
         silence: Mutex::new(Silence { since: started_at, is_quiet }),
+        drains: Mutex::new(Drains { times: vec![None; keeping_count], most_records: 0 }),
         rounds: Mutex::new(Rounds { next_at: started_at, most_records: 0 }),
         in_flight: shared.settings.max_bytes_in_flight.map(InFlight::new),
     });
@@ -107,6 +109,7 @@ struct Common {
     /// Held from a poll until its reply is spooled: shared by the lanes, or by the scout alone.
     kept_buckets: RwLock<()>,
     silence: Mutex<Silence>,
+    drains: Mutex<Drains>,
     rounds: Mutex<Rounds>,
     in_flight: Option<InFlight>,
 }
@@ -115,6 +118,13 @@ struct Common {
 struct Rounds {
     next_at: Instant,
     /// The server's limit is not known, so a reply as long as any before may have been cut by it.
+    most_records: usize,
+}
+
+/// When each lane that keeps records last emptied its buckets.
+struct Drains {
+    times: Vec<Option<Instant>>,
+    /// A reply with fewer records than this was not cut by the server's limit.
     most_records: usize,
 }
 
@@ -189,9 +199,10 @@ impl Lane {
             let has_records = records(&reply).next().is_some();
             self.note_silence(polled_at, has_records);
             may_have_more = has_records && self.note_round(&reply);
-            if has_records && !self.hand_over(reply).await {
+            if has_records && !self.hand_over(reply.clone()).await {
                 break;
             }
+            self.note_drain(polled_at, &reply).await;
             drop((claim, reserved));
             let time_left = self.time_left();
             if time_left.is_zero() {
@@ -312,6 +323,27 @@ impl Lane {
         shared.spool.iter().for_each(|spool| spool.note_reply(bytes.len()));
         let (spooled, is_spooled) = oneshot::channel();
         self.common.replies.send(Reply { bytes, spooled }).is_ok() && is_spooled.await.is_ok()
+    }
+
+    /// Tells a spool that waits for it when the server can hold no record of an earlier definition.
+    async fn note_drain(&self, polled_at: Instant, reply: &[u8]) {
+        let spool = self.common.shared.spool.as_ref();
+        let Some(spool) = spool.filter(|it| self.duty == Duty::Keep && it.awaits_drain()) else {
+            return;
+        };
+        let drained_at = {
+            let count = records(reply).count();
+            let mut drains = self.common.drains.lock().unwrap_or_else(PoisonError::into_inner);
+            if count == 0 || count < drains.most_records {
+                drains.times[self.number] = Some(polled_at);
+            }
+            drains.most_records = drains.most_records.max(count);
+            drains.times.iter().copied().min().flatten()
+        };
+        if let Some(time) = drained_at {
+            // If it fails, the next poll tries again.
+            spool.note_drained(time).await.ok();
+        }
     }
 
     fn note_silence(&self, polled_at: Instant, has_records: bool) {

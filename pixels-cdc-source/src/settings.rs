@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{DecodeOptions, OnBadRecord};
+use crate::{DecodeOptions, OnBadRecord, evolution::Evolution};
 
 /// What to do with uncommitted records when the target's generation has changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,6 +35,7 @@ pub(crate) struct Settings {
     pub(crate) give_up_after: Option<Duration>,
     pub(crate) decode: DecodeOptions,
     pub(crate) on_bad_record: OnBadRecord,
+    pub(crate) evolution: Evolution,
 }
 
 impl Settings {

@@ -15,16 +15,22 @@ pub(crate) async fn earlier_column_count(
     spool: &SpoolLocation,
 ) -> Result<usize, Error> {
     let (source, sent) = (table.schema(), change_schema(table));
-    let is_stored: Vec<_> =
-        source.fields().iter().map(|it| field_named(&target.schema, it.name()).is_some()).collect();
+    let is_stored = |name: &str| {
+        field_named(&target.schema, name).is_some()
+            || target.renames.iter().any(|it| same_name(&it.0, name))
+    };
+    let is_stored: Vec<_> = source.fields().iter().map(|it| is_stored(it.name())).collect();
+    let is_sent = |name: &str| {
+        let former = target.renames.iter().filter(|it| it.1 == name).map(|it| it.0.as_str());
+        former.chain([name]).any(|name| field_named(&sent, name).is_some())
+    };
     let is_filled_in = |name: &str| {
         name == BUCKET_COLUMN || target.own_columns.iter().any(|it| same_name(it, name))
     };
-    let unsent = target.schema.fields().iter().find(|it| {
-        field_named(&sent, it.name()).is_none()
-            && !is_filled_in(it.name())
-            && !it.data_type().is_null()
-    });
+    let unsent =
+        target.schema.fields().iter().find(|it| {
+            !is_sent(it.name()) && !is_filled_in(it.name()) && !it.data_type().is_null()
+        });
     if let Some(column) = unsent.map(|field| field.name()) {
         let table = table.name();
         tracing::warn!(table, column, "the source lacks this column, so it keeps its old values");
@@ -49,4 +55,16 @@ pub(crate) async fn earlier_column_count(
         }
     }
     Ok(if is_at_end { first_new } else { is_stored.len() })
+}
+
+/// What the source calls the target's `column`.
+pub(crate) fn sent_name<'a>(
+    column: &'a str,
+    table: &TableDefinition,
+    target: &'a Target,
+) -> &'a str {
+    let former =
+        target.renames.iter().filter(|it| same_name(&it.1, column)).map(|it| it.0.as_str());
+    let is_sent = |name: &&str| field_named(&table.schema(), name).is_some();
+    [column].into_iter().chain(former).find(is_sent).unwrap_or(column)
 }

@@ -9,7 +9,8 @@ use tokio_util::sync::CancellationToken;
 use super::commits::{Commits, Ending};
 use super::{Totals, metrics};
 use crate::{
-    Error, IntoSource, MemoryBudget, OnBadRecord, Result, Run, Sink, Source, Trigger, Writer,
+    Error, IntoSource, MemoryBudget, OnBadRecord, OnSchemaChange, Result, Run, Sink, Source,
+    Trigger, Writer,
 };
 
 /// The changes that wait for their commits may take one part in this many of a memory budget.
@@ -41,6 +42,13 @@ impl Pipeline {
     /// run fails.
     pub fn on_bad_record(mut self, policy: OnBadRecord) -> Self {
         self.run.on_bad_record = policy;
+        self
+    }
+
+    /// What to do when the source's columns change in another way than by gaining one. By default the
+    /// run fails.
+    pub fn on_schema_change(mut self, policy: OnSchemaChange) -> Self {
+        self.run.on_schema_change = policy;
         self
     }
 

@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{FieldRef, SchemaRef};
-use change_stream::same_name;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
@@ -18,7 +17,7 @@ use super::columns::{feed_schema, with_commit};
 use super::commit_rows::{ChangedRows, changed_rows};
 use crate::log::{Entry, Log};
 use crate::protocol::{Definition, Layout, properties};
-use crate::schema::{check_fits, stored_name};
+use crate::schema::fits;
 use crate::{Error, Result};
 
 /// The changes to a Delta table, in the order of its commits. Dropping a `next()` future loses
@@ -251,20 +250,15 @@ pub(super) fn check_enabled(definition: &Definition, version: u64) -> Result<()>
 
 /// Refuses to read files that were `written` with columns that `read` would drop or distort.
 fn check_readable_as(written: &Arc<Layout>, read: &Arc<Layout>, version: u64) -> Result<()> {
-    let is_kept = |field: &&FieldRef| {
-        let same = read
-            .schema
-            .fields()
-            .iter()
-            .find(|other| same_name(stored_name(other), stored_name(field)));
-        same.is_some_and(|other| check_fits(field, other).is_ok())
+    if Arc::ptr_eq(written, read) {
+        return Ok(());
+    }
+    let is_kept = |stored: &FieldRef| {
+        let same = read.stored_position(stored.name()).and_then(|at| read.file_fields[at].as_ref());
+        same.is_some_and(|other| fits(stored.data_type(), other.data_type()))
     };
-    match written
-        .schema
-        .fields()
-        .iter()
-        .find(|field| !Arc::ptr_eq(written, read) && !is_kept(field))
-    {
+    let mut columns = written.schema.fields().iter().zip(&written.file_fields);
+    match columns.find(|(_, stored)| !stored.iter().all(is_kept)).map(|(field, _)| field) {
         Some(field) => Err(Error::feed_unavailable(format!(
             "version {version} has rows with column `{}`, which the table then loses or retypes; read the versions before and after that change apart",
             field.name()

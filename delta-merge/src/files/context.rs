@@ -1,13 +1,14 @@
 //! What all work on a table's files has in common.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use lake_store::Clock;
 
-use super::{DataFile, FileReader, ShardScope};
+use super::{DataFile, FileReader, KeyForm, ShardScope};
 use crate::protocol::Layout;
-use crate::schema::used_bytes;
+use crate::schema::{stored_name, used_bytes};
 use crate::{MemoryBudget, TableLocation};
 
 const ROWS_WORTH_A_CORE: usize = 200_000;
@@ -29,6 +30,12 @@ pub(crate) struct TableContext {
 impl TableContext {
     pub(crate) fn reader(&self, columns: &[usize]) -> FileReader {
         FileReader::new(&self.location, &self.layout, columns).keeping_footers(&self.memory)
+    }
+
+    pub(crate) fn key_form(&self) -> KeyForm {
+        let fields = self.key.iter().map(|&at| self.layout.field(at));
+        let columns: Vec<_> = fields.map(|field| (stored_name(field), field.data_type())).collect();
+        KeyForm(foldhash::quality::FixedState::default().hash_one(columns))
     }
 
     /// Lets go of those rows of `files` that are no longer worth their memory.

@@ -17,7 +17,7 @@ use super::batch_bytes;
 use crate::Result;
 use crate::keys::Keys;
 use crate::protocol::Layout;
-use crate::schema::{conform, without_void};
+use crate::schema::to_stored;
 
 /// Small enough for readers to skip by key and to scan in parallel.
 const ROW_GROUP_ROWS: usize = 1 << 18;
@@ -28,16 +28,20 @@ const COMPRESSION_SAMPLE_BYTES: usize = 8 << 10;
 /// The least saving, in percent, for which a column is compressed.
 const LEAST_SAVING: usize = 12;
 
+/// `rows` as a file holds them: the table's columns, its partition columns if it wants them there, and
+/// then whatever else `rows` have.
 pub(super) fn stored_columns(layout: &Layout, rows: &RecordBatch) -> Result<RecordBatch> {
+    let (partitions, count) = (&layout.partition_columns, layout.file_fields.len());
+    let materialized = partitions.iter().copied().filter(|_| layout.materializes_partitions);
     let (mut fields, mut columns) = (Vec::new(), Vec::new());
-    for (at, field) in rows.schema_ref().fields().iter().enumerate() {
-        if let Some(stored) =
-            without_void(field).filter(|_| !layout.partition_columns.contains(&at))
-        {
-            columns.push(conform(rows.column(at), &stored)?);
-            fields.push(stored);
+    for at in (0..count).filter(|at| !partitions.contains(at)).chain(materialized) {
+        if let Some(stored) = &layout.file_fields[at] {
+            columns.push(to_stored(rows.column(at), stored)?);
+            fields.push(stored.clone());
         }
     }
+    fields.extend_from_slice(&rows.schema_ref().fields()[count..]);
+    columns.extend_from_slice(&rows.columns()[count..]);
     Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)
 }
 

@@ -61,7 +61,10 @@ pub(super) fn split(
                 }
                 _ => text,
             };
-            values.insert(layout.field(at).name().clone(), column.is_valid(first).then_some(text));
+            values.insert(
+                stored_name(layout.field(at)).to_owned(),
+                column.is_valid(first).then_some(text),
+            );
         }
         let rows = if members.len() == rows.num_rows() {
             rows.clone()
@@ -103,7 +106,7 @@ pub(crate) fn unstorable_partition_value(column: &ArrayRef, row: usize) -> Optio
 pub(super) fn folder(layout: &Layout, values: &PartitionValues) -> String {
     let mut folder = String::new();
     for &column in &layout.partition_columns {
-        let name = layout.field(column).name();
+        let name = stored_name(layout.field(column));
         let value = value_of(values, name).unwrap_or("__HIVE_DEFAULT_PARTITION__");
         let mut part = format!(
             "{}={}",

@@ -81,7 +81,7 @@ pub(crate) struct FileReader {
 impl FileReader {
     pub(crate) fn new(location: &TableLocation, layout: &Layout, columns: &[usize]) -> Self {
         let fields: Vec<_> =
-            columns.iter().map(|&at| layout.rows_schema.fields()[at].clone()).collect();
+            columns.iter().map(|&at| layout.copied_schema.fields()[at].clone()).collect();
         let partition_zone = layout.property(properties::PARTITION_TIME_ZONE).map(Arc::from);
         let schema = Arc::new(Schema::new(fields));
         Self { location: location.clone(), schema, partition_zone, memory: None }
@@ -125,6 +125,15 @@ impl FileReader {
         if let Some(memory) = &self.memory {
             file.kept_rows.keep(all, self.partition_zone.as_ref(), memory, now_millis);
         }
+    }
+
+    /// False if `file` is known to have none of these columns.
+    pub(super) fn may_find_any_in(&self, file: &DataFile) -> bool {
+        let Some((footer, _)) = file.footer.metadata.get() else { return true };
+        self.schema
+            .fields()
+            .iter()
+            .any(|it| stored_position(footer.schema().fields(), it).is_some())
     }
 
     /// About how much memory all rows of `file` would take.

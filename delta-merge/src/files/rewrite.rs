@@ -8,6 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use roaring::RoaringBitmap;
 
 use super::read::without;
+use super::row_ids::with_implied;
 use super::write::is_small;
 use super::{DataFile, FileWriter, Label, Rows, TableContext, batch_bytes, load_vectors};
 use crate::Result;
@@ -85,7 +86,7 @@ pub(crate) async fn rewrite_with(
     amend: impl Fn(RecordBatch) -> Result<RecordBatch>,
 ) -> Result<Rewrite> {
     let _permit = context.memory.piece_permit().await;
-    let reader = context.reader(&context.layout.all_columns());
+    let reader = context.reader(&Vec::from_iter(0..context.layout.copied_schema.fields().len()));
     // Copied as they are spelt, since engines read some spellings differently.
     let partition =
         sources.first().map(|it| it.file.add.partition_values.clone()).unwrap_or_default();
@@ -97,9 +98,14 @@ pub(crate) async fn rewrite_with(
         let kept = reader.kept_rows(&source.file, context.clock.now_millis());
         let mut batches = match kept.filter(is_small) {
             Some(all) => stream::iter([without(all, &source.deleted, 0)]).boxed(),
-            None => reader.read(source.file, Rows::Except(source.deleted)),
+            None => reader.read(source.file.clone(), Rows::Except(source.deleted.clone())),
         };
-        while let Some(batch) = batches.try_next().await? {
+        let mut deleted = source.deleted.iter().peekable();
+        let mut positions = (0..u32::MAX).filter(|row| deleted.next_if_eq(row).is_none());
+        while let Some(mut batch) = batches.try_next().await? {
+            if context.layout.keeps_row_ids() {
+                batch = with_implied(batch, &source.file, &mut positions)?;
+            }
             if piece_bytes >= context.memory.piece_bytes() {
                 rewrite.outputs.push(
                     write_piece(context, &partition, std::mem::take(&mut piece), piece_start, true)
@@ -126,7 +132,7 @@ async fn write_piece(
 ) -> Result<Output> {
     let context_copy = context.clone();
     let (runs, positions) = blocking(move || {
-        let rows = concat_batches(&context_copy.layout.rows_schema, &piece)?;
+        let rows = concat_batches(&context_copy.layout.copied_schema, &piece)?;
         drop(piece);
         arrange(&context_copy, rows)
     })

@@ -9,7 +9,6 @@ use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Field, Float64Type, Int64Type, Schema,
     TimestampMicrosecondType,
 };
-use change_stream::same_name;
 use chrono::{DateTime, Datelike};
 use delta_kernel::table_properties::DataSkippingNumIndexedCols;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
@@ -19,6 +18,7 @@ use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::protocol::Layout;
+use crate::schema::stored_name;
 use crate::{Error, Result};
 
 /// Readers may parse a JSON number as a double, which is exact to 15 digits.
@@ -70,10 +70,17 @@ pub(super) fn collect(
     let (groups, leaves) = (footer.row_groups(), footer.file_metadata().schema_descr());
     let mut statistics =
         Statistics { num_records: footer.file_metadata().num_rows(), ..Statistics::default() };
+    let is_data = |at: &usize| !layout.partition_columns.contains(at);
+    let data_count = layout
+        .all_columns()
+        .into_iter()
+        .filter(is_data)
+        .filter_map(|at| layout.file_fields[at].as_ref())
+        .count();
     for (at, leaf) in leaves.columns().iter().enumerate() {
         let (path, root) = (leaf.path().parts(), leaves.get_column_root_idx(at));
         let Some(field) = struct_leaf(schema.field(root), &path[1..]) else { continue };
-        if !is_wanted(layout, key, path, root) {
+        if root >= data_count || !is_wanted(layout, key, path, root) {
             continue;
         }
         let converter = StatisticsConverter::from_column_index(at, field, leaves)?
@@ -109,18 +116,18 @@ fn struct_leaf<'a>(field: &'a Field, path: &[String]) -> Option<&'a Field> {
 
 /// Whether the table asks for statistics of the leaf at `path`, in the file's column number `root`.
 fn is_wanted(layout: &Layout, key: &[usize], path: &[String], root: usize) -> bool {
-    if let Some(names) = &layout.properties.data_skipping_stats_columns {
-        let leads_to_leaf = |name: &[String]| {
-            name.len() <= path.len() && name.iter().zip(path).all(|(a, b)| same_name(a, b))
-        };
-        return names.iter().any(|name| leads_to_leaf(name.path()));
+    if layout.clustering.iter().any(|clustered| clustered == path) {
+        return true;
+    }
+    if let Some(named) = &layout.statistics_paths {
+        return named.iter().any(|named| path.starts_with(named));
     }
     let column_limit = match layout.properties.data_skipping_num_indexed_cols {
         Some(DataSkippingNumIndexedCols::AllColumns) => u64::MAX,
         Some(DataSkippingNumIndexedCols::NumColumns(count)) => count,
         None => 32,
     };
-    let is_key = || key.iter().any(|&column| *layout.field(column).name() == path[0]);
+    let is_key = || key.iter().any(|&column| stored_name(layout.field(column)) == path[0]);
     path.len() == 1 && ((root as u64) < column_limit || is_key())
 }
 

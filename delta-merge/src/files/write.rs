@@ -135,7 +135,10 @@ fn data_file(
     });
     let shards = context.strict_scope().zip(label.shard);
     if context.keeps_index && shards.is_none_or(|(scope, shard)| shard == scope.index()) {
-        file.indexes.set(FileIndex::of(Keys::of(&rows, &context.key)?, &context.memory)?);
+        file.indexes.set(
+            context.key_form(),
+            FileIndex::of(Keys::of(&rows, &context.key)?, &context.memory)?,
+        );
         if is_worth_keeping(context, &rows) {
             context.reader(&[]).keep_rows(&file, &detached(&rows)?, now_millis);
         }

@@ -26,6 +26,7 @@ use super::own_checkpoint::{NetChange, is_plain};
 use super::{LOG_FOLDER, Log, LogFile, LogFileKind};
 use crate::error::from_kernel;
 use crate::protocol::{Action, Definition, Metadata, format_interval, parse_lines, properties};
+use crate::schema::{FIELD_ID, Mapping, PHYSICAL_NAME};
 use crate::task::blocking;
 use crate::{Error, Result, TableLocation};
 
@@ -297,7 +298,7 @@ fn kernel_configuration(
     }
     let convert = || -> serde_json::Result<_> {
         let mut schema = serde_json::to_value(&layout.delta_schema)?;
-        drop_field_metadata(&mut schema);
+        trim_field_metadata(&mut schema, layout.mapping != Mapping::None);
         let metadata = Metadata {
             schema_string: schema.to_string(),
             configuration,
@@ -311,13 +312,18 @@ fn kernel_configuration(
     TableConfiguration::try_new(metadata, protocol, root.clone(), version).map_err(from_kernel)
 }
 
-/// The kernel refuses physical names that are left over while column mapping is off.
-fn drop_field_metadata(schema: &mut Value) {
+/// The kernel needs only column mapping, and refuses physical names that are left over while that
+/// is off.
+fn trim_field_metadata(schema: &mut Value, is_mapped: bool) {
     match schema {
-        Value::Array(fields) => fields.iter_mut().for_each(drop_field_metadata),
+        Value::Array(fields) => fields.iter_mut().for_each(|it| trim_field_metadata(it, is_mapped)),
         Value::Object(field) => {
-            field.get_mut("metadata").into_iter().for_each(|it| *it = serde_json::json!({}));
-            field.values_mut().for_each(drop_field_metadata);
+            if let Some(Value::Object(metadata)) = field.get_mut("metadata") {
+                metadata.retain(|key, _| {
+                    is_mapped && [FIELD_ID, PHYSICAL_NAME].contains(&key.as_str())
+                });
+            }
+            field.values_mut().for_each(|it| trim_field_metadata(it, is_mapped));
         }
         _ => {}
     }

@@ -6,6 +6,7 @@ mod journal;
 mod own_checkpoint;
 mod races;
 mod row_groups;
+mod row_numbers;
 mod snapshot;
 mod store;
 mod table;

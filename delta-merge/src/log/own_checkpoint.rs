@@ -22,7 +22,7 @@ use serde::Serialize;
 use super::row_groups::RowGroupWriter;
 use super::{Entry, Log};
 use crate::error::from_kernel;
-use crate::protocol::{Add, Definition, Remove, Txn, properties};
+use crate::protocol::{Add, Definition, Domain, Remove, Txn, properties};
 use crate::task::STORAGE_CONCURRENCY;
 use crate::{Error, Result};
 
@@ -34,6 +34,7 @@ pub(super) struct NetChange {
     added: BTreeMap<String, Add>,
     removed: Vec<Remove>,
     txns: BTreeMap<String, i64>,
+    domains: BTreeMap<String, Domain>,
 }
 
 pub(super) struct Checkpoint {
@@ -51,8 +52,8 @@ pub(super) fn is_plain(definition: &Definition) -> bool {
 }
 
 impl NetChange {
-    /// `None` unless all the commits are by this crate, and only concern files and offsets. Those of
-    /// others may hold fields that we do not read, or bring back a removed file.
+    /// `None` unless all the commits are by this crate, and only concern files, offsets and row ids.
+    /// Those of others may hold fields that we do not read, or bring back a removed file.
     pub(super) async fn of(log: &Log, versions: RangeInclusive<u64>) -> Result<Option<Self>> {
         let mut entries =
             stream::iter(versions).map(|it| log.read(it)).buffered(STORAGE_CONCURRENCY);
@@ -69,6 +70,7 @@ impl NetChange {
                     action.add.map(|add| (add.path.clone(), Add { data_change: false, ..add }));
                 change.added.extend(added);
                 change.txns.extend(action.txn.map(|txn| (txn.app_id, txn.version)));
+                change.domains.extend(action.domain_metadata.map(|it| (it.domain.clone(), it)));
             }
         }
         Ok(Some(change))
@@ -113,13 +115,17 @@ impl NetChange {
             let rows = rows?;
             let (paths, streams) = (leaf(&rows, "add", "path")?, leaf(&rows, "txn", "appId")?);
             let (paths, streams) = (paths.as_string::<i32>(), streams.as_string::<i32>());
+            let domains = leaf(&rows, "domainMetadata", "domain")?;
+            let domains = domains.as_string::<i32>();
             splitter.add(&rows, |row| {
                 paths.is_valid(row) && changed.contains(paths.value(row))
                     || streams.is_valid(row) && self.txns.contains_key(streams.value(row))
+                    || domains.is_valid(row) && self.domains.contains_key(domains.value(row))
             })?;
         }
         let txns = self.txns.iter().map(|(id, &version)| Txn::lasting(id.clone(), version));
         splitter.add_actions("txn", txns)?;
+        splitter.add_actions("domainMetadata", self.domains.values())?;
         splitter.add_actions("add", self.added.values())?;
         splitter.add_actions("remove", &self.removed)?;
         splitter.finish().map(Some)
@@ -130,12 +136,18 @@ fn is_own_and_plain(entry: &Entry) -> bool {
     let [first, rest @ ..] = &entry.actions[..] else { return false };
     first.commit_info.as_ref().is_some_and(|info| info.is_own())
         && rest.iter().all(|it| {
-            it.add.is_some() || it.remove.is_some() || it.txn.is_some() || it.cdc.is_some()
+            it.add.is_some()
+                || it.remove.is_some()
+                || it.txn.is_some()
+                || it.cdc.is_some()
+                || it.domain_metadata.is_some()
         })
 }
 
 fn has_kernel_schema(schema: &Schema) -> Result<bool> {
-    let written = get_commit_schema().project(&["add", "remove", "txn"]).map_err(from_kernel)?;
+    let written = get_commit_schema()
+        .project(&["add", "remove", "txn", "domainMetadata"])
+        .map_err(from_kernel)?;
     let written: Schema = written.as_ref().try_into_arrow()?;
     Ok(written.fields().iter().all(|field| schema.fields().iter().any(|it| it == field)))
 }

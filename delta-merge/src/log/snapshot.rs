@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::{Entry, LastCheckpoint, Log};
 use crate::files::DataFile;
-use crate::protocol::{Action, Definition, Layout, Metadata, Protocol};
+use crate::protocol::{Action, Definition, Domain, Layout, Metadata, Protocol};
 use crate::task::STORAGE_CONCURRENCY;
 use crate::{Error, Result};
 
@@ -19,6 +19,8 @@ pub(crate) struct Snapshot {
     pub(crate) files: BTreeMap<String, Arc<DataFile>>,
     /// The latest `txn` version of each application.
     pub(crate) txns: HashMap<String, i64>,
+    /// The greatest row id that has been given out, or -1.
+    pub(crate) row_id_mark: i64,
     /// As it was when the snapshot was loaded.
     pub(crate) checkpoint: LastCheckpoint,
     /// The time of this version's commit, or zero if the log no longer has it.
@@ -36,8 +38,9 @@ impl Snapshot {
             }
             other => other,
         };
-        let Some(mut segment) =
-            log.segment(listed_version, &["protocol", "metaData", "txn", "add"]).await?
+        let Some(mut segment) = log
+            .segment(listed_version, &["protocol", "metaData", "domainMetadata", "txn", "add"])
+            .await?
         else {
             return Ok(None);
         };
@@ -60,11 +63,14 @@ impl Snapshot {
             .zip(metadata)
             .ok_or_else(|| Error::damaged("_delta_log", "it does not define a table"))?;
         protocol.check_readable(log.catalog.is_some())?;
+        let clustering = told(&actions, Domain::clustering)?.unwrap_or_default();
+        let layout = Layout::new(metadata, &protocol, clustering, None)?;
         let mut snapshot = Self {
+            row_id_mark: told(&actions, Domain::row_id_mark)?.unwrap_or(-1),
             checkpoint: segment.last_checkpoint(),
             time_millis,
             fingerprint,
-            ..Self::empty(first_version, Definition { protocol, layout: Layout::new(metadata)? })
+            ..Self::empty(first_version, Definition { protocol, layout })
         };
         snapshot.apply_files_and_txns(actions);
 
@@ -89,6 +95,7 @@ impl Snapshot {
             definition,
             files: BTreeMap::new(),
             txns: HashMap::new(),
+            row_id_mark: -1,
             checkpoint: LastCheckpoint::default(),
             time_millis: 0,
             fingerprint: None,
@@ -109,7 +116,9 @@ impl Snapshot {
 
     /// Moves on to the next version. On an error nothing has changed.
     pub(crate) fn apply(&mut self, log: &Log, entry: Entry) -> Result<()> {
+        let row_id_mark = told(&entry.actions, Domain::row_id_mark)?;
         self.definition.follow(log, &entry)?;
+        self.row_id_mark = row_id_mark.unwrap_or(self.row_id_mark);
         (self.version, self.time_millis, self.fingerprint) =
             (entry.version, entry.time_millis, Some(entry.fingerprint));
         self.apply_files_and_txns(entry.actions);
@@ -145,14 +154,21 @@ impl Definition {
         if let Some(protocol) = &protocol {
             protocol.check_readable(log.catalog.is_some())?;
         }
-        if let Some(metadata) = metadata {
-            self.layout = Layout::new(metadata)?;
-        }
-        if let Some(protocol) = protocol {
-            self.protocol = protocol;
+        let clustering = told(&entry.actions, Domain::clustering)?;
+        if protocol.is_some() || metadata.is_some() || clustering.is_some() {
+            let protocol = protocol.unwrap_or_else(|| self.protocol.clone());
+            let metadata = metadata.unwrap_or_else(|| self.layout.metadata.clone());
+            let clustering = clustering.unwrap_or_else(|| self.layout.clustering.clone());
+            let layout = Layout::new(metadata, &protocol, clustering, Some(&self.layout))?;
+            *self = Self { protocol, layout };
         }
         Ok(())
     }
+}
+
+/// What `read` finds in the domains among `actions`.
+fn told<T>(actions: &[Action], read: fn(&Domain) -> Result<Option<T>>) -> Result<Option<T>> {
+    actions.iter().find_map(|action| read(action.domain_metadata.as_ref()?).transpose()).transpose()
 }
 
 fn definition_in(actions: &[Action]) -> (Option<Protocol>, Option<Metadata>) {

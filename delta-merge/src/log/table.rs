@@ -13,8 +13,10 @@ use lake_store::Clock;
 use serde_json::json;
 use uuid::Uuid;
 
+use super::row_numbers::numbered;
 use super::{Entry, Journal, Log, LogFileKind, Races, Snapshot, Transaction};
-use crate::protocol::{Add, Definition, Txn, properties, write_line};
+use crate::files::DataFile;
+use crate::protocol::{Add, Definition, Domain, Layout, Txn, properties, write_line};
 use crate::{Error, Result};
 
 /// After a pause this long, a look for other writers' commits is likely to save an attempt.
@@ -55,6 +57,17 @@ pub(crate) struct Table {
 pub(crate) struct Anchor {
     holds: bool,
     checked_at: Instant,
+}
+
+/// What an attempt adds to a transaction, for the version that it tries.
+struct Stamp {
+    txn_id: String,
+    time_millis: i64,
+    /// The definition that the commit writes, if any.
+    definition: Option<Definition>,
+    /// The transaction's files, with row ids if the table has those.
+    added: Vec<Arc<DataFile>>,
+    row_id_mark: i64,
 }
 
 impl Table {
@@ -190,6 +203,11 @@ impl Table {
                 *file = Arc::new(known.readded(file.add.clone()));
             }
         }
+        // Built again so that it learns of the columns that were renamed meanwhile.
+        let Definition { protocol, layout } = &mut fresh.definition;
+        let earlier = Some(self.snapshot.layout().as_ref()).filter(|_| self.exists);
+        *layout =
+            Layout::new(layout.metadata.clone(), protocol, layout.clustering.clone(), earlier)?;
         if !self.exists {
             self.known_txns = fresh.txns.clone();
         }
@@ -217,9 +235,9 @@ impl Table {
             return Ok(false);
         }
         let version = if self.exists { self.snapshot.version + 1 } else { 0 };
-        let txn_id = format!("{}{}", self.writer_id, &Uuid::new_v4().to_string()[24..]);
-        let (definition, time_millis) = self.stamp(transaction, version)?;
-        let lines = self.entry_lines(transaction, definition.as_ref(), &txn_id, time_millis);
+        let stamp = self.stamp(transaction, version)?;
+        let lines = self.entry_lines(transaction, &stamp);
+        let Stamp { txn_id, time_millis, definition, added, row_id_mark } = stamp;
         let lines = Bytes::from(lines.map_err(|cause| Error::Data(cause.into()))?);
 
         self.is_in_doubt = true;
@@ -258,12 +276,15 @@ impl Table {
         for file in &transaction.removed {
             snapshot.files.remove(&file.add.path);
         }
-        snapshot
-            .files
-            .extend(transaction.added.iter().map(|file| (file.add.path.clone(), file.clone())));
+        snapshot.files.extend(added.into_iter().map(|file| (file.add.path.clone(), file)));
+        snapshot.row_id_mark = row_id_mark;
         snapshot.txns.extend(transaction.txns.iter().cloned());
         self.known_txns.extend(transaction.txns.iter().cloned());
         if let Some(definition) = definition {
+            let features = definition.protocol.new_reader_features(&snapshot.definition.protocol);
+            if !features.is_empty() {
+                warn_readers(&self.log, &features);
+            }
             snapshot.definition = definition;
         }
         (snapshot.version, snapshot.time_millis) = (version, time_millis);
@@ -285,8 +306,18 @@ impl Table {
         Ok(self.log.list_from(version + 1).await?.iter().any(super::LogFile::is_checkpoint))
     }
 
+    fn stamp(&self, transaction: &Transaction, version: u64) -> Result<Stamp> {
+        let (definition, time_millis) = self.dated(transaction, version)?;
+        let (mut added, mut row_id_mark) = (transaction.added.clone(), self.snapshot.row_id_mark);
+        if definition.as_ref().unwrap_or(&self.snapshot.definition).numbers_rows() {
+            (added, row_id_mark) = numbered(&added, row_id_mark, version)?;
+        }
+        let txn_id = format!("{}{}", self.writer_id, &Uuid::new_v4().to_string()[24..]);
+        Ok(Stamp { txn_id, time_millis, definition, added, row_id_mark })
+    }
+
     /// The definition that the commit writes, if any, and its time.
-    fn stamp(&self, transaction: &Transaction, version: u64) -> Result<(Option<Definition>, i64)> {
+    fn dated(&self, transaction: &Transaction, version: u64) -> Result<(Option<Definition>, i64)> {
         let current = &self.snapshot.definition;
         let definition =
             transaction.definition.clone().or_else(|| (!self.exists).then(|| current.clone()));
@@ -310,23 +341,22 @@ impl Table {
         }
     }
 
-    fn entry_lines(
-        &self,
-        transaction: &Transaction,
-        definition: Option<&Definition>,
-        txn_id: &str,
-        time: i64,
-    ) -> serde_json::Result<Vec<u8>> {
+    fn entry_lines(&self, transaction: &Transaction, stamp: &Stamp) -> serde_json::Result<Vec<u8>> {
+        let (definition, time) = (stamp.definition.as_ref(), stamp.time_millis);
         let mut info = json!({
             "timestamp": time,
             "operation": transaction.operation,
             "operationParameters": {},
             "isBlindAppend": false,
             "engineInfo": concat!("delta-merge/", env!("CARGO_PKG_VERSION")),
-            "txnId": txn_id,
+            "txnId": stamp.txn_id,
         });
-        if definition.unwrap_or(&self.snapshot.definition).has_in_commit_timestamps() {
+        let table = definition.unwrap_or(&self.snapshot.definition);
+        if table.has_in_commit_timestamps() {
             info["inCommitTimestamp"] = time.into();
+        }
+        if table.layout.keeps_row_ids() {
+            info["tags"] = json!({"delta.rowTracking.preserved": "true"});
         }
         let mut lines = Vec::new();
         write_line(&mut lines, "commitInfo", &info)?;
@@ -339,11 +369,14 @@ impl Table {
         for (app_id, version) in &transaction.txns {
             write_line(&mut lines, "txn", &Txn::lasting(app_id.clone(), *version))?;
         }
+        if stamp.row_id_mark != self.snapshot.row_id_mark {
+            write_line(&mut lines, "domainMetadata", &Domain::of_row_id_mark(stamp.row_id_mark))?;
+        }
         let data_change = transaction.data_change;
         for file in &transaction.removed {
             write_line(&mut lines, "remove", &file.add.to_remove(time, data_change))?;
         }
-        for file in &transaction.added {
+        for file in &stamp.added {
             write_line(&mut lines, "add", &Add { data_change, ..file.add.clone() })?;
         }
         for file in &transaction.change_files {
@@ -351,4 +384,13 @@ impl Table {
         }
         Ok(lines)
     }
+}
+
+fn warn_readers(log: &Log, features: &[String]) {
+    tracing::warn!(
+        table = %log.location,
+        "readers now need the Delta feature {}, so older engines and delta-rs's `to_pyarrow_table` \
+         may refuse the table",
+        features.join(" and ")
+    );
 }

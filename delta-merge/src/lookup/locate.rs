@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 
-use crate::files::{DataFile, FileReader, Rows, ShardScope, TableContext, load_vectors};
+use crate::files::{DataFile, FileReader, KeyForm, Rows, ShardScope, TableContext, load_vectors};
 use crate::keys::{DistinctKeys, FileIndex, Hit, Keys, SortedKeys};
 use crate::task::{CORES, blocking, in_order};
 use crate::{MemoryBudget, Result, TableLocation};
@@ -20,6 +20,7 @@ pub(crate) struct Located {
 pub(crate) struct Locator {
     location: TableLocation,
     key_reader: FileReader,
+    key_form: KeyForm,
     keeps_index: bool,
     memory: MemoryBudget,
     /// Set if only one shard's keys are looked up.
@@ -32,6 +33,7 @@ impl Locator {
         Self {
             location: context.location.clone(),
             key_reader: context.reader(&context.key),
+            key_form: context.key_form(),
             keeps_index: context.keeps_index,
             memory: context.memory.clone(),
             scope: context.scope.clone().filter(|scope| scope.is_strict()),
@@ -50,7 +52,7 @@ impl Locator {
     }
 
     fn is_indexed(&self, file: &DataFile) -> bool {
-        file.indexes.get(self.scope.is_some()).is_some()
+        file.indexes.get(self.key_form, self.scope.is_some()).is_some()
     }
 
     async fn index_file(&self, file: &Arc<DataFile>) -> Result<()> {
@@ -77,7 +79,7 @@ impl Locator {
             })
             .await?;
         }
-        file.indexes.set(index);
+        file.indexes.set(self.key_form, index);
         Ok(())
     }
 
@@ -91,8 +93,13 @@ impl Locator {
             return Ok(Vec::new());
         }
         self.index(files).await?;
-        let (indexed, unindexed): (Vec<_>, Vec<_>) =
-            self.needed(files).cloned().partition(|file| self.is_indexed(file));
+        let (mut indexed, mut unindexed) = (Vec::new(), Vec::new());
+        for file in self.needed(files).cloned() {
+            match file.indexes.get(self.key_form, self.scope.is_some()) {
+                Some(index) => indexed.push((file, index)),
+                None => unindexed.push(file),
+            }
+        }
         let mut located =
             in_order(*CORES * 2, unindexed.into_iter().map(|file| self.scan(file, wanted))).await?;
 
@@ -101,7 +108,9 @@ impl Locator {
             let (files, wanted): (Vec<_>, _) =
                 (indexed.iter().skip(lane).step_by(lanes).cloned().collect(), wanted.clone());
             blocking(move || {
-                files.into_iter().map(|file| look_up(file, &wanted)).collect::<Result<Vec<_>>>()
+                let look_up =
+                    |(file, index): (_, Arc<FileIndex>)| Ok(Found::new(file, index.find(&wanted)?));
+                files.into_iter().map(look_up).collect::<Result<Vec<_>>>()
             })
         });
         located.extend(in_order(*CORES, look_ups).await?.into_iter().flatten());
@@ -160,9 +169,4 @@ impl Found {
         hits.sort_unstable_by_key(|hit| hit.row);
         Self { needs_vector: deleted.is_none(), file, hits }
     }
-}
-
-fn look_up(file: Arc<DataFile>, wanted: &DistinctKeys) -> Result<Found> {
-    let hits = file.indexes.get(true).map(|index| index.find(wanted)).transpose()?;
-    Ok(Found::new(file, hits.unwrap_or_default()))
 }

@@ -72,9 +72,14 @@ impl StoredRows {
         is_wanted: &[bool],
     ) -> Result<Fetched> {
         let values = fetch(context, columns, self.positions(is_wanted)).await?;
-        let next_place = |place: &mut u32, &is_wanted: &bool| {
-            Some(std::mem::replace(place, *place + u32::from(is_wanted)))
-        };
-        Ok(Fetched { values, places: is_wanted.iter().scan(0, next_place).collect() })
+        Ok(Fetched { values, places: places_of(is_wanted) })
     }
+}
+
+/// For each row that `is_wanted`, how many wanted ones come before it.
+pub(crate) fn places_of(is_wanted: &[bool]) -> Vec<u32> {
+    let next_place = |place: &mut u32, &is_wanted: &bool| {
+        Some(std::mem::replace(place, *place + u32::from(is_wanted)))
+    };
+    is_wanted.iter().scan(0, next_place).collect()
 }

@@ -13,12 +13,13 @@ use super::options::Options;
 use super::plan::Plan;
 use super::prepare::Written;
 use super::row_ages::RowAges;
+use super::row_rules::{LACKS_NOT_NULL, NULL_IN_NOT_NULL};
 use super::rules::Rules;
 use super::stage::{HeadStart, TakenIn};
 use super::{Commit, MergeReport};
 use crate::log::{Races, RememberedDeletes, Snapshot, Table, Transaction};
 use crate::read::live_rows;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Rejection, Result};
 
 /// One commit in the making.
 pub(super) struct Attempts<'a> {
@@ -28,6 +29,8 @@ pub(super) struct Attempts<'a> {
     intake: Option<TakenIn>,
     written: Written,
     races: Races,
+    /// The columns that lose their NOT NULL, since the table follows its source.
+    nullable: Vec<String>,
 }
 
 impl<'a> Attempts<'a> {
@@ -37,7 +40,15 @@ impl<'a> Attempts<'a> {
         deletes: &'a mut RememberedDeletes,
         HeadStart { intake, written }: HeadStart,
     ) -> Self {
-        Self { options, commit, deletes, intake, written, races: Races::default() }
+        Self {
+            options,
+            commit,
+            deletes,
+            intake,
+            written,
+            races: Races::default(),
+            nullable: Vec::new(),
+        }
     }
 
     pub(super) async fn run(mut self, table: &mut Table) -> Result<MergeReport> {
@@ -51,10 +62,33 @@ impl<'a> Attempts<'a> {
                 // Another writer may have replaced a file and vacuumed it since we last looked.
                 Err(Error::Storage(object_store::Error::NotFound { .. }))
                     if table.catch_up().await? => {}
+                Err(Error::RejectedRows(rejections)) if self.allows_null_for(&rejections) => {
+                    continue;
+                }
+                // A row may have been rejected for want of a key that another writer has just added, and a
+                // column for want of an alteration that has just been made.
+                Err(error)
+                    if error.kind() == ErrorKind::BadData
+                        && table.exists()
+                        && table.catch_up().await? => {}
                 Err(error) => return Err(error),
             }
             table.pause_or_ask_for_turn(&mut self.races).await?;
         }
+    }
+
+    /// Whether the next attempt will take some of these rows, by lifting a NOT NULL.
+    fn allows_null_for(&mut self, rejections: &[Rejection]) -> bool {
+        let earlier_count = self.nullable.len();
+        for it in rejections.iter().filter(|_| self.options.follows()) {
+            if [NULL_IN_NOT_NULL, LACKS_NOT_NULL].contains(&it.problem.as_str())
+                && !self.nullable.contains(&it.column)
+            {
+                self.nullable.push(it.column.clone());
+                self.intake = None;
+            }
+        }
+        self.nullable.len() > earlier_count
     }
 
     /// `None` if another writer has changed the table since the attempt began.
@@ -63,7 +97,7 @@ impl<'a> Attempts<'a> {
             return Ok(Some(MergeReport { is_replay: true, ..MergeReport::default() }));
         };
         self.commit.check_generation(table)?;
-        let Some(plan) = self.plan(table).await? else { return Ok(None) };
+        let plan = self.plan(table).await?;
         let basis = PlanBasis::of(&table.snapshot, self.commit);
 
         let creation = Transaction { operation: "CREATE TABLE", ..Transaction::default() };
@@ -86,8 +120,8 @@ impl<'a> Attempts<'a> {
         Ok(Some(MergeReport { version: Some(table.snapshot.version), ..prepared.report }))
     }
 
-    /// Works out which rows come and go. `None` if the table has moved on, and must be looked at again.
-    async fn plan(&mut self, table: &mut Table) -> Result<Option<Arc<Plan>>> {
+    /// Works out which rows come and go.
+    async fn plan(&mut self, table: &Table) -> Result<Arc<Plan>> {
         let snapshot = &table.snapshot;
         let (rules, changes) = self.take_in(snapshot).await?;
         if !rules.sequence.is_empty() {
@@ -102,10 +136,10 @@ impl<'a> Attempts<'a> {
         }
         let rejections = plan.rejections();
         if rejections.is_empty() {
-            return Ok(Some(Arc::new(plan)));
+            Ok(Arc::new(plan))
+        } else {
+            Err(Error::RejectedRows(rejections))
         }
-        // A row may have been rejected for want of a key that another writer has just added.
-        if table.catch_up().await? { Ok(None) } else { Err(Error::RejectedRows(rejections)) }
     }
 
     async fn take_in(&mut self, snapshot: &Snapshot) -> Result<(Arc<Rules>, Arc<ChangeRows>)> {
@@ -117,7 +151,8 @@ impl<'a> Attempts<'a> {
         }
         (self.intake, self.written) = (None, Written::default());
         let schemas = self.commit.batches.iter().map(|batch| batch.schema_ref().as_ref());
-        let rules = Rules::new(self.options, &snapshot.definition, schemas)?;
+        let rules =
+            Rules::allowing_null(self.options, &snapshot.definition, schemas, &self.nullable)?;
         let location = &self.options.location;
         let changes = ChangeRows::admit(&rules, Vec::new(), self.commit).await?;
         if !(changes.has_truncate() && rules.truncates_row_by_row()) {
@@ -128,7 +163,7 @@ impl<'a> Attempts<'a> {
             });
             return Ok((rules, changes));
         }
-        let key_columns = snapshot.layout().positions(&self.options.primary_key, "a key column")?;
+        let key_columns = self.options.key_in(snapshot.layout())?;
         let keys = live_rows(location, snapshot, &key_columns);
         let touched =
             keys.and_then(|keys| std::future::ready(own_keys(&rules, keys))).try_collect().await?;

@@ -12,7 +12,7 @@ use super::options::Options;
 use super::{DeleteMode, MergeSink, NewColumns, ReplaceReport, open, replace};
 use crate::files::ShardScope;
 use crate::protocol::{format_interval, properties};
-use crate::{BoxError, Error, MemoryBudget, Result, Shard, TableLocation};
+use crate::{BoxError, Error, MemoryBudget, OnSchemaChange, Result, Shard, TableLocation};
 
 /// Sets up a [`MergeSink`]. Column names are matched regardless of letter case throughout.
 ///
@@ -86,10 +86,33 @@ impl MergeSinkBuilder {
         self
     }
 
-    /// What to do with a column that the table lacks. The default is to refuse it, but in a
-    /// [`Pipeline`](change_stream::Pipeline) to add it.
+    /// What to do with a column that the table lacks. The default is to refuse it, but to add it in a
+    /// [`Pipeline`](change_stream::Pipeline) or when [following](Self::on_schema_change).
     pub fn new_columns(mut self, policy: NewColumns) -> Self {
         self.0.new_columns = Some(policy);
+        self
+    }
+
+    /// Whether the table follows other changes to the source's columns than new ones. By default it
+    /// does not, unless its [`Pipeline`](change_stream::Pipeline) says so.
+    ///
+    /// Following adds columns and nested fields where the source has them, widens types, and lifts
+    /// NOT NULL for a row that needs it. For batches that are [whole](change_stream::mark_whole) it also
+    /// reorders and, given their [ids](change_stream::COLUMN_ID), renames. A column that the source
+    /// drops stays in the table with its values. A new column beside a missing one is
+    /// [refused](crate::Error::MaybeRenamed).
+    ///
+    /// It may switch column mapping on, and widens as [`alter`](crate::TableUpkeep::alter) does.
+    pub fn on_schema_change(mut self, policy: OnSchemaChange) -> Self {
+        self.0.on_schema_change = Some(policy);
+        self
+    }
+
+    /// Whether a new table gets column mapping if a name has a space, a comma or another sign that
+    /// needs it. By default such a name is refused, unless the table property
+    /// `delta.columnMapping.mode` is set or the table follows its source.
+    pub fn map_columns_if_needed(mut self, enabled: bool) -> Self {
+        self.0.maps_if_needed = enabled;
         self
     }
 
@@ -221,8 +244,8 @@ impl MergeSinkBuilder {
     /// as it was. Of rows with one key the last is kept.
     ///
     /// The table takes on the [`schema`](Self::schema) and key given here. It keeps its
-    /// properties, its offsets, the comments and constraints of the columns that stay and, unless
-    /// others are named, its partition columns. It gets a new
+    /// properties, its offsets, the comments and constraints of the columns that stay, the columns that
+    /// it fills in by itself and, unless others are named, its partition columns. It gets a new
     /// [`generation`](MergeSink::generation).
     pub async fn replace<E: Into<BoxError>>(
         self,

@@ -8,7 +8,9 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, concat_batches, filter};
 use arrow::datatypes::{DataType, Field};
 
+use super::binding::{Binding, bind};
 use super::operation::Operation;
+use super::row_rules::{NULL_IN_NOT_NULL, too_long};
 use super::rules::Rules;
 use super::{Commit, DeleteMode};
 use crate::files::unstorable_partition_value;
@@ -21,7 +23,7 @@ use crate::{Error, Rejection, Result};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Keep {
     No,
-    /// The batch lacks the column, so it is NULL in a new row.
+    /// The batch lacks the column, so a new row has its default, or NULL.
     Absent,
     /// The column is insert-only, so it has the change's value under a new key.
     UnderSameKey,
@@ -48,7 +50,7 @@ pub(super) struct ChangeRows {
 }
 
 impl ChangeRows {
-    /// Takes in `batches`, after a `Touch` for each key in `touched`.
+    /// Takes in `batches`, which `rules` were made for, after a `Touch` for each key in `touched`.
     pub(super) fn new(
         rules: &Rules,
         touched: &[RecordBatch],
@@ -68,11 +70,17 @@ impl ChangeRows {
             rejections: Vec::new(),
         };
         for keys in touched {
-            intake.conformed.push(conform_rows(rules, keys)?);
+            intake.conformed.push(conform_rows(
+                rules,
+                keys,
+                &bind(&rules.options, rules.layout(), keys.schema_ref().fields(), false)?,
+            )?);
             intake.operations.resize(intake.operations.len() + keys.num_rows(), Operation::Touch);
         }
-        for batch in batches.iter().filter(|batch| batch.num_rows() > 0) {
-            intake.take(batch)?;
+        for (batch, binding) in
+            batches.iter().zip(&rules.bindings).filter(|(it, _)| it.num_rows() > 0)
+        {
+            intake.take(batch, binding)?;
         }
         intake.finish()
     }
@@ -114,13 +122,13 @@ struct Intake<'a> {
 }
 
 impl Intake<'_> {
-    fn take(&mut self, batch: &RecordBatch) -> Result<()> {
+    fn take(&mut self, batch: &RecordBatch, binding: &Binding) -> Result<()> {
         let start = self.operations.len();
-        self.conformed.push(conform_rows(self.rules, batch)?);
+        self.conformed.push(conform_rows(self.rules, batch, binding)?);
         self.read_operations(batch, start)?;
-        self.note_kept_columns(batch, start)?;
-        self.read_unchanged(batch, start)?;
-        self.read_previous_keys(batch, start)
+        self.note_kept_columns(binding, start)?;
+        self.read_unchanged(batch, binding, start)?;
+        self.read_previous_keys(batch, binding, start)
     }
 
     fn read_operations(&mut self, batch: &RecordBatch, start: usize) -> Result<()> {
@@ -157,7 +165,7 @@ impl Intake<'_> {
         Ok(())
     }
 
-    fn note_kept_columns(&mut self, batch: &RecordBatch, start: usize) -> Result<()> {
+    fn note_kept_columns(&mut self, binding: &Binding, start: usize) -> Result<()> {
         let rules = self.rules;
         let is_soft =
             |column| rules.soft.is_some_and(|soft| column == soft.flag || column == soft.time);
@@ -168,24 +176,35 @@ impl Intake<'_> {
         };
         let needs_key = !only_truncates();
         for (column, field) in rules.layout().schema.fields().iter().enumerate() {
-            let keep = match data_column(rules, batch, field.name()) {
+            let keep = match binding[column] {
                 None if needs_key && rules.key.contains(&column) => {
                     return Err(Error::column(
                         field.name(),
                         "is in the key, but the source has no such column",
                     ));
                 }
-                _ if rules.identifies_change(column) || is_soft(column) => continue,
+                _ if rules.identifies_change(column)
+                    || is_soft(column)
+                    || rules.rows.is_generated(column) =>
+                {
+                    continue;
+                }
                 None => Keep::Absent,
                 Some(_) if rules.insert_only.contains(&column) => Keep::UnderSameKey,
                 Some(_) => continue,
             };
-            self.keeps_of(column)[start..start + batch.num_rows()].fill(keep);
+            let end = self.operations.len();
+            self.keeps_of(column)[start..end].fill(keep);
         }
         Ok(())
     }
 
-    fn read_unchanged(&mut self, batch: &RecordBatch, start: usize) -> Result<()> {
+    fn read_unchanged(
+        &mut self,
+        batch: &RecordBatch,
+        binding: &Binding,
+        start: usize,
+    ) -> Result<()> {
         let rules = self.rules;
         let Some((name, lists)) = column_in_use(batch, &rules.options.unchanged_column) else {
             return Ok(());
@@ -200,8 +219,13 @@ impl Intake<'_> {
                 continue;
             };
             for unchanged in list.as_string_view().iter().flatten() {
-                match rules.layout().position(unchanged) {
-                    Some(column) if rules.identifies_change(column) => {}
+                let column = match position_of(batch.schema_ref().fields(), unchanged) {
+                    Some(at) => binding.iter().position(|it| *it == Some(at)),
+                    None => rules.layout().find(unchanged),
+                };
+                match column {
+                    Some(column)
+                        if rules.identifies_change(column) || rules.rows.is_generated(column) => {}
                     Some(column) => self.keeps_of(column)[row] = Keep::Unchanged,
                     // A column that is left out of the table.
                     None if column_named(batch, unchanged).is_some() => {}
@@ -216,7 +240,12 @@ impl Intake<'_> {
         Ok(())
     }
 
-    fn read_previous_keys(&mut self, batch: &RecordBatch, start: usize) -> Result<()> {
+    fn read_previous_keys(
+        &mut self,
+        batch: &RecordBatch,
+        binding: &Binding,
+        start: usize,
+    ) -> Result<()> {
         let rules = self.rules;
         let Some((name, column)) = column_in_use(batch, &rules.options.previous_key_column) else {
             return Ok(());
@@ -230,7 +259,8 @@ impl Intake<'_> {
         let previous = previous.as_struct_opt().ok_or_else(malformed)?;
         let key_column = |&column: &usize| {
             let field = rules.layout().field(column);
-            let at = position_of(previous.fields(), field.name()).ok_or_else(malformed)?;
+            let name = binding[column].map_or(field, |at| batch.schema_ref().field(at)).name();
+            let at = position_of(previous.fields(), name).ok_or_else(malformed)?;
             check_fits(&previous.fields()[at], field)?;
             conform(previous.column(at), field)
         };
@@ -243,8 +273,14 @@ impl Intake<'_> {
         let rows =
             concat_batches(&rules.layout().rows_schema, &std::mem::take(&mut self.conformed))?;
         for (column, values) in rows.columns().iter().enumerate() {
-            self.check_values(column, values);
-            self.check_lengths(column, values);
+            if !rules.rows.is_generated(column) || rules.identifies_change(column) {
+                self.check_values(column, values);
+                self.check_lengths(column, values);
+            }
+        }
+        let (rows, breaches) = rules.rows.apply(rows, |inputs| Some(self.rows_that_set(inputs)))?;
+        for Rejection { row, column, problem, .. } in breaches {
+            self.reject(row, &column, problem);
         }
         let mut keys = Keys::of(&rows, &rules.key)?;
         for previous in &self.previous_keys {
@@ -272,6 +308,15 @@ impl Intake<'_> {
         })
     }
 
+    /// The upserts that keep none of `columns`.
+    fn rows_that_set(&self, columns: &BTreeSet<usize>) -> BooleanArray {
+        let keeps: Vec<_> = columns.iter().filter_map(|column| self.keeps.get(column)).collect();
+        let sets_all = |row: usize| {
+            self.operations[row] == Operation::Upsert && keeps.iter().all(|it| it[row] == Keep::No)
+        };
+        BooleanBuffer::collect_bool(self.row_count, sets_all).into()
+    }
+
     fn check_values(&mut self, column: usize, values: &ArrayRef) {
         let rules = self.rules;
         let field = rules.layout().field(column);
@@ -281,7 +326,10 @@ impl Intake<'_> {
             () if rules.sequence.contains(&column) => {
                 Some("is NULL, but an upsert needs a sequence value")
             }
-            () => (!field.is_nullable()).then_some("is NULL, but it is NOT NULL in the table"),
+            () if rules.rows.identities.contains_key(&column) => {
+                Some("is NULL, but it is an identity column")
+            }
+            () => (!field.is_nullable()).then_some(NULL_IN_NOT_NULL),
         };
         let null_problem = null_problem.filter(|_| values.null_count() > 0);
         let is_partition = rules.layout().partition_columns.contains(&column);
@@ -296,8 +344,7 @@ impl Intake<'_> {
             };
             let problem = match self.operations[row] {
                 Operation::Delete if is_key && values.is_null(row) => null_problem,
-                Operation::Upsert if is_kept() => None,
-                Operation::Upsert if values.is_null(row) => null_problem,
+                Operation::Upsert if values.is_null(row) => null_problem.filter(|_| !is_kept()),
                 Operation::Upsert if is_partition => unstorable_partition_value(values, row),
                 _ => None,
             };
@@ -309,16 +356,16 @@ impl Intake<'_> {
 
     fn check_lengths(&mut self, column: usize, values: &ArrayRef) {
         let layout = self.rules.layout();
-        let Some(limits) = &layout.length_limits[column] else { return };
+        if layout.length_limits[column].is_none() {
+            return;
+        }
         for row in 0..values.len() {
             let is_unchanged =
                 self.keeps.get(&column).is_some_and(|keeps| keeps[row] == Keep::Unchanged);
             if self.operations[row] == Operation::Upsert
                 && !is_unchanged
-                && let Some(limit) = limits.exceeded_by(values, row)
+                && let Some(problem) = too_long(layout, column, values, row)
             {
-                let problem =
-                    format!("has text longer than the {limit} characters that the table allows");
                 self.reject(row, layout.field(column).name(), problem);
             }
         }
@@ -336,12 +383,12 @@ impl Intake<'_> {
     }
 }
 
-/// `batch` with exactly the table's columns. Those that it lacks are NULL, but the soft-delete
-/// flag is `false` wherever it has no value.
-fn conform_rows(rules: &Rules, batch: &RecordBatch) -> Result<RecordBatch> {
+/// `batch` with exactly the table's columns. Those that it lacks have their default or NULL, and the
+/// soft-delete flag is `false` wherever it has no value.
+fn conform_rows(rules: &Rules, batch: &RecordBatch, binding: &Binding) -> Result<RecordBatch> {
     let schema = &rules.layout().rows_schema;
     let is_flag = |at| rules.soft.is_some_and(|soft| soft.flag == at);
-    let column = |(at, field): (usize, &Arc<Field>)| match data_column(rules, batch, field.name()) {
+    let column = |(at, field): (usize, &Arc<Field>)| match binding[at].map(|it| batch.column(it)) {
         Some(values) if is_flag(at) => {
             let flags = conform(values, field)?;
             Ok(Arc::new(BooleanArray::from_iter(
@@ -350,7 +397,10 @@ fn conform_rows(rules: &Rules, batch: &RecordBatch) -> Result<RecordBatch> {
         }
         Some(values) => conform(values, field),
         None if is_flag(at) => Ok(all_false(batch.num_rows())),
-        None => Ok(new_null_array(field.data_type(), batch.num_rows())),
+        None => rules
+            .rows
+            .default(at, batch.num_rows())
+            .unwrap_or_else(|| Ok(new_null_array(field.data_type(), batch.num_rows()))),
     };
     Ok(RecordBatch::try_new(
         schema.clone(),
@@ -364,10 +414,6 @@ pub(super) fn all_false(len: usize) -> ArrayRef {
 
 fn column_named<'a>(batch: &'a RecordBatch, name: &str) -> Option<&'a ArrayRef> {
     position_of(batch.schema_ref().fields(), name).map(|at| batch.column(at))
-}
-
-fn data_column<'a>(rules: &Rules, batch: &'a RecordBatch, name: &str) -> Option<&'a ArrayRef> {
-    column_named(batch, name).filter(|_| rules.options.is_data_column(name))
 }
 
 /// An optional column and its name, if the batch has it and it is not all NULL.

@@ -118,6 +118,8 @@ pub struct MergeReport {
     pub deleted_rows: u64,
     /// The columns that the table gained.
     pub added_columns: Vec<String>,
+    /// A sentence for each other change to the columns that was followed.
+    pub schema_changes: Vec<String>,
     /// New data files.
     pub written_files: u64,
     /// The size of the new data files, deletion vectors and change files.

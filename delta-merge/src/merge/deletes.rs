@@ -1,6 +1,5 @@
 //! Looks up remembered deletes, and adds to them.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
@@ -17,6 +16,7 @@ use crate::log::deletes::Columns;
 use crate::log::{DELETES_FOLDER, RememberedDeletes};
 use crate::lookup::StoredRows;
 use crate::protocol::Definition;
+use crate::schema::stored_name;
 
 /// Files of this size are merged no further, which bounds the work that falls on one commit.
 const SETTLED_FILE_BYTES: u64 = 4 << 20;
@@ -70,7 +70,7 @@ impl RememberedDeletes {
 impl Columns {
     fn of(rules: &Rules) -> Self {
         let names = |columns: &[usize]| {
-            columns.iter().map(|&at| rules.layout().field(at).name().to_lowercase()).collect()
+            columns.iter().map(|&at| stored_name(rules.layout().field(at)).to_lowercase()).collect()
         };
         Self { key: names(&rules.key), sequence: names(&rules.sequence) }
     }
@@ -92,7 +92,7 @@ fn side_table(rules: &Rules) -> Result<TableContext> {
     let fields = [fields("key", &rules.key), fields("sequence", &rules.sequence), time].concat();
     Ok(TableContext {
         location: rules.options.location.child(DELETES_FOLDER)?,
-        layout: Definition::new(&fields, &[], BTreeMap::new(), 0)?.layout,
+        layout: Definition::plain(&fields)?.layout,
         key: (0..rules.key.len()).collect(),
         // All shards merge the same files.
         scope: None,

@@ -9,6 +9,7 @@ use arrow::row::{Row, Rows};
 use super::DeleteMode;
 use super::changes::{ChangeRows, Keep};
 use super::operation::Operation;
+use super::row_rules::LACKS_NOT_NULL;
 use super::rules::Rules;
 use crate::Rejection;
 use crate::lookup::StoredRows;
@@ -50,7 +51,7 @@ pub(super) struct Outcome {
     /// Whether the key's stored rows give way to `after`.
     pub(super) is_changed: bool,
     has_duplicates: bool,
-    is_flagged: bool,
+    pub(super) is_flagged: bool,
 }
 
 #[derive(Debug, Default)]
@@ -246,8 +247,8 @@ impl<'a> Fold<'a> {
             let field = self.rules.layout().field(column);
             let problem = match keeps[row] {
                 Keep::Unchanged => "is marked as unchanged, but the table has no row with that key",
-                Keep::Absent if !field.is_nullable() => {
-                    "is NOT NULL in the table, but the source lacks it"
+                Keep::Absent if !field.is_nullable() && !self.rules.rows.fills_in(column) => {
+                    LACKS_NOT_NULL
                 }
                 _ => return None,
             };

@@ -1,6 +1,6 @@
 //! Single steps of a merge, for benchmarks. Not a stable API.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
@@ -23,11 +23,11 @@ impl Folder {
     /// For the table that `builder` would create.
     pub fn new(builder: MergeSinkBuilder) -> Result<Self> {
         let options = Arc::new(builder.0);
-        let definition = Definition::new(&table_fields(&options)?, &[], BTreeMap::new(), 0)?;
-        Rules::new(&options, &definition, None).map(Self)
+        let definition = Definition::plain(&table_fields(&options)?)?;
+        Rules::new(&options, &definition, options.schema.as_deref()).map(Self)
     }
 
-    /// How many rows are left of `changes`.
+    /// How many rows are left of `changes`, which have the builder's schema.
     pub fn fold(&self, changes: &RecordBatch) -> Result<usize> {
         let changes =
             ChangeRows::new(&self.0, &[], std::slice::from_ref(changes), &BTreeSet::new())?;

@@ -60,7 +60,8 @@ pub(super) async fn land(
         let shares_files = prepared.transaction.removed.iter().any(|file| {
             !snapshot.files.get(&file.add.path).is_some_and(|it| Arc::ptr_eq(it, file))
         });
-        if (shares_files && !plan.rules.definition.allows_vectors())
+        if plan.rules.outdates_files
+            || (shares_files && !plan.rules.definition.allows_vectors())
             || !basis.move_to(snapshot, plan).await?
         {
             return Ok(false);

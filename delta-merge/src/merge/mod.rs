@@ -1,12 +1,15 @@
 //! The merge sink: from batches of changes to one commit.
 
 mod attempt;
+mod binding;
 mod builder;
 mod changes;
 mod commit;
+mod completion;
 mod dedupe;
 mod deletes;
 mod fold;
+mod follow;
 #[cfg(feature = "internals")]
 pub mod internals;
 mod land;
@@ -18,6 +21,7 @@ mod plan;
 mod prepare;
 mod replace;
 mod row_ages;
+mod row_rules;
 mod rules;
 mod sink;
 mod stage;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema};
-use change_stream::same_name;
 
 use super::MergeSink;
 use super::changes::all_false;
@@ -14,7 +13,7 @@ use super::rules::Rules;
 use crate::files::{DataFile, RewriteInput, load_vectors, rewrite_with};
 use crate::log::{Log, Races, RememberedDeletes, Table, Transaction};
 use crate::lookup::Locator;
-use crate::protocol::{Definition, Layout, properties};
+use crate::protocol::{Definition, Draft, Layout, properties};
 use crate::schema::position_of;
 use crate::task::in_order;
 use crate::{Error, Result};
@@ -40,6 +39,7 @@ pub(super) async fn open(mut options: Options) -> Result<MergeSink> {
         deletes.follow(&options.location, &table.snapshot).await?;
         options.sequence_columns = Some(deletes.columns.sequence).filter(|it| !it.is_empty());
     }
+    options.anchor_to(table.snapshot.layout());
     let options = Arc::new(options);
     let mut races = Races::default();
     let rules = loop {
@@ -84,12 +84,18 @@ pub(super) async fn plan_table(options: &Options, log: Log) -> Result<Table> {
     if options.has_upkeep {
         properties::add_retentions(&mut configuration);
     }
-    let fields = table_fields(options)?;
-    configuration.extend([key_property(options, &fields)?]);
-    configuration.extend(options.sequence_property());
-    let partition_columns = options.partition_columns.as_deref().unwrap_or_default();
-    let definition =
-        Definition::new(&fields, partition_columns, configuration, options.clock.now_millis())?;
+    let blank = Definition::blank(options.clock.now_millis())?;
+    let mut draft =
+        Draft::of(&blank)?.mapping_if_needed(options.maps_if_needed || options.follows());
+    draft.set_properties(&configuration)?;
+    draft.replace_columns(
+        &table_fields(options)?,
+        options.partition_columns.as_deref().unwrap_or_default(),
+    )?;
+    record_key(options, &mut draft)?;
+    options.record_sequence(&blank.layout, &mut draft)?;
+    let definition = draft.finish()?;
+    definition.check_new()?;
     Table::planned(log, definition, options.clock.clone()).await
 }
 
@@ -104,29 +110,25 @@ pub(super) fn table_fields(options: &Options) -> Result<Vec<Field>> {
     Ok(data_fields.map(|field| field.as_ref().clone()).chain(soft_fields).collect())
 }
 
-pub(super) fn key_property(options: &Options, fields: &[Field]) -> Result<(String, String)> {
+pub(super) fn record_key(options: &Options, draft: &mut Draft) -> Result<()> {
     if options.primary_key.is_empty() {
         return Err(no_key());
     }
-    let spelling = |name: &String| {
-        fields.iter().map(Field::name).find(|other| same_name(other, name)).unwrap_or(name).clone()
-    };
-    let key: Vec<_> = options.primary_key.iter().map(spelling).collect();
-    Ok((properties::PRIMARY_KEY.to_owned(), key.join(",")))
+    draft.list_columns(properties::PRIMARY_KEY, &options.primary_key)
 }
 
 /// Makes the commit that the table needs before a merge, if any. `None` if another writer came first.
 async fn prepare(options: &Arc<Options>, table: &mut Table) -> Result<Option<Arc<Rules>>> {
     let current = table.snapshot.definition.clone();
     let mut soft_fields = options.soft_delete_fields();
-    soft_fields.retain(|field| current.layout.position(field.name()).is_none());
+    soft_fields.retain(|field| current.layout.find(field.name()).is_none());
     let altered = current.altered(&soft_fields, &options.properties)?;
     let definition = altered.as_ref().unwrap_or(&current);
 
     // The source's own new columns wait for the commit that first has values for them.
-    Rules::new(options, definition, options.schema.as_deref())?;
+    let fitted = Rules::new(options, definition, options.schema.as_deref())?;
     let rules = Rules::new(options, definition, None::<&Schema>)?;
-    check_fit(options, &definition.layout)?;
+    check_fit(options, &fitted)?;
     if (table.exists() || options.creates_lazily) && altered.is_none() {
         return Ok(Some(rules));
     }
@@ -140,15 +142,22 @@ async fn prepare(options: &Arc<Options>, table: &mut Table) -> Result<Option<Arc
     {
         transaction.removed = table.snapshot.live_files();
         transaction.added = rewrite_as_live(&rules, &transaction.removed, soft.flag).await?;
+    } else if rules.layout().keeps_row_ids() {
+        // A file that is added again gets row ids.
+        transaction.added = table.snapshot.live_files();
+        transaction.added.retain(|file| file.add.base_row_id.is_none());
     }
     Ok(table.try_commit(&transaction).await?.then_some(rules))
 }
 
-fn check_fit(options: &Options, layout: &Layout) -> Result<()> {
-    let folded =
-        |names: &[String]| names.iter().map(|name| name.to_lowercase()).collect::<BTreeSet<_>>();
+fn check_fit(options: &Options, rules: &Rules) -> Result<()> {
+    let layout = rules.layout();
+    let present =
+        |name: &String| layout.find(name).map_or(name, |at| layout.field(at).name()).to_lowercase();
+    let folded = |names: &[String]| names.iter().map(present).collect::<BTreeSet<_>>();
+    let key: Vec<_> = rules.key.iter().map(|&at| layout.field(at).name().clone()).collect();
     if let Some(recorded) =
-        layout.recorded_key().filter(|recorded| folded(recorded) != folded(&options.primary_key))
+        layout.recorded_key().filter(|recorded| folded(recorded) != folded(&key))
     {
         return Err(Error::InvalidOption(format!(
             "the table at {} has the key [{}], not [{}]; use its key, or merge into a new table",
@@ -168,12 +177,10 @@ fn check_fit(options: &Options, layout: &Layout) -> Result<()> {
             wanted.join(", "),
         )));
     }
-    let is_missing = |name: &&String| {
-        options.schema.as_ref().is_some_and(|schema| position_of(schema.fields(), name).is_none())
-    };
-    match options.primary_key.iter().chain(&options.sequence_columns_for(layout)).find(is_missing) {
-        Some(name) => Err(Error::column(
-            name,
+    let is_missing = |&&column: &&usize| rules.bindings.iter().any(|it| it[column].is_none());
+    match rules.key.iter().chain(&rules.sequence).find(is_missing) {
+        Some(&column) => Err(Error::column(
+            layout.field(column).name(),
             "is a key or sequence column, but the source has no such column",
         )),
         None => Ok(()),

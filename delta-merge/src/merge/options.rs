@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::{DataType, Field, SchemaRef, TimeUnit};
-use change_stream::same_name;
+use change_stream::{OnSchemaChange, same_name};
 use lake_store::Clock;
 
 use crate::files::ShardScope;
-use crate::protocol::{Layout, properties};
-use crate::{MemoryBudget, TableLocation};
+use crate::protocol::{Draft, Layout, properties};
+use crate::schema::stored_name;
+use crate::{MemoryBudget, Result, TableLocation};
 
 /// What a delete does to the row that it names.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -43,13 +44,20 @@ pub(super) struct Options {
     pub(super) location: TableLocation,
     pub(super) schema: Option<SchemaRef>,
     pub(super) primary_key: Vec<String>,
+    /// For the names of the key and sequence columns, the stored names of the columns that they
+    /// meant at the start. A name may later pass to another column.
+    pub(super) anchors: Vec<(String, String)>,
     pub(super) op_column: Option<String>,
     pub(super) previous_key_column: Option<String>,
     pub(super) unchanged_column: Option<String>,
     pub(super) ignored_columns: Vec<String>,
     pub(super) insert_only_columns: Vec<String>,
-    /// `None` refuses them, but in a pipeline adds them.
+    /// `None` leaves it to whether the sink follows its source, or is in a pipeline.
     pub(super) new_columns: Option<NewColumns>,
+    /// `None` leaves it to the pipeline.
+    pub(super) on_schema_change: Option<OnSchemaChange>,
+    /// Whether a new table gets column mapping if a name needs it.
+    pub(super) maps_if_needed: bool,
     pub(super) delete_mode: DeleteMode,
     /// Whether the caller has chosen it.
     pub(super) has_delete_mode: bool,
@@ -77,12 +85,15 @@ impl Options {
             location,
             schema: None,
             primary_key: Vec::new(),
+            anchors: Vec::new(),
             op_column: None,
             previous_key_column: None,
             unchanged_column: None,
             ignored_columns: Vec::new(),
             insert_only_columns: Vec::new(),
             new_columns: None,
+            on_schema_change: None,
+            maps_if_needed: false,
             delete_mode: DeleteMode::default(),
             has_delete_mode: false,
             deleted_flag_column: "_is_deleted".into(),
@@ -113,13 +124,59 @@ impl Options {
     }
 
     pub(super) fn sequence_columns_for(&self, table: &Layout) -> Vec<String> {
-        self.sequence_columns.clone().or_else(|| table.recorded_sequence()).unwrap_or_default()
+        let named = self.sequence_columns.as_ref().map(|names| self.present_names(names, table));
+        named.or_else(|| table.recorded_sequence()).unwrap_or_default()
     }
 
-    /// The property by which a table remembers the sequence columns, if any were named.
-    pub(super) fn sequence_property(&self) -> Option<(String, String)> {
-        let names = self.sequence_columns.as_ref().filter(|names| !names.is_empty())?;
-        Some((properties::SEQUENCE_COLUMNS.to_owned(), names.join(",").to_lowercase()))
+    pub(super) fn key_in(&self, table: &Layout) -> Result<Vec<usize>> {
+        table.positions(&self.present_names(&self.primary_key, table), "a key column")
+    }
+
+    /// Ties the key and sequence columns to the columns that `table` has under their names.
+    pub(super) fn anchor_to(&mut self, table: &Layout) {
+        let anchor = |name: &String| {
+            Some((name.clone(), stored_name(table.field(table.find(name)?)).to_owned()))
+        };
+        let names = self.primary_key.iter().chain(self.sequence_columns.iter().flatten());
+        self.anchors = names.filter_map(anchor).collect();
+    }
+
+    fn present_names(&self, names: &[String], table: &Layout) -> Vec<String> {
+        let present = |name: &String| {
+            let (_, stored) = self.anchors.iter().find(|(anchored, _)| anchored == name)?;
+            let field = table.field(table.stored_position(stored)?);
+            Some(field.name().clone()).filter(|present| !same_name(present, name))
+        };
+        names.iter().map(|name| present(name).unwrap_or_else(|| name.clone())).collect()
+    }
+
+    pub(super) fn follows(&self) -> bool {
+        self.on_schema_change == Some(OnSchemaChange::Follow)
+    }
+
+    pub(super) fn new_columns(&self) -> NewColumns {
+        self.new_columns.unwrap_or(if self.follows() {
+            NewColumns::Add
+        } else {
+            NewColumns::Refuse
+        })
+    }
+
+    /// Whether a column of the table gets its values from elsewhere than the source's table.
+    pub(super) fn fills_in(&self, name: &str) -> bool {
+        let soft = [&self.deleted_flag_column, &self.deleted_at_column];
+        !self.is_data_column(name)
+            || soft.into_iter().chain(&self.insert_only_columns).any(|other| same_name(other, name))
+    }
+
+    /// Has the table remember the sequence columns, if any were named.
+    pub(super) fn record_sequence(&self, table: &Layout, draft: &mut Draft) -> Result<()> {
+        match self.sequence_columns.as_ref().filter(|names| !names.is_empty()) {
+            Some(names) => {
+                draft.list_columns(properties::SEQUENCE_COLUMNS, &self.present_names(names, table))
+            }
+            None => Ok(()),
+        }
     }
 
     /// The columns that the delete mode needs the table to have.

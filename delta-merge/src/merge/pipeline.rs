@@ -63,6 +63,7 @@ fn completed(mut options: Options, changes: Description, run: &Run) -> Options {
     options.ignored_columns.extend(changes.context_columns);
     options.insert_only_columns.extend(changes.derived_columns.iter().map(|it| it.name().clone()));
     options.new_columns.get_or_insert(NewColumns::Add);
+    options.on_schema_change.get_or_insert(run.on_schema_change);
     options.scope = options.scope.or(changes.shard.map(|shard| Arc::new(ShardScope::new(shard))));
     options.memory = run.memory.clone().unwrap_or(options.memory);
     if changes.is_brief {
@@ -79,7 +80,9 @@ impl Writer for MergeWriter {
             Target::new(Some(sink.table_id().to_owned()), sink.schema(), sink.offsets());
         target.own_columns =
             vec![options.deleted_flag_column.clone(), options.deleted_at_column.clone()];
+        target.own_columns.extend(sink.filled_in_columns());
         target.sequence_columns = sink.sequence_columns();
+        target.renames = sink.renames();
         target.generation = sink.generation().map(str::to_owned);
         target.replaced_at = sink.replaced_at();
         target
@@ -139,6 +142,9 @@ impl MergeWriter {
         );
         for column in &report.added_columns {
             tracing::info!(table, column, "added a column");
+        }
+        for change in &report.schema_changes {
+            tracing::warn!(table, "{change}");
         }
     }
 }

@@ -27,9 +27,9 @@ use crate::{MergeReport, Rejection, Result};
 #[derive(Debug)]
 pub(super) struct Plan {
     pub(super) rules: Arc<Rules>,
-    changes: Arc<ChangeRows>,
-    stored: StoredRows,
-    folded: Folded,
+    pub(super) changes: Arc<ChangeRows>,
+    pub(super) stored: StoredRows,
+    pub(super) folded: Folded,
     /// By stored row, whether it leaves the table.
     is_removed: Vec<bool>,
     /// The sequence values of the stored rows, by column.
@@ -185,20 +185,15 @@ impl Plan {
     }
 
     pub(super) fn report(&self) -> MergeReport {
-        let written = || {
-            self.folded
-                .outcomes
-                .iter()
-                .filter(|outcome| outcome.is_changed && outcome.after.is_some())
-        };
-        let updated_rows = written().filter(|outcome| outcome.before.is_some()).count() as u64;
+        let updated_rows = self.written().filter(|(_, it)| it.before.is_some()).count() as u64;
         MergeReport {
             late_change_count: self.folded.late_change_count,
-            inserted_rows: written().count() as u64 - updated_rows,
+            inserted_rows: self.written().count() as u64 - updated_rows,
             updated_rows,
             deleted_rows: self.is_removed.iter().filter(|&&is_removed| is_removed).count() as u64
                 - updated_rows,
-            added_columns: self.rules.added_columns.clone(),
+            added_columns: self.rules.column_changes.added.clone(),
+            schema_changes: self.rules.column_changes.notes.clone(),
             ..MergeReport::default()
         }
     }
@@ -252,7 +247,7 @@ impl Plan {
                 fetches.push(self.stored.fetch(context, &group.columns, &is_wanted).await?);
             }
         }
-        let plan = self.clone();
+        let (plan, row_ids) = (self.clone(), self.inherited_row_ids().await?);
         blocking(move || {
             let context = &plan.rules.context;
             let now_micros = context.clock.now_millis().saturating_mul(1000);
@@ -266,12 +261,13 @@ impl Plan {
                     columns[column] = plan.gather(column, stored, &places, now_micros)?;
                 }
             }
-            let new_rows = RecordBatch::try_new(context.layout.rows_schema.clone(), columns)?;
+            let new_rows =
+                plan.complete(RecordBatch::try_new(context.layout.rows_schema.clone(), columns)?)?;
             let feed_rows = match with_feed {
                 true => plan.with_partitions(plan.feed_rows(&fetches[0], &new_rows)?),
                 false => Vec::new(),
             };
-            Ok(Values { new_rows, feed_rows })
+            Ok(Values { new_rows: plan.with_row_ids(new_rows, row_ids)?, feed_rows })
         })
         .await
     }
@@ -305,12 +301,7 @@ impl Plan {
                 types.push(if is_updated { ChangeType::Preimage } else { ChangeType::Delete });
             }
         }
-        let written = self
-            .folded
-            .outcomes
-            .iter()
-            .filter(|outcome| outcome.is_changed && outcome.after.is_some());
-        for (row, outcome) in written.enumerate() {
+        for (row, (_, outcome)) in self.written().enumerate() {
             places.push((1, row));
             types.push(if outcome.before.is_some() {
                 ChangeType::Postimage

@@ -1,5 +1,6 @@
 //! Writes the files that a plan needs, and makes the transaction that names them.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::MergeReport;
@@ -9,7 +10,7 @@ use crate::Result;
 use crate::files::{
     DataFile, FileWriter, Label, ShardScope, WrittenVectors, rewrite_without, write_vectors,
 };
-use crate::log::{Anchor, DELETES_TXN, RememberedDeletes, Table, Transaction};
+use crate::log::{Anchor, DELETES_TXN, RememberedDeletes, Snapshot, Table, Transaction};
 use crate::protocol::{Cdc, properties};
 use crate::read::count_rows;
 use crate::task::in_order;
@@ -53,7 +54,7 @@ impl Written {
         deletes: &RememberedDeletes,
     ) -> Result<Prepared> {
         let (snapshot, rules, mut report) = (&table.snapshot, &plan.rules, plan.report());
-        let (removed_rows, removed) = if plan.drops_all_files() {
+        let (mut removed_rows, mut removed) = if plan.drops_all_files() {
             report.inserted_rows += std::mem::take(&mut report.updated_rows);
             report.deleted_rows = count_rows(&rules.context.location, snapshot).await?;
             (Vec::new(), snapshot.live_files())
@@ -66,7 +67,17 @@ impl Written {
             rules.definition.check_allows_removal()?;
         }
         // Whole files that come and go tell readers of the feed all there is.
-        let with_feed = rules.definition.records_changes() && !removed_rows.is_empty();
+        let mut with_feed = rules.definition.records_changes() && !removed_rows.is_empty();
+        let mut data_change = true;
+        if rules.outdates_files && !plan.drops_all_files() {
+            data_change = !removed.is_empty() || report.inserted_rows > 0;
+            with_feed = rules.definition.records_changes();
+            removed_rows = with_all_files(removed_rows, snapshot);
+            removed = files_of(&removed_rows);
+            if data_change && !removed.is_empty() {
+                rules.definition.check_allows_removal()?;
+            }
+        }
         let to_remember = plan.deletes_to_remember()?;
         let remember = async {
             match to_remember {
@@ -85,8 +96,8 @@ impl Written {
         txns.extend(deletes.as_ref().map(RememberedDeletes::txn));
         let mut transaction = Transaction {
             operation: "MERGE",
-            data_change: true,
-            definition: rules.alters_table.then(|| rules.definition.clone()),
+            data_change,
+            definition: plan.definition()?,
             txns,
             removed,
             added: [&new_files[..], &removal.replacements].concat(),
@@ -130,6 +141,17 @@ fn files_of(rows: &RowsOfFiles) -> Files {
     rows.iter().map(|(file, _)| file.clone()).collect()
 }
 
+/// `rows`, and the other files of `table` with none.
+fn with_all_files(rows: RowsOfFiles, table: &Snapshot) -> RowsOfFiles {
+    let mut rows: HashMap<_, _> =
+        rows.into_iter().map(|(file, rows)| (file.add.path.clone(), rows)).collect();
+    table
+        .files
+        .iter()
+        .map(|(path, file)| (file.clone(), rows.remove(path).unwrap_or_default()))
+        .collect()
+}
+
 pub(super) async fn write_rows(
     plan: &Arc<Plan>,
     with_feed: bool,
@@ -141,7 +163,9 @@ pub(super) async fn write_rows(
     if let Some(files) = reusable.clone().filter(|_| !with_feed) {
         return Ok((files, Vec::new()));
     }
-    let kept_sources = sources.iter().all(ColumnSources::is_from_changes).then(|| sources.clone());
+    let is_reusable =
+        sources.iter().all(ColumnSources::is_from_changes) && !plan.rules.layout().keeps_row_ids();
+    let kept_sources = is_reusable.then(|| sources.clone());
     let (context, values) = (&plan.rules.context, plan.values(sources, with_feed).await?);
     let (files, workers) = (FileWriter(context), context.memory.workers());
     let data_files = async {
@@ -177,7 +201,7 @@ pub(super) async fn remove_rows<'a>(
     };
     let removal = match written.take().filter(is_same) {
         Some(earlier) => earlier,
-        None if rules.definition.allows_vectors() => {
+        None if rules.definition.allows_vectors() && !rules.outdates_files => {
             let WrittenVectors { files, bytes } =
                 write_vectors(&rules.context.location, rows.clone()).await?;
             Removal { rows, replacements: files, vector_bytes: Some(bytes) }

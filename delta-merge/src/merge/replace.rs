@@ -12,13 +12,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::NewColumns;
 use super::changes::ChangeRows;
-use super::open::{key_property, plan_table, table_fields};
+use super::open::{plan_table, record_key, table_fields};
 use super::options::Options;
 use super::rules::Rules;
 use crate::files::{DataFile, FileReader, FileWriter, Label, TableContext, rewrite_without};
 use crate::log::{DELETES_TXN, Log, Races, Table, Transaction};
 use crate::lookup::RepeatedRows;
-use crate::protocol::{Definition, new_generation, properties};
+use crate::protocol::{Definition, Draft, new_generation, properties};
 use crate::task::{STORAGE_CONCURRENCY, blocking, in_order, joined};
 use crate::{Error, Result};
 
@@ -55,6 +55,8 @@ pub(super) async fn replace(
     );
     (options.sequence_columns, options.new_columns, options.keeps_index) =
         (Some(Vec::new()), Some(NewColumns::Refuse), false);
+    options.maps_if_needed |= options.follows();
+    options.on_schema_change = None;
     let log = Log::new(options.location.clone())?;
     let mut table = match Table::open(log.clone(), options.clock.clone()).await? {
         Some(table) => table,
@@ -63,15 +65,26 @@ pub(super) async fn replace(
     };
     let options = Arc::new(options);
     let rules = Rules::new(&options, &redefine(&options, &table)?, options.schema.as_deref())?;
+    let first_layout = table.snapshot.layout().clone();
 
     let (added, row_count, input_row_count) = write_files(&rules, rows).await?;
     check_still_stored(&table, &added).await?;
     let mut races = Races::default();
     loop {
-        let definition = redefine(&options, &table)?;
-        if definition.layout.partition_columns != rules.layout().partition_columns {
+        let definition = match Arc::ptr_eq(table.snapshot.layout(), &first_layout) {
+            true => rules.definition.clone(),
+            false => redefine(&options, &table)?,
+        };
+        if !definition.layout.stores_like(rules.layout())
+            || !definition.layout.declares_like(rules.layout())
+        {
             return Err(Error::TableReplaced { location: options.location.to_string() });
         }
+        if !table.snapshot.files.is_empty() {
+            table.snapshot.definition.check_allows_removal()?;
+        }
+        let counts = numbered_columns(&rules).map(|column| (column, input_row_count as usize));
+        let definition = rules.rows.after_numbering(&definition, counts)?.unwrap_or(definition);
         let forget_deletes =
             table.snapshot.txns.contains_key(DELETES_TXN).then(|| (DELETES_TXN.to_owned(), 0));
         let transaction = Transaction {
@@ -101,21 +114,25 @@ fn redefine(options: &Options, table: &Table) -> Result<Definition> {
     if !table.snapshot.files.is_empty() {
         current.check_allows_removal()?;
     }
-    let fields = table_fields(options)?;
-    let mut changed = options.properties.clone();
-    changed.extend([
-        key_property(options, &fields)?,
-        (properties::GENERATION.to_owned(), new_generation(table.clock.now_millis())),
-    ]);
-    let is_gone =
-        |name: &String| !fields.iter().any(|field| change_stream::same_name(field.name(), name));
-    if current.layout.recorded_sequence().is_some_and(|names| names.iter().any(is_gone)) {
-        changed.insert(properties::SEQUENCE_COLUMNS.to_owned(), String::new());
-    }
     let partition_columns =
         options.partition_columns.as_ref().unwrap_or(&current.layout.metadata.partition_columns);
-    let definition = current.with_columns(&fields, partition_columns)?;
-    Ok(definition.altered(&[], &changed)?.unwrap_or(definition))
+    let mut changed = options.properties.clone();
+    changed.insert(properties::GENERATION.to_owned(), new_generation(table.clock.now_millis()));
+    let mut draft = Draft::of(current)?;
+    draft.set_properties(&changed)?;
+    draft.replace_columns(&table_fields(options)?, partition_columns)?;
+    record_key(options, &mut draft)?;
+    let is_gone = |name: &String| draft.columns.child(name).is_none();
+    if current.layout.recorded_sequence().is_some_and(|names| names.iter().any(is_gone)) {
+        draft.list_columns(properties::SEQUENCE_COLUMNS, &[])?;
+    }
+    draft.finish()
+}
+
+/// The identity columns that the source lacks.
+fn numbered_columns(rules: &Rules) -> impl Iterator<Item = usize> {
+    let identities = rules.rows.identities.keys().copied();
+    identities.filter(|&column| rules.bindings.iter().all(|binding| binding[column].is_none()))
 }
 
 /// The files of one piece of the input, within which no key repeats.
@@ -216,28 +233,12 @@ async fn write_piece(
 ) -> Result<Piece> {
     let shared = rules.clone();
     let (rows, key_range) = blocking(move || {
-        let rules = shared;
-        Rules::new(
-            &rules.options,
-            &rules.definition,
-            batches.iter().map(|batch| batch.schema_ref().as_ref()),
-        )?;
-        let ChangeRows { rows, keys, mut rejections, keeps, .. } =
-            ChangeRows::new(&rules, &[], &batches, &BTreeSet::new())?;
+        let schemas = batches.iter().map(|batch| batch.schema_ref().as_ref());
+        let rules = Rules::new(&shared.options, &shared.definition, schemas)?;
+        let changes = ChangeRows::new(&rules, &[], &batches, &BTreeSet::new())?;
         drop(batches);
-        if !rejections.is_empty() {
-            rejections.iter_mut().for_each(|rejection| rejection.row += first_row);
-            return Err(Error::RejectedRows(rejections));
-        }
-        let is_missing = |&&column: &&usize| {
-            !rules.layout().field(column).is_nullable() && rows.column(column).null_count() > 0
-        };
-        if let Some(&column) = keeps.keys().find(is_missing) {
-            return Err(Error::column(
-                rules.layout().field(column).name(),
-                "is NOT NULL, but a batch lacks it",
-            ));
-        }
+        let (rows, keys) =
+            (completed(&rules, &changes, numbered_columns(&shared), first_row)?, changes.keys);
         if keys.len() == rows.num_rows() {
             return Ok((rows, keys.range()));
         }
@@ -248,4 +249,37 @@ async fn write_piece(
     .await?;
     let files = FileWriter(&rules.context).write(rows, Label { is_full, shard: None }).await?;
     Ok(Piece { files, key_range })
+}
+
+/// The rows of `changes`, which have no old rows to keep values of, as the table is to hold them.
+fn completed(
+    rules: &Rules,
+    changes: &ChangeRows,
+    numbered_columns: impl Iterator<Item = usize>,
+    first_row: usize,
+) -> Result<RecordBatch> {
+    let (schema, mut columns, len) = changes.rows.clone().into_parts();
+    for column in numbered_columns {
+        columns[column] =
+            rules.rows.numbered(column, &columns[column], std::iter::repeat(true), first_row)?;
+    }
+    let (rows, breaches) = rules.rows.apply(RecordBatch::try_new(schema, columns)?, |inputs| {
+        inputs.iter().any(|it| changes.keeps.contains_key(it)).then(|| vec![true; len].into())
+    })?;
+    let mut rejections =
+        if changes.rejections.is_empty() { breaches } else { changes.rejections.clone() };
+    if !rejections.is_empty() {
+        rejections.iter_mut().for_each(|rejection| rejection.row += first_row);
+        return Err(Error::RejectedRows(rejections));
+    }
+    let is_missing = |&&column: &&usize| {
+        !rules.layout().field(column).is_nullable() && rows.column(column).null_count() > 0
+    };
+    match changes.keeps.keys().find(is_missing) {
+        Some(&column) => Err(Error::column(
+            rules.layout().field(column).name(),
+            "is NOT NULL, but a batch lacks it",
+        )),
+        None => Ok(rows),
+    }
 }

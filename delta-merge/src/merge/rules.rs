@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Fields, Schema};
-use change_stream::same_name;
+use arrow::datatypes::{DataType, Schema};
 
+use super::DeleteMode;
+use super::binding::Binding;
+use super::follow::{ColumnChanges, Destinations, Follower};
 use super::options::Options;
-use super::{DeleteMode, NewColumns};
+use super::row_rules::RowRules;
 use crate::files::TableContext;
-use crate::protocol::{Definition, Layout};
-use crate::schema::{check_fits, position_of};
+use crate::protocol::{Definition, Draft, Layout};
 use crate::{Error, Result};
 
 #[derive(Debug)]
@@ -18,8 +19,12 @@ pub(super) struct Rules {
     pub(super) definition: Definition,
     /// Whether the definition differs from the table's, and so must be committed.
     pub(super) alters_table: bool,
-    /// The columns that the definition has and the table does not have yet.
-    pub(super) added_columns: Vec<String>,
+    /// Whether the commit must also replace every file, since a type has been widened.
+    pub(super) outdates_files: bool,
+    pub(super) column_changes: ColumnChanges,
+    /// By batch.
+    pub(super) bindings: Vec<Binding>,
+    pub(super) rows: RowRules,
     pub(super) context: TableContext,
     pub(super) key: Arc<[usize]>,
     pub(super) sequence: Vec<usize>,
@@ -41,19 +46,29 @@ impl Rules {
         table: &Definition,
         schemas: impl IntoIterator<Item = &'a Schema>,
     ) -> Result<Arc<Self>> {
-        let mut added = Vec::new();
-        for schema in schemas {
-            check_columns(options, &table.layout, schema.fields(), &mut added)?;
-        }
-        let altered = table.altered(&added, &options.sequence_property().into_iter().collect())?;
-        let (alters_table, definition) =
-            (altered.is_some(), altered.unwrap_or_else(|| table.clone()));
+        Self::allowing_null(options, table, schemas, &[])
+    }
+
+    /// As [`new`](Self::new), with NOT NULL lifted from the `nullable` columns.
+    pub(super) fn allowing_null<'a>(
+        options: &Arc<Options>,
+        table: &Definition,
+        schemas: impl IntoIterator<Item = &'a Schema>,
+        nullable: &[String],
+    ) -> Result<Arc<Self>> {
+        let Fitted { definition, outdates_files, column_changes, destinations } =
+            Fitted::new(options, table, schemas, nullable)?;
+        let alters_table = definition.layout.metadata != table.layout.metadata;
         let layout = &definition.layout;
-        let key = layout.positions(&options.primary_key, "a key column")?;
+        let key = options.key_in(layout)?;
         if let Some(at) = (0..key.len()).find(|&at| key[..at].contains(&key[at])) {
             return Err(Error::column(layout.field(key[at]).name(), "is named twice in the key"));
         }
         let key: Arc<[usize]> = key.into();
+        let bindings: Vec<_> = destinations.iter().map(|it| binding_for(layout, it)).collect();
+        let any_batch =
+            |column: usize, has_it| bindings.iter().any(|it| it[column].is_some() == has_it);
+        let now_millis = options.clock.now_millis();
         Ok(Arc::new(Self {
             context: TableContext {
                 location: options.location.clone(),
@@ -66,14 +81,22 @@ impl Rules {
             },
             options: options.clone(),
             alters_table,
-            added_columns: added.iter().map(|field| field.name().clone()).collect(),
+            outdates_files,
+            column_changes,
+            rows: RowRules::new(
+                layout,
+                now_millis,
+                |it| any_batch(it, false),
+                |it| any_batch(it, true),
+            )?,
+            bindings,
             key,
             sequence: layout
                 .positions(&options.sequence_columns_for(layout), "a sequence column")?,
             insert_only: options
                 .insert_only_columns
                 .iter()
-                .filter_map(|name| layout.position(name))
+                .filter_map(|name| layout.find(name))
                 .collect(),
             soft: soft_columns(options, layout)?,
             definition,
@@ -101,46 +124,72 @@ impl Rules {
     }
 }
 
-/// Checks a source's columns against the table's, and adds those that are new to `added`.
-fn check_columns(
-    options: &Options,
-    layout: &Layout,
-    fields: &Fields,
-    added: &mut Vec<Field>,
-) -> Result<()> {
-    for (at, field) in fields.iter().enumerate() {
-        let name = field.name();
-        if position_of(fields, name) != Some(at) {
-            return Err(Error::column(name, "appears twice in the source; letter case is ignored"));
-        }
-        if !options.is_data_column(name) {
-            continue;
-        }
-        match (layout.position(name), options.new_columns.unwrap_or_default()) {
-            (Some(column), _) => check_fits(field, layout.field(column))?,
-            // A column with no type has no value to lose.
-            (None, _) if field.data_type().is_null() => {}
-            (None, NewColumns::Ignore) => {}
-            (None, NewColumns::Refuse) => {
-                return Err(Error::UnknownColumn {
-                    column: name.clone(),
-                    known: layout.column_names(),
-                });
-            }
-            (None, NewColumns::Add) => {
-                match added.iter().find(|earlier| same_name(earlier.name(), name)) {
-                    Some(earlier) => check_fits(field, &crate::schema::as_stored(earlier)?)?,
-                    None => added.push(field.as_ref().clone()),
+/// A table as it must be for some batches.
+struct Fitted {
+    definition: Definition,
+    outdates_files: bool,
+    column_changes: ColumnChanges,
+    /// By batch.
+    destinations: Vec<Destinations>,
+}
+
+impl Fitted {
+    fn new<'a>(
+        options: &Options,
+        table: &Definition,
+        schemas: impl IntoIterator<Item = &'a Schema>,
+        nullable: &[String],
+    ) -> Result<Self> {
+        let (mut definition, mut outdates_files) = (table.clone(), false);
+        let (mut column_changes, mut destinations) = (ColumnChanges::default(), Vec::new());
+        let mut last: Option<(&Schema, Destinations)> = None;
+        for schema in schemas {
+            let own = match last.filter(|(earlier, _)| *earlier == schema) {
+                Some((_, same)) => same,
+                None => {
+                    let mut draft = Draft::of(&definition)?.mapping_if_needed(options.follows());
+                    let own = Follower::new(
+                        options,
+                        &definition.layout,
+                        schema,
+                        &mut draft,
+                        &mut column_changes,
+                    )?
+                    .follow()?;
+                    outdates_files |= draft.outdates_files;
+                    definition = draft.finish_if_changed()?.unwrap_or(definition);
+                    own
                 }
-            }
+            };
+            destinations.push(own.clone());
+            last = Some((schema, own));
+        }
+        let mut draft = Draft::of(&definition)?;
+        options.record_sequence(&definition.layout, &mut draft)?;
+        for column in nullable.iter().filter_map(|name| definition.layout.position(name)) {
+            draft.allow_null(&[column])?;
+            column_changes
+                .notes
+                .push(format!("allowed NULL in `{}`", draft.columns.spell(&[column])));
+        }
+        let definition = draft.finish_if_changed()?.unwrap_or(definition);
+        Ok(Self { definition, outdates_files, column_changes, destinations })
+    }
+}
+
+fn binding_for(layout: &Layout, destinations: &Destinations) -> Binding {
+    let mut binding = vec![None; layout.schema.fields().len()];
+    for (at, name) in destinations.iter().enumerate() {
+        if let Some(column) = name.as_ref().and_then(|name| layout.stored_position(name)) {
+            binding[column] = Some(at);
         }
     }
-    Ok(())
+    binding
 }
 
 fn soft_columns(options: &Options, layout: &Layout) -> Result<Option<SoftColumns>> {
     let find = |name: &str, has_type: fn(&DataType) -> bool, wanted: &str| {
-        let column = layout.position(name).filter(|&at| has_type(layout.field(at).data_type()));
+        let column = layout.find(name).filter(|&at| has_type(layout.field(at).data_type()));
         column.ok_or_else(|| {
             Error::column(name, format!("must be a {wanted} column of the table for soft deletes"))
         })

@@ -16,6 +16,7 @@ use super::stage::{HeadStart, StagedCommit, Stager};
 use super::{Commit, MergeReport};
 use crate::Result;
 use crate::log::{RememberedDeletes, Table};
+use crate::protocol::declarations::is_filled_in;
 use crate::protocol::{Definition, Layout, properties};
 use crate::upkeep::{Background, describe_cost};
 
@@ -197,6 +198,10 @@ impl MergeSink {
         streams.filter_map(|stream| Some((stream, self.committed_offset(stream)?))).collect()
     }
 
+    pub(super) fn renames(&self) -> Vec<(String, String)> {
+        self.last_state.layout.renames()
+    }
+
     pub(super) fn options(&self) -> &Options {
         &self.options
     }
@@ -219,6 +224,13 @@ impl MergeSink {
     /// The table's columns.
     pub fn schema(&self) -> SchemaRef {
         self.last_state.layout.schema.clone()
+    }
+
+    /// The columns that the table has a value for where a batch lacks them: generated ones, identities
+    /// and those with a default.
+    pub fn filled_in_columns(&self) -> Vec<String> {
+        let columns = self.last_state.layout.columns.children.iter();
+        columns.filter(|column| is_filled_in(column)).map(|column| column.name.clone()).collect()
     }
 
     /// The key columns, as they were named or as the table records them.
@@ -249,7 +261,7 @@ impl MergeSink {
     /// The size of the key index.
     pub async fn index_size(&self) -> IndexSize {
         let table = self.table.lock().await;
-        let indexes = || table.snapshot.files.values().flat_map(|file| file.indexes.iter());
+        let indexes = || table.snapshot.files.values().flat_map(|file| file.indexes.all());
         IndexSize {
             key_count: indexes().map(|index| index.key_count()).sum(),
             memory_bytes: indexes().map(|index| index.memory_bytes()).sum(),

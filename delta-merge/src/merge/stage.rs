@@ -79,8 +79,10 @@ impl Stager {
             return Ok(HeadStart::default());
         }
         let mut written = Written::default();
-        let ignores_stored_rows =
-            rules.sequence.is_empty() && rules.soft_deletes().is_none() && changes.keeps.is_empty();
+        let ignores_stored_rows = rules.sequence.is_empty()
+            && rules.soft_deletes().is_none()
+            && changes.keeps.is_empty()
+            && !rules.layout().keeps_row_ids();
         if ignores_stored_rows && changes.rejections.is_empty() {
             let deletes = RememberedDeletes::default();
             let plan = Plan::new(rules.clone(), changes.clone(), &[], &deletes, None).await?;

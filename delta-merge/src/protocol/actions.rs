@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
@@ -21,6 +22,7 @@ pub(crate) struct Action {
     pub(crate) add: Option<Add>,
     pub(crate) remove: Option<Remove>,
     pub(crate) cdc: Option<Cdc>,
+    pub(crate) domain_metadata: Option<Domain>,
 }
 
 /// The part of the free-form commit information that is read back.
@@ -85,6 +87,52 @@ fn null_as_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
     Ok(Option::deserialize(from)?.unwrap_or_default())
 }
 
+/// What a table feature or an application keeps in the log.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Domain {
+    pub(crate) domain: String,
+    #[serde(default, deserialize_with = "null_as_default")]
+    configuration: String,
+    #[serde(default, deserialize_with = "null_as_default")]
+    removed: bool,
+}
+
+impl Domain {
+    const ROW_TRACKING: (&str, &str) = ("delta.rowTracking", "rowIdHighWaterMark");
+    const CLUSTERING: (&str, &str) = ("delta.clustering", "clusteringColumns");
+
+    pub(crate) fn of_row_id_mark(mark: i64) -> Self {
+        let (domain, setting) = Self::ROW_TRACKING;
+        let configuration = serde_json::json!({setting: mark}).to_string();
+        Self { domain: domain.to_owned(), configuration, removed: false }
+    }
+
+    /// The greatest row id that has been given out, if this domain tells.
+    pub(crate) fn row_id_mark(&self) -> crate::Result<Option<i64>> {
+        self.setting(Self::ROW_TRACKING, -1)
+    }
+
+    /// The paths of the clustering columns in data files, if this domain tells.
+    pub(crate) fn clustering(&self) -> crate::Result<Option<Vec<Vec<String>>>> {
+        self.setting(Self::CLUSTERING, Vec::new())
+    }
+
+    fn setting<T: DeserializeOwned>(
+        &self,
+        (domain, name): (&str, &str),
+        if_removed: T,
+    ) -> crate::Result<Option<T>> {
+        if self.domain != domain || self.removed {
+            return Ok((self.domain == domain).then_some(if_removed));
+        }
+        let settings = serde_json::from_str::<Value>(&self.configuration);
+        let setting = settings.and_then(|settings| T::deserialize(&settings[name]));
+        setting
+            .map(Some)
+            .map_err(|cause| crate::Error::damaged(format!("the log's `{domain}`"), cause))
+    }
+}
+
 /// A stream's offset.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -118,6 +166,12 @@ pub(crate) struct Add {
     pub(crate) tags: Option<BTreeMap<String, Option<String>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) deletion_vector: Option<VectorDescriptor>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) base_row_id: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) default_row_commit_version: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) clustering_provider: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -131,6 +185,10 @@ pub(crate) struct Remove {
     pub(crate) size: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) deletion_vector: Option<VectorDescriptor>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) base_row_id: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) default_row_commit_version: Option<i64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -167,6 +225,8 @@ impl Add {
             partition_values: Some(self.partition_values.clone()),
             size: Some(self.size),
             deletion_vector: self.deletion_vector.clone(),
+            base_row_id: self.base_row_id,
+            default_row_commit_version: self.default_row_commit_version,
         }
     }
 }

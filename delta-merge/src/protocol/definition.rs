@@ -1,16 +1,13 @@
-//! New and altered table definitions.
+//! What a table is apart from its files, and what that allows.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
-use change_stream::same_name;
 use delta_kernel::table_properties::TableProperties;
-use deltalake::kernel::{StructField, StructType};
 use serde_json::json;
 
-use super::{Layout, Metadata, Protocol, parse_interval, properties};
-use crate::schema::{as_stored, to_delta_field};
+use super::{Draft, Layout, Metadata, Protocol, parse_interval, properties};
 use crate::{Error, Result};
 
 /// The feed's column that holds `insert`, `delete`, `update_preimage` or `update_postimage`.
@@ -31,66 +28,27 @@ pub(crate) struct Definition {
 }
 
 impl Definition {
-    /// A table that does not exist yet.
-    pub(crate) fn new(
-        fields: &[Field],
-        partition_columns: &[String],
-        configuration: BTreeMap<String, String>,
-        now_millis: i64,
-    ) -> Result<Self> {
+    /// A table that does not exist yet, and has no column.
+    pub(crate) fn blank(now_millis: i64) -> Result<Self> {
         let metadata = Metadata {
             id: uuid::Uuid::new_v4().to_string(),
             name: None,
             description: None,
             format: json!({"provider": "parquet", "options": {}}),
             schema_string: String::new(),
-            partition_columns: partition_columns.to_vec(),
-            configuration,
+            partition_columns: Vec::new(),
+            configuration: BTreeMap::new(),
             created_time: Some(now_millis),
         };
-        let definition = Self::build(&Protocol::PLAIN, metadata, delta_fields(fields)?)?;
-        let mut partitions =
-            definition.layout.partition_columns.iter().map(|&at| definition.layout.field(at));
-        // Engines disagree on how to spell such a value.
-        match partitions.find(|field| *field.data_type() == DataType::BinaryView) {
-            Some(field) => {
-                Err(Error::column(field.name(), "is binary, so it cannot be a partition column"))
-            }
-            None => Ok(definition),
-        }
+        let layout = Layout::new(metadata, &Protocol::PLAIN, Vec::new(), None)?;
+        Ok(Self { protocol: Protocol::PLAIN, layout })
     }
 
-    /// The same table with other columns altogether, for when all of its content is replaced. A
-    /// column that stays keeps its comment and its constraints.
-    pub(crate) fn with_columns(
-        &self,
-        fields: &[Field],
-        partition_columns: &[String],
-    ) -> Result<Self> {
-        let metadata = Metadata {
-            partition_columns: partition_columns.to_vec(),
-            ..self.layout.metadata.clone()
-        };
-        let fields = fields.iter().map(|field| self.successor(field)).collect::<Result<_>>()?;
-        Self::build(&self.protocol, metadata, fields)
-    }
-
-    fn successor(&self, field: &Field) -> Result<StructField> {
-        let mut new = to_delta_field(field)?;
-        let position = self.layout.position(field.name());
-        let Some((at, old)) =
-            position.and_then(|at| Some((at, self.layout.delta_schema.fields().nth(at)?)))
-        else {
-            return Ok(new);
-        };
-        new.nullable &= old.nullable;
-        new.metadata.clone_from(&old.metadata);
-        if as_stored(field)?.data_type() == self.layout.field(at).data_type() {
-            new.data_type = old.data_type.clone();
-        } else {
-            new.metadata.retain(|name, _| name == "comment");
-        }
-        Ok(new)
+    /// A table of `fields` and nothing more.
+    pub(crate) fn plain(fields: &[Field]) -> Result<Self> {
+        let mut draft = Draft::of(&Self::blank(0)?)?;
+        draft.replace_columns(fields, &[])?;
+        draft.finish()
     }
 
     /// The same table with `added` columns and `changed` properties, unless that changes nothing.
@@ -99,17 +57,24 @@ impl Definition {
         added: &[Field],
         changed: &BTreeMap<String, String>,
     ) -> Result<Option<Self>> {
-        let is_set = |(name, value): (&String, &String)| self.layout.property(name) == Some(value);
-        if added.is_empty() && changed.iter().all(is_set) {
-            return Ok(None);
+        let mut draft = Draft::of(self)?;
+        draft.set_properties(changed)?;
+        for field in added {
+            draft.add(&[], draft.columns.children.len(), field)?;
         }
-        let mut metadata = self.layout.metadata.clone();
-        metadata.configuration.extend(changed.clone());
-        // The rows that are there already have no value in a new column.
-        let added: Vec<_> = added.iter().map(|field| field.clone().with_nullable(true)).collect();
-        let fields =
-            self.layout.delta_schema.fields().cloned().chain(delta_fields(&added)?).collect();
-        Self::build(&self.protocol, metadata, fields).map(Some)
+        draft.finish_if_changed()
+    }
+
+    /// Refuses what only a new table can be kept from having.
+    pub(crate) fn check_new(&self) -> Result<()> {
+        let mut partitions = self.layout.partition_columns.iter().map(|&at| self.layout.field(at));
+        // Engines disagree on how to spell such a value.
+        match partitions.find(|field| *field.data_type() == DataType::BinaryView) {
+            Some(field) => {
+                Err(Error::column(field.name(), "is binary, so it cannot be a partition column"))
+            }
+            None => Ok(()),
+        }
     }
 
     /// Refuses a `delta.` property that is misspelt, or whose value is.
@@ -118,6 +83,8 @@ impl Definition {
         let is_refused = |name: &String, value: &String| {
             let is_unknown = parsed.unknown_properties.contains_key(name);
             is_unknown && name.to_ascii_lowercase().starts_with("delta.")
+                || name == properties::MAX_COLUMN_ID
+                || name.starts_with("delta.rowTracking")
                 || name == "delta.checkpointPolicy" && value != "classic"
                 || (properties::RETENTIONS.contains(&name.as_str())
                     || name == properties::PURGE_AFTER)
@@ -161,37 +128,19 @@ impl Definition {
             && self.protocol.supports("inCommitTimestamp")
     }
 
-    fn build(
-        protocol: &Protocol,
-        mut metadata: Metadata,
-        fields: Vec<StructField>,
-    ) -> Result<Self> {
-        for (at, field) in fields.iter().enumerate() {
-            if fields[..at].iter().any(|earlier| same_name(earlier.name(), field.name())) {
-                return Err(Error::column(
-                    field.name(),
-                    "appears twice; Delta ignores letter case in names",
-                ));
-            }
-        }
-        for column in &mut metadata.partition_columns {
-            if let Some(field) = fields.iter().find(|field| same_name(field.name(), column)) {
-                column.clone_from(field.name());
-            }
-        }
-        let schema = StructType::try_new(fields).map_err(crate::error::from_kernel)?;
-        metadata.schema_string =
-            serde_json::to_string(&schema).map_err(|cause| Error::Data(cause.into()))?;
-        let layout = Layout::new(metadata)?;
+    /// Whether new files must be given row ids.
+    pub(crate) fn numbers_rows(&self) -> bool {
+        self.protocol.supports("rowTracking")
+            && !self.layout.is_enabled(properties::ROW_TRACKING_SUSPENDED)
+    }
+
+    /// A table of `layout`, with `protocol` raised as far as that needs.
+    pub(super) fn checked(protocol: &Protocol, layout: Arc<Layout>) -> Result<Self> {
         check_layout(&layout)?;
         let definition = Self { protocol: protocol.covering(&layout), layout };
         definition.check_writable()?;
         Ok(definition)
     }
-}
-
-fn delta_fields(fields: &[Field]) -> Result<Vec<StructField>> {
-    fields.iter().map(to_delta_field).collect()
 }
 
 fn check_layout(layout: &Layout) -> Result<()> {
@@ -205,6 +154,10 @@ fn check_layout(layout: &Layout) -> Result<()> {
         return Err(Error::InvalidOption(
             "a table needs a column that is not a partition column".into(),
         ));
+    }
+    let is_gone = |name: &&String| layout.stored_position(name).is_none();
+    if let Some(name) = layout.clustering.iter().filter_map(|path| path.first()).find(is_gone) {
+        return Err(Error::column(name, "is a clustering column, so the table must keep it"));
     }
     match FEED_COLUMNS.iter().find(|name| layout.position(name).is_some()) {
         Some(name) if layout.is_enabled(properties::CHANGE_FEED) => {

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use deltalake::kernel::{DataType, StructField};
+use deltalake::kernel::DataType;
 
 use super::{Layout, Protocol, properties};
+use crate::schema::{FIELD_ID, Mapping, PHYSICAL_NAME};
 use crate::{Error, Result};
 
 const READABLE: &[&str] = &[
@@ -15,15 +16,19 @@ const READABLE: &[&str] = &[
     "typeWidening-preview",
     "v2Checkpoint",
     "vacuumProtocolCheck",
+    "variantShredding",
+    "variantShredding-preview",
     "variantType",
     "variantType-preview",
 ];
 
-/// Several of these are honoured only while unused: see [`feature_in_use`].
+/// Those of variants are honoured only because a table with such a column is refused.
 const WRITABLE: &[&str] = &[
+    "allowColumnDefaults",
     "appendOnly",
     "changeDataFeed",
     "checkConstraints",
+    "clustering",
     "columnMapping",
     "deletionVectors",
     "domainMetadata",
@@ -31,9 +36,15 @@ const WRITABLE: &[&str] = &[
     "identityColumns",
     "inCommitTimestamp",
     "invariants",
+    "materializePartitionColumns",
+    "rowTracking",
     "timestampNtz",
+    "typeWidening",
+    "typeWidening-preview",
     "v2Checkpoint",
     "vacuumProtocolCheck",
+    "variantShredding",
+    "variantShredding-preview",
     "variantType",
     "variantType-preview",
 ];
@@ -113,15 +124,34 @@ impl Protocol {
             ));
         }
         let unknown = self.all_writer_features().find(|feature| !WRITABLE.contains(feature));
-        match unknown.or_else(|| feature_in_use(layout)) {
-            Some(feature) => Err(unsupported(feature, CONSEQUENCE)),
+        if let Some(feature) =
+            unknown.or_else(|| has_iceberg_compat(layout).then_some("icebergCompat"))
+        {
+            return Err(unsupported(feature, CONSEQUENCE));
+        }
+        match half_set_up(layout) {
+            Some(feature) => Err(unsupported(feature, "but lacks the column names that it needs")),
             None => Ok(()),
         }
+    }
+
+    /// The features that readers need for this protocol and not for `earlier`.
+    pub(crate) fn new_reader_features(&self, earlier: &Self) -> Vec<String> {
+        self.reader_features.iter().flatten().filter(|it| !earlier.supports(it)).cloned().collect()
     }
 
     /// This protocol, raised just enough for the properties and types of `layout`.
     pub(super) fn covering(&self, layout: &Layout) -> Self {
         let needs = [
+            ("columnMapping", true, layout.mapping != Mapping::None),
+            ("domainMetadata", false, layout.is_enabled(properties::ROW_TRACKING)),
+            ("rowTracking", false, layout.is_enabled(properties::ROW_TRACKING)),
+            (
+                "typeWidening",
+                true,
+                layout.is_enabled(properties::TYPE_WIDENING)
+                    && !self.supports("typeWidening-preview"),
+            ),
             ("appendOnly", false, layout.is_enabled(properties::APPEND_ONLY)),
             ("changeDataFeed", false, layout.is_enabled(properties::CHANGE_FEED)),
             ("inCommitTimestamp", false, layout.is_enabled(properties::IN_COMMIT_TIMESTAMPS)),
@@ -153,35 +183,21 @@ impl Protocol {
     }
 }
 
-/// A feature that cannot be honoured and that the table really uses, not merely lists.
-fn feature_in_use(layout: &Layout) -> Option<&'static str> {
-    let by_property = layout.metadata.configuration.iter().find_map(|(name, value)| {
-        let value = value.to_ascii_lowercase();
-        match name.as_str() {
-            properties::MAPPING_MODE if value != "none" => Some("columnMapping"),
-            "delta.enableRowTracking" if value == "true" => Some("rowTracking"),
-            "delta.enableTypeWidening" if value == "true" => Some("typeWidening"),
-            _ if name.starts_with("delta.enableIcebergCompat") && value == "true" => {
-                Some("icebergCompat")
-            }
-            _ if name.starts_with("delta.constraints.") => Some("checkConstraints"),
-            _ => None,
-        }
-    });
-    by_property.or_else(|| layout.delta_schema.fields().find_map(feature_of_field))
+fn has_iceberg_compat(layout: &Layout) -> bool {
+    let mut names = layout.metadata.configuration.keys();
+    names.any(|name| name.starts_with("delta.enableIcebergCompat") && layout.is_enabled(name))
 }
 
-fn feature_of_field(field: &StructField) -> Option<&'static str> {
-    let own = field.metadata().keys().find_map(|name| match name.as_str() {
-        "delta.invariants" => Some("invariants"),
-        "delta.generationExpression" => Some("generatedColumns"),
-        _ if name.starts_with("delta.identity.") => Some("identityColumns"),
-        _ => None,
-    });
-    match field.data_type() {
-        DataType::Struct(children) => own.or_else(|| children.fields().find_map(feature_of_field)),
-        _ => own,
+/// A feature that is switched on without the names that its columns have in data files.
+fn half_set_up(layout: &Layout) -> Option<&'static str> {
+    let is_mapped = |field: &crate::schema::Column| {
+        [FIELD_ID, PHYSICAL_NAME].iter().all(|&key| field.metadata.contains_key(key))
+    };
+    if layout.mapping != Mapping::None && !layout.columns.fields().into_iter().all(is_mapped) {
+        return Some("columnMapping");
     }
+    (layout.is_enabled(properties::ROW_TRACKING) && !layout.keeps_row_ids())
+        .then_some("rowTracking")
 }
 
 fn has_ntz(data_type: &DataType) -> bool {

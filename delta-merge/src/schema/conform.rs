@@ -8,8 +8,8 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit, TimestampMic
 use arrow::error::ArrowError;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
-use super::position_of;
 use super::types::{FIELD_ID, PHYSICAL_NAME, map_fields};
+use super::{Column, Mapping, Shape, position_of};
 use crate::{Error, Result};
 
 /// Converts a caller's array to the type of `field`.
@@ -43,17 +43,41 @@ pub(crate) fn stored_position(stored: &Fields, field: &Field) -> Option<usize> {
     }
 }
 
-/// `field` as data files have it: Parquet has no `void`. `None` if nothing is left.
-pub(crate) fn without_void(field: &FieldRef) -> Option<FieldRef> {
-    match field.data_type() {
-        DataType::Null => None,
-        DataType::Struct(children) => {
-            let children: Fields = children.iter().filter_map(without_void).collect();
-            let kept = field.as_ref().clone().with_data_type(DataType::Struct(children.clone()));
-            (!children.is_empty()).then(|| kept.into())
+/// Converts an array of a table's column to its [`file_field`].
+pub(crate) fn to_stored(array: &ArrayRef, stored: &Field) -> Result<ArrayRef> {
+    let find =
+        |own: &Fields, stored: &Field| own.iter().position(|it| stored_name(it) == stored.name());
+    Ok(convert(array, stored.data_type(), find)?)
+}
+
+/// `field`, which is `column`, as data files have it: with stored names and ids, and without `void`,
+/// which Parquet lacks. `None` if nothing is left.
+pub(crate) fn file_field(field: &Field, column: &Column, mapping: Mapping) -> Option<FieldRef> {
+    let stored = |fields: &[FieldRef]| -> Fields {
+        let stored = fields.iter().zip(&column.children).map(|(field, child)| {
+            let stored = file_field(field, child, mapping);
+            if column.shape == Shape::Struct { stored } else { stored.or(Some(field.clone())) }
+        });
+        stored.flatten().collect()
+    };
+    let data_type = match field.data_type() {
+        DataType::Null => return None,
+        DataType::Struct(fields) => {
+            DataType::Struct(Some(stored(fields)).filter(|it| !it.is_empty())?)
         }
-        _ => Some(field.clone()),
-    }
+        DataType::List(item) => DataType::List(stored(std::slice::from_ref(item))[0].clone()),
+        DataType::Map(entries, is_sorted) if let DataType::Struct(pair) = entries.data_type() => {
+            DataType::Map(Field::new_struct(entries.name(), stored(pair), false).into(), *is_sorted)
+        }
+        other => other.clone(),
+    };
+    let id = column.text(FIELD_ID).filter(|_| mapping != Mapping::None);
+    let metadata = id.map(|id| (PARQUET_FIELD_ID_META_KEY.to_owned(), id)).into_iter().collect();
+    Some(
+        Field::new(stored_name(field), data_type, field.is_nullable())
+            .with_metadata(metadata)
+            .into(),
+    )
 }
 
 fn convert(

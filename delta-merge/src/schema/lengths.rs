@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use deltalake::kernel::{MetadataValue, StructField};
 
 /// Holds a column's type as it was declared, such as `array<struct<code:char(3)>>`.
-const DECLARED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
+pub(crate) const DECLARED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
 
 /// The most characters that each string of a column may have, in the order of its type.
 #[derive(Debug)]

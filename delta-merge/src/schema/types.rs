@@ -9,16 +9,17 @@ use deltalake::kernel::{
     ArrayType, DataType as DeltaType, MapType, PrimitiveType, StructField, StructType,
 };
 
+use super::{DECLARED_TYPE, widens};
 use crate::{Error, Result};
 
 /// The field metadata that holds a column's name in data files under column mapping.
-pub(super) const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
+pub(crate) const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
 
 /// The field metadata that holds its id there.
-pub(super) const FIELD_ID: &str = "delta.columnMapping.id";
+pub(crate) const FIELD_ID: &str = "delta.columnMapping.id";
 
 /// The most levels of structs, lists and maps in a column. Readers parse a schema recursively.
-const MAX_DEPTH: usize = 40;
+pub(crate) const MAX_DEPTH: usize = 40;
 
 /// How a table's data files name its columns.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,17 +31,27 @@ pub(crate) enum Mapping {
 
 /// The Delta column that holds every value of `field`.
 pub(crate) fn to_delta_field(field: &Field) -> Result<StructField> {
-    delta_field_at(field, 0)
+    let declared = field.metadata().get(DECLARED_TYPE).map(|it| (DECLARED_TYPE, it.clone()));
+    Ok(delta_field_at(field, 0)?.with_metadata(declared))
+}
+
+/// Whether Delta allows `name` only with column mapping.
+pub(crate) fn needs_mapping(name: &str) -> bool {
+    name.contains([' ', ',', ';', '{', '}', '(', ')', '\n', '\t', '='])
+}
+
+/// As a Delta schema spells it, if Delta has it.
+pub(crate) fn type_name(data_type: &DataType) -> String {
+    match data_type {
+        DataType::Null => "void".to_owned(),
+        other => to_delta_type("", other, 0).map_or(other.to_string(), |it| it.to_string()),
+    }
 }
 
 fn delta_field_at(field: &Field, depth: usize) -> Result<StructField> {
     let name = field.name();
-    if name.is_empty() || name.contains([' ', ',', ';', '{', '}', '(', ')', '\n', '\t', '=']) {
-        return Err(Error::column(
-            name,
-            "has a name that Delta allows only with column mapping, which is not supported; \
-             rename it without spaces or any of ,;{}()=",
-        ));
+    if name.is_empty() {
+        return Err(Error::column(name, "has no name"));
     }
     Ok(StructField::new(name, to_delta_type(name, field.data_type(), depth)?, field.is_nullable()))
 }
@@ -172,22 +183,19 @@ pub(crate) fn check_fits(source: &Field, table: &Field) -> Result<()> {
     if source.data_type() == table.data_type() || fits(source.data_type(), table.data_type()) {
         return Ok(());
     }
-    let delta_name = |field: &Field| match field.data_type() {
-        DataType::Null => Ok(DeltaType::VOID),
-        other => to_delta_type(field.name(), other, 0),
-    };
+    to_delta_field(source)?;
     Err(Error::column(
         table.name(),
         format!(
             "is {} in the source but {} in the table, which cannot hold all its values; correct \
-             the source's type, or merge into a new table",
-            delta_name(source)?,
-            delta_name(table)?,
+             the source's type, widen the column, or merge into a new table",
+            type_name(source.data_type()),
+            type_name(table.data_type()),
         ),
     ))
 }
 
-fn fits(source: &DataType, table: &DataType) -> bool {
+pub(crate) fn fits(source: &DataType, table: &DataType) -> bool {
     use DataType::*;
     match (source, table) {
         (Null, _) => true,
@@ -207,33 +215,14 @@ fn fits(source: &DataType, table: &DataType) -> bool {
         }
         _ => to_delta_type("", source, 0)
             .and_then(|delta| to_arrow_type("", &delta, Mapping::None))
-            .is_ok_and(|stored| widens(&stored, table)),
-    }
-}
-
-fn widens(from: &DataType, to: &DataType) -> bool {
-    use DataType::*;
-    let integer_digits = |data_type: &DataType| match data_type {
-        Int8 => Some((3, 0)),
-        Int16 => Some((5, 0)),
-        Int32 => Some((10, 0)),
-        Int64 => Some((19, 0)),
-        Decimal128(precision, scale) => Some((precision.cast_signed() - scale, *scale)),
-        _ => None,
-    };
-    match (from, to) {
-        (Int8, Int16 | Int32 | Int64) | (Int16, Int32 | Int64) | (Int32, Int64) => true,
-        (Int8 | Int16, Float32) | (Int8 | Int16 | Int32 | Float32, Float64) => true,
-        (Timestamp(..), Timestamp(..)) => true,
-        (_, Decimal128(..)) => integer_digits(from)
-            .zip(integer_digits(to))
-            .is_some_and(|(from, to)| from.0 <= to.0 && from.1 <= to.1),
-        _ => from == to,
+            .is_ok_and(|it| {
+                matches!((&it, table), (Timestamp(..), Timestamp(..))) || widens(&it, table)
+            }),
     }
 }
 
 /// The key and value fields of a map's entries.
-pub(super) fn map_fields(entries: &Field) -> Option<(&Field, &Field)> {
+pub(crate) fn map_fields(entries: &Field) -> Option<(&Field, &Field)> {
     match entries.data_type() {
         DataType::Struct(fields) if fields.len() == 2 => Some((&fields[0], &fields[1])),
         _ => None,

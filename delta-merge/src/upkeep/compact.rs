@@ -10,6 +10,7 @@ use crate::files::{
     DataFile, Rewrite, RewriteInput, TableContext, load_vectors, rewrite, write_vectors,
 };
 use crate::log::{Races, Snapshot, Table, Transaction};
+use crate::schema::stored_name;
 use crate::task::{blocking, in_order};
 
 /// What compaction did.
@@ -31,7 +32,7 @@ pub struct OptimizeReport {
 #[derive(Debug, Clone)]
 pub(super) struct Compactor {
     pub(super) table: Arc<Mutex<Table>>,
-    /// The writer as of some version, whose key is found again by name in each later one.
+    /// The writer as of some version, whose key is found again in each later one.
     pub(super) context: TableContext,
 }
 
@@ -63,7 +64,7 @@ impl Compactor {
                 Some(table) => table,
                 None => self.table.lock().await,
             };
-            let landed = commit(&mut table, &context, Arc::new(rewrites)).await?;
+            let landed = commit(&mut table, &context, &rewrites).await?;
             drop(table);
             match landed {
                 Some(transaction) => {
@@ -76,14 +77,14 @@ impl Compactor {
     }
 
     fn context_for(&self, snapshot: &Snapshot) -> Result<TableContext> {
-        let names: Vec<_> =
-            self.context.key.iter().map(|&at| self.context.layout.field(at).name()).collect();
-        let layout = snapshot.layout().clone();
-        Ok(TableContext {
-            key: layout.positions(&names, "a key column")?.into(),
-            layout,
-            ..self.context.clone()
-        })
+        let (earlier, layout) = (&self.context.layout, snapshot.layout().clone());
+        let present_name = |&at: &usize| {
+            let same = layout.stored_position(stored_name(earlier.field(at)));
+            same.map_or(earlier.field(at), |at| layout.field(at)).name()
+        };
+        let names: Vec<_> = self.context.key.iter().map(present_name).collect();
+        let key = layout.positions(&names, "a key column")?.into();
+        Ok(TableContext { key, layout, ..self.context.clone() })
     }
 }
 
@@ -99,7 +100,10 @@ impl OptimizeReport {
     }
 }
 
-async fn rewrite_groups(context: &TableContext, groups: Vec<Group>) -> Result<Vec<Rewrite>> {
+pub(super) async fn rewrite_groups(
+    context: &TableContext,
+    groups: Vec<Group>,
+) -> Result<Vec<Arc<Rewrite>>> {
     let mut vectors = load_vectors(&context.location, &groups.concat()).await?.into_iter();
     let rewrites = groups.into_iter().map(|group| {
         let sources = group
@@ -108,18 +112,18 @@ async fn rewrite_groups(context: &TableContext, groups: Vec<Group>) -> Result<Ve
             .map(|(file, deleted)| RewriteInput { file, deleted });
         rewrite(context, sources.collect())
     });
-    in_order(context.memory.workers(), rewrites).await
+    Ok(in_order(context.memory.workers(), rewrites).await?.into_iter().map(Arc::new).collect())
 }
 
 /// Commits those of `rewrites` that still hold. `None` if none does.
 async fn commit(
     table: &mut Table,
     context: &TableContext,
-    rewrites: Arc<Vec<Rewrite>>,
+    rewrites: &[Arc<Rewrite>],
 ) -> Result<Option<Transaction>> {
     let mut races = Races::default();
-    while Arc::ptr_eq(table.snapshot.layout(), &context.layout) {
-        let transaction = reconcile(&table.snapshot, context, rewrites.clone()).await?;
+    while table.snapshot.layout().stores_like(&context.layout) {
+        let transaction = reconcile(&table.snapshot, context, rewrites).await?;
         if transaction.is_empty() {
             break;
         }
@@ -132,10 +136,10 @@ async fn commit(
 }
 
 /// The commit that swaps the sources, as `snapshot` has them, for their copies.
-async fn reconcile(
+pub(super) async fn reconcile(
     snapshot: &Snapshot,
     context: &TableContext,
-    rewrites: Arc<Vec<Rewrite>>,
+    rewrites: &[Arc<Rewrite>],
 ) -> Result<Transaction> {
     let as_now = |source: &RewriteInput| snapshot.files.get(&source.file.add.path).cloned();
     let current: Vec<Vec<_>> =
@@ -146,7 +150,7 @@ async fn reconcile(
     )
     .await?;
 
-    let allows_vectors = snapshot.definition.allows_vectors();
+    let (allows_vectors, rewrites) = (snapshot.definition.allows_vectors(), rewrites.to_vec());
     let (mut transaction, deletions) = blocking(move || {
         let mut transaction = Transaction { operation: "OPTIMIZE", ..Transaction::default() };
         let mut deletions = Vec::new();

@@ -7,14 +7,17 @@ use std::time::SystemTime;
 use lake_store::Clock;
 use tokio::sync::Mutex;
 
-use super::{Compactor, OptimizeReport, StorageReport, VacuumOptions, VacuumReport};
-use super::{log_cleanup, policy, storage, vacuum};
+use super::{
+    AlterReport, Alteration, Compactor, OptimizeReport, StorageReport, VacuumOptions, VacuumReport,
+};
+use super::{alter, log_cleanup, policy, storage, vacuum};
 use crate::files::TableContext;
 use crate::log::{Log, Table};
+use crate::protocol::Layout;
 use crate::{MemoryBudget, Result, TableLocation};
 
-/// Does now, and in full, what a sink does in the background when it is due. All of it is safe
-/// while others write to the table.
+/// Does now, and in full, what a sink does in the background when it is due, and alters the table.
+/// All of it is safe while others write to the table.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct TableUpkeep {
@@ -29,7 +32,7 @@ impl TableUpkeep {
         Self { location, memory: MemoryBudget::default(), clock: Clock::default() }
     }
 
-    /// Bounds the memory that [`optimize`](Self::optimize) takes.
+    /// Bounds the memory that [`optimize`](Self::optimize) and [`alter`](Self::alter) take.
     pub fn with_memory_budget(self, memory: MemoryBudget) -> Self {
         Self { memory, ..self }
     }
@@ -43,18 +46,7 @@ impl TableUpkeep {
     /// but for deletes that land meanwhile. New files are sorted by the table's recorded key.
     pub async fn optimize(&self) -> Result<OptimizeReport> {
         let table = self.open().await?;
-        let layout = table.snapshot.layout().clone();
-        let context = TableContext {
-            location: self.location.clone(),
-            key: layout
-                .positions(&layout.recorded_key().unwrap_or_default(), "a key column")?
-                .into(),
-            layout,
-            keeps_index: false,
-            scope: None,
-            memory: self.memory.clone(),
-            clock: self.clock.clone(),
-        };
+        let context = self.context_for(table.snapshot.layout())?;
         // Later files are left alone, or a busy writer would keep this going for ever.
         let original: HashSet<_> = table.snapshot.files.keys().cloned().collect();
         let checkpoint = table.snapshot.checkpoint;
@@ -96,6 +88,32 @@ impl TableUpkeep {
     /// Lists the table's files to tell what it takes up, and where that is heading. It only reads.
     pub async fn storage(&self) -> Result<StorageReport> {
         storage::measure(&Log::new(self.location.clone())?, &self.clock).await
+    }
+
+    /// Changes the table's columns, in one commit or not at all.
+    ///
+    /// A drop or a rename switches column mapping on, and touches no file. Widening rewrites every
+    /// file, since not all readers know `typeWidening`, unless the table has that switched on.
+    ///
+    /// # Errors
+    ///
+    /// If a step would lose values, or concerns a column that the table cannot do without.
+    pub async fn alter(&self, alteration: &Alteration) -> Result<AlterReport> {
+        alter::alter(self.open().await?, alteration, |layout| self.context_for(layout)).await
+    }
+
+    fn context_for(&self, layout: &Arc<Layout>) -> Result<TableContext> {
+        Ok(TableContext {
+            location: self.location.clone(),
+            key: layout
+                .positions(&layout.recorded_key().unwrap_or_default(), "a key column")?
+                .into(),
+            layout: layout.clone(),
+            keeps_index: false,
+            scope: None,
+            memory: self.memory.clone(),
+            clock: self.clock.clone(),
+        })
     }
 
     async fn open(&self) -> Result<Table> {

@@ -1,5 +1,7 @@
 //! Keeps a table quick to read and its storage bounded.
 
+mod alter;
+mod alteration;
 mod background;
 mod books;
 mod compact;
@@ -16,6 +18,8 @@ mod tidying;
 mod vacuum;
 mod worker;
 
+pub use alter::AlterReport;
+pub use alteration::Alteration;
 pub(crate) use background::Background;
 use compact::Compactor;
 pub use compact::OptimizeReport;

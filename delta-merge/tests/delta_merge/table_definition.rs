@@ -59,9 +59,10 @@ async fn no_table_is_created_in_a_folder_of_tables() {
 #[tokio::test]
 async fn a_feature_that_cannot_be_honoured_is_refused_by_name() {
     for (feature, property) in [
-        ("rowTracking", None),
+        ("rowTracking", Some(("delta.enableRowTracking", "true"))),
+        ("icebergCompatV2", None),
         ("somethingNew", None),
-        ("checkConstraints", Some(("delta.constraints.positive", "id > 0"))),
+        ("checkConstraints", Some(("delta.constraints.positive", "hash(id) > 0"))),
         ("columnMapping", Some(("delta.columnMapping.mode", "name"))),
     ] {
         let table = Table::new();

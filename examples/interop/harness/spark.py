@@ -58,8 +58,8 @@ class Spark:
 
 
 @contextmanager
-def start(tools: Path, scratch: Path) -> Iterator[Spark]:
+def start(tools: Path, scratch: Path, engine: str = "spark") -> Iterator[Spark]:
     script = Path(__file__).with_name("spark_worker.py")
-    command: process.Command = [tools / "spark/bin/python", "-P", script, scratch]
+    command: process.Command = [tools / engine / "bin/python", "-P", script, scratch]
     with process.start(command, {"PYTHONPATH": str(ROOT / "benches"), "TZ": "UTC"}) as worker:
         yield Spark(worker)

@@ -65,6 +65,7 @@ impl SinkSettings {
             .sequence_columns(&self.sequence_columns)
             .delete_retention(self.delete_retention)
             .auto_create(self.auto_create)
+            .map_columns_if_needed(true)
             .memory_budget(self.memory.clone());
         if let Some(mode) = self.delete_mode {
             builder = builder.delete_mode(mode);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use change_stream::{Pipeline, Totals, field_named};
+use change_stream::{OnSchemaChange, Pipeline, Totals, field_named};
 use delta_merge::TableLocation;
 use lake_store::{Location, Patience};
 use pixels_cdc_source::{
@@ -29,6 +29,7 @@ pub struct SourceSettings {
     bucket_counts: BucketCounts,
     pub trigger: Trigger,
     pub on_bad_record: OnBadRecord,
+    on_schema_change: OnSchemaChange,
     pub give_up_after: Duration,
     noop_buckets: Vec<i32>,
     max_rows_per_bucket: usize,
@@ -72,6 +73,7 @@ impl SourceSettings {
                 TriggerMode::ProcessingTime => Trigger::ProcessingTime(interval),
             },
             on_bad_record: settings.require(&known::ON_BAD_RECORD)?,
+            on_schema_change: settings.require(&known::ON_SCHEMA_CHANGE)?,
             give_up_after: settings.require(&known::GIVE_UP_AFTER)?,
             noop_buckets: settings.get(&known::NOOP_BUCKETS)?.unwrap_or_default(),
             max_rows_per_bucket: settings.require(&known::MAX_ROWS_PER_BATCH)?,
@@ -161,6 +163,7 @@ impl SourceSettings {
         pipeline
             .trigger(self.trigger)
             .on_bad_record(self.on_bad_record)
+            .on_schema_change(self.on_schema_change)
             .give_up_after(self.give_up_after)
     }
 
@@ -197,7 +200,7 @@ impl SourceSettings {
                 forms.iter().map(flag).collect::<Vec<_>>().join(" or ")
             }
             Error::SchemaChange { table, .. } => format!(
-                "`merge --table {} --sink-mode noop --noop-buckets 0-{} --trigger-mode \
+                "see --on-schema-change and `alter --rename`; to copy it anew, `merge --table {} --sink-mode noop --noop-buckets 0-{} --trigger-mode \
                  available-now` discards them; then `import` the table or snapshot it into a new \
                  --target-path, and delete its folder under `spool` in the checkpoint location",
                 without_database(table),

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use crate::interval::parse_interval;
-use delta_merge::{DeleteMode, NewColumns};
+use delta_merge::{DeleteMode, NewColumns, OnSchemaChange};
 use pixels_cdc_source::{ColumnForm, DecimalForm, OnBadRecord, OnReplacedTarget, Shard};
 
 use super::values::*;
@@ -186,6 +186,12 @@ group! { MERGING, "Merging":
         .help("With --sequence-column, how long a delete holds off late changes");
 }
 
+group! { EVOLUTION, "Merging":
+    ON_SCHEMA_CHANGE: OnSchemaChange = flag("on-schema-change", "ACTION", on_schema_change)
+        .or("stop")
+        .help("When the source's columns change in another way than by gaining one: `stop`, or `follow` where that takes no guess");
+}
+
 group! { MEMORY, "Resources":
     MEMORY_LIMIT: usize = flag("memory-limit", "SIZE", memory_limit)
         .help("A bound for the whole process, such as 2GiB. Past it the key index goes to TMPDIR");
@@ -212,7 +218,7 @@ group! { APPLYING, "Change files":
         .help("The columns that hold a row's former key where a change moves it, in the key's order");
     NEW_COLUMNS: NewColumns = flag("new-columns", "ACTION", new_columns)
         .or("refuse")
-        .help("For a column that the table lacks: `refuse`, `ignore` or `add`");
+        .help("For a column that the table lacks: `refuse`, `ignore` or `add`, which following implies");
 }
 
 group! { IMPORTING, "Import":

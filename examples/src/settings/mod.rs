@@ -15,6 +15,7 @@ use delta_merge::TableLocation;
 use files::PropertiesFile;
 pub use values::{
     SinkMode, Tables, TriggerMode, choice, column_form, names, pair, parse_buckets, parse_port,
+    split_unquoted,
 };
 
 /// How a setting is spelt. One with no flag is a property only.
@@ -74,6 +75,11 @@ struct Found<'a> {
 impl Settings {
     pub fn load(flags: ArgMatches) -> Result<Self> {
         Ok(Self { flags, files: PropertiesFile::load_all()? })
+    }
+
+    /// The command line as it was parsed.
+    pub fn flags(&self) -> &ArgMatches {
+        &self.flags
     }
 
     pub fn get<T>(&self, setting: &Setting<T>) -> Result<Option<T>, UsageError> {

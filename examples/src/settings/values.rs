@@ -3,7 +3,7 @@
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
-use delta_merge::{DeleteMode, NewColumns};
+use delta_merge::{DeleteMode, NewColumns, OnSchemaChange};
 use pixels_cdc_source::{ColumnForm, DecimalForm, OnBadRecord, OnReplacedTarget, Shard};
 
 type Parsed<T> = Result<T, String>;
@@ -88,8 +88,22 @@ pub fn pair(text: &str) -> Parsed<(String, String)> {
     Ok((key.trim().to_owned(), value.to_owned()))
 }
 
+/// The trimmed parts between the `separator`s that stand outside backticks.
+pub fn split_unquoted(text: &str, separator: char) -> Vec<&str> {
+    let (has_pairs, mut is_quoted) = (text.matches('`').count().is_multiple_of(2), false);
+    let is_separator = |letter| {
+        is_quoted ^= letter == '`' && has_pairs;
+        letter == separator && !is_quoted
+    };
+    text.split(is_separator).map(str::trim).collect()
+}
+
+/// A name that holds a comma stands in backticks.
 pub fn names(text: &str) -> Parsed<Vec<String>> {
-    let names: Vec<_> = text.split(',').map(|name| name.trim().to_owned()).collect();
+    let unquoted = |name: &str| {
+        name.strip_prefix('`').and_then(|it| it.strip_suffix('`')).unwrap_or(name).to_owned()
+    };
+    let names: Vec<_> = split_unquoted(text, ',').into_iter().map(unquoted).collect();
     let is_repeated = |at: usize| names[..at].iter().any(|n| n.eq_ignore_ascii_case(&names[at]));
     if names.iter().any(String::is_empty) || (0..names.len()).any(is_repeated) {
         return Err("different names, separated by commas".into());
@@ -146,6 +160,10 @@ pub(super) fn new_columns(text: &str) -> Parsed<NewColumns> {
 
 pub(super) fn on_bad_record(text: &str) -> Parsed<OnBadRecord> {
     choice(text, &[("fail", OnBadRecord::Fail), ("dead-letter", OnBadRecord::DeadLetter)])
+}
+
+pub(super) fn on_schema_change(text: &str) -> Parsed<OnSchemaChange> {
+    choice(text, &[("stop", OnSchemaChange::Stop), ("follow", OnSchemaChange::Follow)])
 }
 
 pub(super) fn on_replaced_target(text: &str) -> Parsed<OnReplacedTarget> {

@@ -14,6 +14,7 @@ mod merge;
 mod printing;
 mod real_replies;
 mod running;
+mod schema_changes;
 mod settings;
 mod shards;
 mod source_changes;

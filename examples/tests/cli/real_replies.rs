@@ -159,10 +159,6 @@ async fn replay(table: PathBuf) {
          --metadata-port {port} --database {folder} --table {name} --target-path t \
          --trigger-mode available-now"
     );
-    if name == "MixedCase" {
-        work.fail(&merge, 1, &["`Full Name`", "rename it"]).await;
-        return;
-    }
     let advice = advice(&folder, &name).map(|it| it.replace("-form ", &format!("-form {name}.")));
     if let Some(flag) = &advice {
         work.fail(&merge, 1, &[flag]).await;

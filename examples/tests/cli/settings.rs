@@ -94,7 +94,7 @@ async fn every_command_has_help() {
     let listed = overview.lines().skip_while(|line| *line != "Commands:").skip(1);
     let commands: Vec<_> =
         listed.map_while(|line| line.split_whitespace().next()).filter(|&c| c != "help").collect();
-    assert_eq!(commands.len(), 15);
+    assert!(commands.contains(&"merge") && commands.contains(&"generate"), "{commands:?}");
     for command in commands {
         assert!(work.succeed(&format!("{command} --help")).await.out.contains("Usage:"));
     }

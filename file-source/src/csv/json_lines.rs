@@ -46,11 +46,22 @@ pub fn read_json_lines(
     known: &Schema,
     options: &CsvOptions,
 ) -> Result<RecordBatch> {
+    read_json_lines_without(path, text, known, &[], options)
+}
+
+/// As [`read_json_lines`], leaving out those of the `omissible` columns that no line names.
+pub(crate) fn read_json_lines_without(
+    path: &Path,
+    text: &str,
+    known: &Schema,
+    omissible: &[String],
+    options: &CsvOptions,
+) -> Result<RecordBatch> {
     if i32::try_from(text.len()).is_err() {
         return Err(Error::layout(path, 1, "the file is over 2 GiB; split it", None));
     }
     let (depth, column_count, absent_count) = Default::default();
-    let reader = Reader { path, text, options, depth, column_count, absent_count };
+    let reader = Reader { path, text, omissible, options, depth, column_count, absent_count };
     let mut objects = Vec::new();
     for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
         let not_json = |cause: serde_json::Error| {
@@ -77,6 +88,7 @@ pub fn read_json_lines(
 struct Reader<'a> {
     path: &'a Path,
     text: &'a str,
+    omissible: &'a [String],
     options: &'a CsvOptions,
     /// How many objects and lists the column in hand lies within.
     depth: Cell<usize>,
@@ -125,6 +137,9 @@ impl<'a> Reader<'a> {
         }
         let (mut fields, mut columns) = (Vec::new(), Vec::new());
         for (at, (name, present)) in found.into_values().enumerate() {
+            if present.is_empty() && prefix.is_empty() && self.omissible.contains(&name) {
+                continue;
+            }
             let mut values = vec![None; objects.len()];
             present.into_iter().for_each(|(row, value)| values[row] = value);
             let column = self.column(

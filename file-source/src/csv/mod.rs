@@ -28,6 +28,7 @@ mod writer;
 pub use chunks::ReadProgress;
 pub use expected::CsvTable;
 pub use json_lines::read_json_lines;
+pub(crate) use json_lines::read_json_lines_without;
 pub use options::{CsvOptions, parse_delimiter};
 pub use reader::{CsvReader, CsvStream};
 pub use writer::{CsvWriter, csv_text};

@@ -8,7 +8,9 @@ use pixels_metadata::{Column, PixelsType, TableDefinition};
 
 use super::{DecimalForm, DecodeOptions, Evidence};
 use crate::{
-    ColumnForm, Error, Result, change_schema, columns::shortest_record, evolution::check_grows_into,
+    ColumnForm, Error, Result, change_schema,
+    columns::shortest_record,
+    evolution::{is_start_of, needs_own_decoder, value_counts},
 };
 
 /// Decodes the replies of one table into batches in the form of [`change_schema`].
@@ -25,6 +27,10 @@ pub struct Decoder {
     forms: Vec<(String, ColumnForm)>,
     /// The positions of the columns that are read from a delete besides its key.
     pub(super) sequence: Vec<usize>,
+    /// The decoders of the earlier definitions whose records this one cannot read.
+    earlier: Arc<[Decoder]>,
+    /// Whether it is one of those.
+    pub(crate) is_earlier: bool,
 }
 
 impl Decoder {
@@ -43,7 +49,17 @@ impl Decoder {
         }
         let min_column_count = shortest_record(own.iter().map(|field| field.name().as_str()));
         let (forms, sequence) = (Vec::new(), Vec::new());
-        Ok(Self { table, schema, options, min_column_count, chosen: None, forms, sequence })
+        Ok(Self {
+            table,
+            schema,
+            options,
+            min_column_count,
+            chosen: None,
+            forms,
+            sequence,
+            earlier: Arc::default(),
+            is_earlier: false,
+        })
     }
 
     /// Declares how the server sends `column`.
@@ -132,6 +148,25 @@ impl Decoder {
         format!("{}.{}", self.table.database(), self.table.name())
     }
 
+    /// Leaves the records of the `earlier` definitions to decoders of their own, where they need one.
+    pub(crate) fn with_earlier(self, earlier: &[Arc<TableDefinition>]) -> Result<Self> {
+        let own = |table: &Arc<TableDefinition>| {
+            let decoder = self.for_table(Arc::clone(table))?;
+            Ok(Self { is_earlier: true, min_column_count: *value_counts(table).start(), ..decoder })
+        };
+        let earlier = earlier.iter().filter(|it| needs_own_decoder(it, &self.table)).map(own);
+        Ok(Self { earlier: earlier.collect::<Result<_>>()?, ..self })
+    }
+
+    pub(crate) fn has_earlier(&self) -> bool {
+        !self.earlier.is_empty()
+    }
+
+    /// The decoder of the earlier definition that a record of `count` values has, if any.
+    pub(crate) fn earlier_for(&self, count: usize) -> Option<&Self> {
+        self.earlier.iter().rfind(|it| value_counts(&it.table).contains(&count))
+    }
+
     /// A decoder with the same choices for another definition of the table, as far as they apply.
     pub(crate) fn for_table(&self, table: Arc<TableDefinition>) -> Result<Self> {
         let mut decoder = Self::new(table, self.options)?;
@@ -144,7 +179,7 @@ impl Decoder {
         for (column, form) in &self.forms {
             decoder = decoder.clone().with_column_form(column, *form).unwrap_or(decoder);
         }
-        let has_grown = check_grows_into(&self.table, &decoder.table, |_, _| false).is_ok();
+        let has_grown = is_start_of(&self.table, &decoder.table, |_, _| false);
         let earlier_count = if has_grown { self.min_column_count } else { usize::MAX };
         Ok(decoder.with_chosen(chosen)?.with_earlier_column_count(earlier_count))
     }

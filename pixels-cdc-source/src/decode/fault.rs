@@ -18,6 +18,8 @@ pub(crate) enum FaultKind {
     Value,
     /// The record has a number of values that the table never had.
     ColumnCount,
+    /// The record has this number of values, which is for another decoder to judge.
+    OtherDefinition(usize),
     /// A value could be in any of these forms. The record itself may well be sound.
     UnknownForm(Forms),
 }

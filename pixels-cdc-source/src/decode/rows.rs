@@ -208,11 +208,14 @@ impl<'a> RowsBuilder<'a> {
 
     fn check_value_count(&self, count: usize) -> Result<(), Fault> {
         let column_count = self.columns.len();
-        if (self.decoder.min_column_count..=column_count).contains(&count) {
-            return Ok(());
-        }
+        let fits = (self.decoder.min_column_count..=column_count).contains(&count);
+        let kind = match self.decoder.earlier_for(count) {
+            None if fits => return Ok(()),
+            None if !self.decoder.is_earlier => FaultKind::ColumnCount,
+            _ => FaultKind::OtherDefinition(count),
+        };
         let reason = format!("it has {count} values, but the table has {column_count} columns");
-        Err(Fault { kind: FaultKind::ColumnCount, ..Fault::of_record(reason) })
+        Err(Fault { kind, ..Fault::of_record(reason) })
     }
 
     fn push_values(&mut self, is_delete: bool) -> Result<(), Fault> {

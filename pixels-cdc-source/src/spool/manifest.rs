@@ -19,6 +19,12 @@ pub(super) struct Manifest {
     /// Which of them the records are read by. The first release did not record it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) current_schema: Option<usize>,
+    /// Those of the others that a record may still have. The first release did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) earlier_schemas: Option<Vec<usize>>,
+    /// The last record that may have one of those, once the server has been seen to hold no more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) earlier_until: Option<u64>,
     /// The records after this one may have been sent under a definition that cannot be followed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) changed_after: Option<u64>,
@@ -84,14 +90,39 @@ impl Manifest {
         })
     }
 
-    /// Makes `table` the definition that the records are read by.
-    pub(super) fn read_under(&mut self, table: &TableDefinition) {
+    /// Makes `table` the definition that the records are read by. All up to `released` are committed.
+    pub(super) fn read_under(&mut self, table: &TableDefinition, released: u64) {
         let schema = Schema::of(table);
+        if let Some(before) = self.schema_for(table).filter(|before| **before != schema) {
+            let mut earlier = self.unspent_schemas(table, released);
+            earlier.extend(self.schemas.iter().position(|known| known == before));
+            // The new definition reads all the records that have its number of values.
+            earlier.retain(|&at| self.schemas[at].len() != schema.len());
+            (self.earlier_schemas, self.earlier_until) = (Some(earlier), None);
+        }
         if !self.schemas.contains(&schema) {
             self.schemas.push(schema.clone());
         }
         self.current_schema = self.schemas.iter().position(|known| *known == schema);
         self.changed_after = None;
+    }
+
+    /// The definitions before the one that the records are read by.
+    pub(super) fn earlier_schemas(&self, table: &TableDefinition) -> Vec<usize> {
+        let current = self.schema_for(table);
+        let is_earlier = |&at: &usize| match &self.earlier_schemas {
+            Some(earlier) => earlier.contains(&at),
+            None => current.is_some_and(|it| {
+                self.schemas[at].len() < it.len() && self.schemas[at].is_start_of(it)
+            }),
+        };
+        (0..self.schemas.len()).filter(is_earlier).collect()
+    }
+
+    /// The same, unless all their records are among those up to `released`.
+    pub(super) fn unspent_schemas(&self, table: &TableDefinition, released: u64) -> Vec<usize> {
+        let is_spent = self.earlier_until.is_some_and(|until| until <= released);
+        if is_spent { Vec::new() } else { self.earlier_schemas(table) }
     }
 
     /// The definition that the records are read by, for a table that is now defined as `table`.

@@ -1,6 +1,7 @@
 //! Durable storage for replies between their poll and their commit. See `docs/spool.md`.
 
 mod dead_letter;
+mod definitions;
 mod disk;
 mod json;
 mod lease;
@@ -22,12 +23,9 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use pixels_metadata::TableDefinition;
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, time::Instant};
 
-use crate::{
-    Error, OnReplacedTarget, Result, blocking::to_completion, evolution::PolledUnder, wire::Frame,
-};
+use crate::{Error, OnReplacedTarget, Result, blocking::to_completion, wire::Frame};
 pub use dead_letter::DeadLetter;
 pub use location::{SpoolInfo, SpoolLocation};
 use lock::Lock;
@@ -78,6 +76,8 @@ pub(crate) struct Spool {
     released_offset: AtomicU64,
     /// The last record that went to the consumer without waiting for its write.
     outrun_offset: AtomicU64,
+    /// Since when records of an earlier definition may be waiting on the server, if they may.
+    earlier_since: std::sync::Mutex<Option<Instant>>,
     was_interrupted: bool,
     is_peek: bool,
     has_lost_reply: AtomicBool,
@@ -113,6 +113,7 @@ impl Spool {
             id: manifest.id.clone(),
             released_offset: manifest.released_offset.max(log.deleted_offset()).into(),
             outrun_offset: 0.into(),
+            earlier_since: None.into(),
             reserve: match &storage {
                 Storage::Local(folder) => Some(Reserve::in_folder(folder)),
                 Storage::Store(..) => None,
@@ -210,37 +211,6 @@ impl Spool {
             return Err(Error::Closed);
         }
         self.lock.confirm().await
-    }
-
-    /// How short a record could be under each definition that `table` has grown from.
-    pub(crate) async fn earlier_column_counts(&self, table: &TableDefinition) -> Vec<usize> {
-        let manifest = self.manifest.lock().await;
-        manifest.schemas.iter().filter_map(|schema| schema.shortest_record_in(table)).collect()
-    }
-
-    /// The definition that the records were polled under, if a run has recorded one.
-    pub(crate) async fn polled_under(
-        &self,
-        current: &TableDefinition,
-    ) -> Result<Option<PolledUnder>> {
-        let manifest = self.manifest.lock().await;
-        let Some(schema) = manifest.schema_for(current) else { return Ok(None) };
-        Ok(Some(PolledUnder {
-            table: Arc::new(schema.to_definition(current)?),
-            last_offset: manifest.changed_after.unwrap_or(self.last_offset()),
-            has_target: manifest.target.is_some(),
-        }))
-    }
-
-    /// Makes `table` the definition that the records are read by.
-    pub(crate) async fn read_under(&self, table: &TableDefinition) -> Result<()> {
-        self.update(&mut *self.manifest.lock().await, |manifest| manifest.read_under(table)).await
-    }
-
-    /// Notes that the records after `offset` may have been sent under another definition.
-    pub(crate) async fn note_change_after(&self, offset: u64) -> Result<()> {
-        let note = |manifest: &mut Manifest| manifest.changed_after = Some(offset);
-        self.update(&mut *self.manifest.lock().await, note).await
     }
 
     /// Checks the target's offset against the spool's, and returns the offset to resume after.

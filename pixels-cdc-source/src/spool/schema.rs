@@ -31,11 +31,22 @@ impl Schema {
         Ok(TableDefinition::new(table.database(), table.name(), columns, &self.primary_key)?)
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.columns.len()
+    }
+
+    pub(super) fn is_start_of(&self, longer: &Self) -> bool {
+        self.len() <= longer.len()
+            && self
+                .columns
+                .iter()
+                .zip(&longer.columns)
+                .all(|(own, other)| same_name(&own.0, &other.0))
+    }
+
     /// How short a record could be under this schema, if `table` has grown from it.
     pub(super) fn shortest_record_in(&self, table: &TableDefinition) -> Option<usize> {
-        let names = || self.columns.iter().map(|(name, _)| name.as_str());
-        let is_start = self.columns.len() <= table.columns().len()
-            && names().zip(table.columns()).all(|(name, it)| same_name(name, it.name()));
-        is_start.then(|| shortest_record(names()))
+        let names = self.columns.iter().map(|(name, _)| name.as_str());
+        self.is_start_of(&Self::of(table)).then(|| shortest_record(names))
     }
 }

@@ -42,6 +42,7 @@ impl Checked {
             FaultKind::Value => offset <= self.values,
             // The same doubt would hang over the whole column.
             FaultKind::UnknownForm(_) => false,
+            FaultKind::OtherDefinition(_) => false,
         }
     }
 }
@@ -162,6 +163,7 @@ impl Backlog {
                 last_offset: self.done_offset,
                 arrived_at: oldest.arrived_at,
                 table: Arc::clone(decoder.table()),
+                is_outdated: decoder.is_earlier,
                 row_offsets,
                 frames,
                 wire_bytes,

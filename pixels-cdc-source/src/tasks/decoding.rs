@@ -16,7 +16,7 @@ use crate::{
     Decoder, Result, Stats,
     blocking::off_thread,
     decode::{Fault, FaultKind},
-    evolution::{Halt, check_grows_into},
+    evolution::{Evolution, Halt, is_start_of},
     handle::Shared,
     wire::Frame,
 };
@@ -28,7 +28,10 @@ type Frames = mpsc::UnboundedReceiver<Frame>;
 
 pub(super) struct Decoding {
     shared: Arc<Shared>,
+    /// That of the table as it is now.
     decoder: Decoder,
+    /// The one that the last record needed, if that had an earlier definition.
+    earlier: Option<Decoder>,
     watch: Option<Watch>,
     backlog: Backlog,
     checked: Checked,
@@ -55,6 +58,7 @@ impl Decoding {
             vouched_offset: shared.spool.as_ref().map_or(resumed_after, |it| it.last_offset()),
             shared,
             decoder,
+            earlier: None,
             watch: catalog.map(Watch::new),
             backlog: Backlog::after(resumed_after),
             checked: Checked::through(0),
@@ -80,6 +84,9 @@ impl Decoding {
                 self.output.send(Ok(batch)).ok();
             }
             match fault {
+                Some((_, Fault { kind: FaultKind::OtherDefinition(count), .. })) => {
+                    self.switch_for(count).await?
+                }
                 Some(_) if self.halt.is_some() => break,
                 Some((offset, fault)) => self.settle(offset, fault, &mut frames).await?,
                 None => {}
@@ -119,10 +126,61 @@ impl Decoding {
         self.halt.as_ref().is_some_and(|halt| self.backlog.done_offset() >= halt.last_offset)
     }
 
-    /// Halts unless `current` only adds columns, and returns whether it does.
-    async fn compare_with(&mut self, current: &TableDefinition) -> Result<bool> {
-        let Err(error) = check_grows_into(self.decoder.table(), current, |_, _| false) else {
+    /// Takes up the decoder for records of `count` values.
+    async fn switch_for(&mut self, count: usize) -> Result<()> {
+        self.earlier = self.decoder.earlier_for(count).cloned();
+        self.backlog.forget_evidence();
+        match self.shared.spool.as_ref().filter(|_| self.earlier.is_some()) {
+            Some(spool) => {
+                let offset = self.backlog.done_offset() + 1;
+                self.shared.keep_trying(|| spool.note_earlier_record(offset)).await
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn active_decoder(&self) -> &Decoder {
+        self.earlier.as_ref().unwrap_or(&self.decoder)
+    }
+
+    /// Makes `current` the definition that records are read by.
+    async fn adopt(&mut self, current: &Arc<TableDefinition>) -> Result<()> {
+        let has_only_grown = is_start_of(self.decoder.table(), current, |_, _| false);
+        let mut decoder = self.decoder.for_table(Arc::clone(current))?;
+        if let Some(spool) = &self.shared.spool {
+            self.shared.keep_trying(|| spool.read_under(current)).await?;
+            decoder = spool.fit(decoder).await?;
+        }
+        if self.earlier.take().is_some() || !has_only_grown {
+            self.backlog.forget_evidence();
+        }
+        let columns: Vec<_> = current.columns().iter().map(|it| it.name()).collect();
+        tracing::info!(
+            table = self.shared.table_name,
+            ?columns,
+            "the table's columns have changed"
+        );
+        self.decoder = decoder;
+        Ok(())
+    }
+
+    /// Halts unless the change to `current` can be followed, and returns whether it can. Columns that
+    /// were only added wait for a record that has them.
+    async fn compare_with(&mut self, current: &Arc<TableDefinition>) -> Result<bool> {
+        let (known, evolution) = (self.decoder.table(), &self.shared.settings.evolution);
+        let grown = Evolution::default().check_grows_into(known, current, |_, _| false);
+        let is_settled = grown.is_ok()
+            && (known.columns().len() == current.columns().len() || !self.decoder.has_earlier());
+        let polled = match self.shared.spool.as_ref().filter(|_| !is_settled) {
+            Some(spool) => spool.polled_under(current).await?,
+            None => None,
+        };
+        let Err(error) = polled.map_or(grown, |polled| evolution.check(&polled, current, true))
+        else {
             self.vouched_offset = self.vouched_offset.max(self.backlog.last_offset());
+            if !is_settled {
+                self.adopt(current).await?;
+            }
             return Ok(true);
         };
         let (shared, last_offset) = (&self.shared, self.vouched_offset);
@@ -135,7 +193,7 @@ impl Decoding {
     }
 
     async fn cut(&mut self) -> Result<Cut> {
-        let (shared, decoder) = (Arc::clone(&self.shared), self.decoder.clone());
+        let (shared, decoder) = (Arc::clone(&self.shared), self.active_decoder().clone());
         // A server that was away may be back with other settings.
         let failed_poll_count = shared.stats().poll_retries;
         if mem::replace(&mut self.failed_poll_count, failed_poll_count) < failed_poll_count {
@@ -172,21 +230,17 @@ impl Decoding {
         };
         let current = watch.look_up(self.decoder.table(), &self.shared).await?;
         self.checked = Checked::through(self.backlog.last_offset());
-        let known_count = self.decoder.table().columns().len();
-        if self.compare_with(&current).await? && current.columns().len() > known_count {
-            if let Some(spool) = &self.shared.spool {
-                self.shared.keep_trying(|| spool.read_under(&current)).await?;
-            }
-            let added: Vec<_> =
-                current.columns()[known_count..].iter().map(|it| it.name()).collect();
-            tracing::info!(table = self.shared.table_name, ?added, "the table has gained columns");
-            self.decoder = self.decoder.for_table(Arc::clone(&current))?;
+        if self.compare_with(&current).await?
+            && current.columns().len() > self.decoder.table().columns().len()
+        {
+            self.adopt(&current).await?;
         }
         Ok(())
     }
 
     fn warn_of_lost_digits(&mut self) {
-        let columns = self.decoder.table().columns().iter().zip(self.backlog.evidence());
+        let table = Arc::clone(self.active_decoder().table());
+        let columns = table.columns().iter().zip(self.backlog.evidence());
         for (position, (column, evidence)) in columns.enumerate() {
             if evidence.has_lost_digits() && self.columns_with_lost_digits.insert(position) {
                 tracing::warn!(

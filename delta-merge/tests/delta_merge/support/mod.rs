@@ -2,6 +2,7 @@ mod change;
 mod model;
 mod store;
 mod table;
+mod typed;
 
 use std::ops::Range;
 
@@ -14,6 +15,7 @@ pub(crate) use change::{Change, batch, changes, inserts, parse};
 pub(crate) use model::{Model, Shape};
 pub(crate) use store::{Fault, TestStore};
 pub(crate) use table::{Table, TestClock};
+pub(crate) use typed::typed;
 
 /// `count` seeds, or fifty times as many under `LONG_TESTS=1`, or only `SEED`.
 pub(crate) fn seeds(count: u64) -> Range<u64> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
 use change_stream::field_named;
-use delta_merge::{Commit, Error, MergeSink, StagedCommit, Stager, TableLocation};
+use delta_merge::{Commit, Error, MergeSink, OnSchemaChange, StagedCommit, Stager, TableLocation};
 use file_source::{ChangeFileReader, LocalCopy, gather_previous_key, mark_unchanged};
 use futures::{StreamExt, TryStreamExt, stream};
 use pixels_cdc_source::{BucketColumn, PREVIOUS_KEY_COLUMN, UNCHANGED_COLUMN};
@@ -21,7 +21,7 @@ use pixels_examples::settings::{Settings, flags};
 const FILES_IN_HAND: usize = 2;
 
 #[derive(Debug, clap::Args)]
-#[command(args = flags(&[&APPLYING, &TABLE_FORM, &MERGING, &MEMORY, &STORAGE]))]
+#[command(args = flags(&[&APPLYING, &TABLE_FORM, &MERGING, &EVOLUTION, &MEMORY, &STORAGE]))]
 pub(crate) struct Apply {
     /// The change files, in order. Each is held in memory for its commit
     #[arg(value_name = "FILE", required = true)]
@@ -39,6 +39,7 @@ impl Apply {
         let mut reader = ChangeFileReader {
             op_column: settings.get(&OP_COLUMN)?,
             csv: self.csv.options()?,
+            may_widen: settings.require(&ON_SCHEMA_CHANGE)? == OnSchemaChange::Follow,
             ..ChangeFileReader::default()
         };
         let mut files = Vec::new();
@@ -57,6 +58,7 @@ impl Apply {
         let previous_key = settings.get(&PREVIOUS_KEY)?.unwrap_or_default();
         (reader.known, reader.optional) = split_columns(&sink.schema());
         reader.known = with_previous_key(&reader.known, &previous_key, &key)?;
+        reader.filled_in = sink.filled_in_columns();
         reader.csv = reader
             .csv
             .with_key_columns(key.iter().chain(&previous_key))
@@ -92,6 +94,9 @@ impl Apply {
                 millis,
                 "committed"
             );
+            for change in &report.schema_changes {
+                tracing::warn!(file = name, "{change}");
+            }
             changes += report.change_count;
             late_changes += report.late_change_count;
             commits += u64::from(version.is_some());
@@ -117,9 +122,12 @@ async fn open(
     let mut builder = sink
         .builder(target.clone())
         .primary_key(key.iter().flatten())
-        .new_columns(settings.require(&NEW_COLUMNS)?)
+        .on_schema_change(settings.require(&ON_SCHEMA_CHANGE)?)
         .create_lazily(true)
         .keep_index(files.len() > 1);
+    if let Some(policy) = settings.explicit(&NEW_COLUMNS)? {
+        builder = builder.new_columns(policy);
+    }
     if let Some(name) = &reader.op_column {
         builder = builder.op_column(name);
     }
@@ -200,6 +208,7 @@ fn explain(error: Error) -> anyhow::Error {
             anyhow!("record {}: column `{}` {}{more}", first.row + 1, first.column, first.problem)
         }
         Error::UnknownColumn { .. } => anyhow!("{error} (see --op-column and --new-columns)"),
+        Error::MaybeRenamed { .. } => anyhow!("{error} (`alter --rename` or `alter --add`)"),
         _ => error.into(),
     }
 }

@@ -25,6 +25,7 @@ const SETTINGS: &[&Group] = &[
     &DECODING,
     &TABLE_FORM,
     &MERGING,
+    &EVOLUTION,
     &MEMORY,
     &STORAGE,
     &MONITORING,

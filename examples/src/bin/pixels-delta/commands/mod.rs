@@ -1,8 +1,10 @@
 //! The commands.
 
+mod alter;
 mod apply;
 mod changes;
 mod check_pk;
+mod create;
 mod demo;
 mod generate;
 mod import;
@@ -34,6 +36,10 @@ pub(crate) enum Command {
     Apply(apply::Apply),
     /// Replace Delta tables with a benchmark's CSV files
     Import(import::Import),
+    /// Create an empty table
+    Create(create::Create),
+    /// Add, drop, rename, widen or move a table's columns, in one commit
+    Alter(alter::Alter),
     /// Show a table's schema and first rows
     Preview(preview::Preview),
     /// Check that no key is in a table twice
@@ -65,6 +71,8 @@ impl Command {
             Self::Merge(command) => command.run(settings).await,
             Self::Apply(command) => command.run(settings).await,
             Self::Import(command) => command.run(settings).await,
+            Self::Create(command) => command.run(settings).await,
+            Self::Alter(command) => command.run(settings).await,
             Self::Preview(command) => command.run(settings).await,
             Self::CheckPk(command) => command.run(settings).await,
             Self::Changes(command) => command.run(settings).await,

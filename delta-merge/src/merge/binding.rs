@@ -1,0 +1,61 @@
+//! Which column of the table each column of a source is.
+
+use arrow::datatypes::{Field, Fields};
+use change_stream::{COLUMN_ID, same_name};
+
+use super::options::Options;
+use crate::protocol::Layout;
+use crate::schema::{position_of, stored_name};
+use crate::{Error, Result};
+
+/// For each column of the table, where a batch has it.
+pub(super) type Binding = Vec<Option<usize>>;
+
+pub(super) fn source_id(field: &Field) -> Option<&String> {
+    field.metadata().get(COLUMN_ID)
+}
+
+/// Matches by the source's ids, then by name, and then by the names that columns have given up.
+///
+/// Only if `fields` are the `whole` of a followed source is a column told from an earlier one of its name.
+pub(super) fn bind(
+    options: &Options,
+    layout: &Layout,
+    fields: &Fields,
+    is_whole: bool,
+) -> Result<Binding> {
+    if let Some((_, field)) =
+        fields.iter().enumerate().find(|(at, it)| position_of(fields, it.name()) != Some(*at))
+    {
+        return Err(Error::column(
+            field.name(),
+            "appears twice in the source; letter case is ignored",
+        ));
+    }
+    let known = if is_whole { &layout.history()?.source[..] } else { &[] };
+    let by_id = |field: &Field| {
+        let id = source_id(field)?;
+        layout.stored_position(&known.iter().find(|it| it.id.as_ref() == Some(id))?.column)
+    };
+    let is_another = |column: usize, field: &Field| {
+        known.iter().filter(|it| it.column == stored_name(layout.field(column))).any(|it| {
+            it.is_dropped && same_name(&it.name, field.name())
+                || it.id.as_ref().zip(source_id(field)).is_some_and(|(a, b)| a != b)
+        })
+    };
+    let by_name =
+        |field: &Field| layout.position(field.name()).filter(|&at| !is_another(at, field));
+    let by_former_name =
+        |field: &Field| layout.former_position(field.name()).filter(|&at| !is_another(at, field));
+
+    let mut binding = vec![None; layout.schema.fields().len()];
+    let mut unbound: Vec<_> =
+        (0..fields.len()).filter(|&at| options.is_data_column(fields[at].name())).collect();
+    for find in [&by_id as &dyn Fn(&Field) -> Option<usize>, &by_name, &by_former_name] {
+        unbound.retain(|&at| match find(&fields[at]).filter(|&column| binding[column].is_none()) {
+            Some(column) => binding[column].replace(at).is_some(),
+            None => true,
+        });
+    }
+    Ok(binding)
+}
