@@ -18,6 +18,7 @@ LAYERS = {
         ["error"],
         ["task", "location"],
         ["schema", "keys"],
+        ["sql"],
         ["protocol"],
         ["files"],
         ["log", "lookup"],

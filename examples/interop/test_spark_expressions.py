@@ -112,6 +112,8 @@ def test_generated_columns_have_sparks_values(product, spark, zone):
         for field, text in zip(stored["fields"][len(schema) :], expressions, strict=True):
             field["metadata"] = {"delta.generationExpression": text}
         metadata["schemaString"] = json.dumps(stored)
+    with edits.editing(table.path, 0, "protocol") as (protocol,):
+        protocol["writerFeatures"].append("generatedColumns")
 
     values = {name: [typed(it, kind) for it in given] for name, (_, kind, given) in INPUTS.items()}
     table.apply([{"id": id} | {name: values[name][id] for name in INPUTS} for id in range(6)])

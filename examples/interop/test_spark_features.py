@@ -4,7 +4,6 @@ import json
 import signal
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from harness import jobs, readers
@@ -108,7 +107,9 @@ def test_spark_and_we_take_turns(product, spark4, feature):
     assert sum(row["_change_type"] == "update_postimage" for row in feed) == 9
 
     assert_same("delta-rs", only(readers.delta_rs(table.path)), table.model.rows)
-    assert_same("DuckDB", only(readers.duckdb(table.path)), table.model.rows)
+    # DuckDB reads NULL from a mapped partition column, also in the files of Spark's own.
+    seen = ["id", "name"] if feature in ("names", "ids") else PEOPLE.names
+    assert_same("DuckDB", only(readers.duckdb(table.path), seen), only(table.model.rows, seen))
     last = [row for row in table.model.rows if row["name"] == "last 13"]
     assert_same("Spark's filter", only(spark4.rows(table.path, "name = 'last 13'")), last)
     table.tidy()
@@ -170,32 +171,39 @@ def test_both_widen_in_place(product, spark4):
     table.assert_spark_matches_model("dropping the feature")
 
 
-@pytest.mark.parametrize("vectors", ["true", "false"])
-def test_every_reader_follows_our_alterations(product, spark, vectors):
+@pytest.mark.parametrize(
+    ("form", "team"),
+    [
+        (["--partition-by", "team"], "side"),
+        (["--partition-by", "team", "--enable-deletion-vectors", "false"], "team"),
+        ([], "the team, of old"),
+        (["--enable-deletion-vectors", "false"], "side"),
+    ],
+)
+def test_every_reader_follows_our_alterations(product, spark, form, team):
     home = pa.struct({"city": pa.string(), "zip": pa.int32()})
     table = SparkTable(product, spark, schema=PEOPLE.append(pa.field("home", home)))
     columns = "id int not null, name string, team string, home struct<city: string, zip: int>"
-    form = ["--partition-by", "team", "--enable-deletion-vectors", vectors]
     product.run("create", table.path, "--key", "id", "--schema", columns, *form)
     table.apply([row | {"home": {"city": "Rome", "zip": 1}} for row in upserts(range(6), "old")])
     table.apply(deletes(0))
     steps = "--widen id=bigint --widen home.zip=bigint --drop name --rename home.city=town"
-    more = ["--rename", "team=the team, of old", "--add", "name string first"]
+    more = ["--rename", f"team={team}", "--add", "name string first"]
     product.run("alter", table.path, *steps.split(), *more)
 
-    new = {"id": 2**40, "name": "new", "the team, of old": "c", "home": {"town": "Oslo", "zip": 2}}
+    new = {"id": 2**40, "name": "new", team: "c", "home": {"town": "Oslo", "zip": 2}}
     file = product.new_path("new.jsonl")
     file.write_text(json.dumps(new))
     product.run("apply", "--target-path", table.path, file)
     old = {"name": None, "home": {"town": "Rome", "zip": 1}}
-    rows = [old | {"id": it["id"], "the team, of old": it["team"]} for it in table.model.rows]
+    rows = [old | {"id": it["id"], team: it["team"]} for it in table.model.rows]
     rows.append(new)
     assert_same("Spark", table.spark_rows(), rows)
     assert_same("delta-rs", readers.delta_rs(table.path), rows)
     assert_same("DuckDB", readers.duckdb(table.path), rows)
     assert_same(
         "DuckDB's filter",
-        readers.duckdb(table.path, "\"the team, of old\" = 'c' AND id > 9"),
+        readers.duckdb(table.path, f"\"{team}\" = 'c' AND id > 9"),
         [new],
     )
     table.sql("ALTER TABLE {table} ADD COLUMN theirs INT")
@@ -205,7 +213,7 @@ def test_every_reader_follows_our_alterations(product, spark, vectors):
 
 def test_a_running_job_carries_on_while_spark_alters_the_table(product, spark4):
     path = product.new_path("table")
-    with jobs.pixels(product, changes=1_000_000, rate=50) as pixels:
+    with jobs.pixels(product, changes=1200, rate=30) as pixels:
         flags = {"trigger_mode": "processing-time", "trigger_interval": "3s"}
         with jobs.job(product, *pixels.merge(target_path=path, **flags)) as job:
             job.wait_for_commit()
@@ -220,18 +228,19 @@ def test_a_running_job_carries_on_while_spark_alters_the_table(product, spark4):
                 seen = job.log.count("INFO committed")
                 jobs.until(
                     "a commit",
-                    lambda seen=seen: job.has_ended or job.log.count("INFO committed") > seen,
+                    lambda seen=seen: (
+                        job.has_ended
+                        or pixels.drained.done()
+                        or job.log.count("INFO committed") > seen
+                    ),
                 )
             job.signal(signal.SIGTERM)
             assert job.wait() == 0
-        pixels.server.stop()
-        rows = spark4.sql("SELECT *, _metadata.row_id FROM {table}", path)
-        assert len({row.pop("row_id") for row in rows}) == len(rows)
-        sent = pq.read_table(pixels.record / f"{jobs.TABLE}.parquet").to_pylist()
-    owners = {(row["accountID"], row["userID"]) for row in sent}
-    assert len(rows) > 100
-    assert "userID" not in rows[0]
-    assert {(row["accountID"], row["owner"]) for row in rows} <= owners
+        pixels.drain(product, "--target-path", str(path))
+        ids = spark4.sql("SELECT _metadata.row_id FROM {table}", path)
+        rows = product.rows(path)
+        assert len({row["row_id"] for row in ids}) == len(rows)
+        pixels.assert_all_in([{"userID": row.pop("owner")} | row for row in rows])
 
 
 def test_import_keeps_the_features(product, spark4):

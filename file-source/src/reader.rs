@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use change_stream::field_named;
+use change_stream::{field_named, same_name};
 use futures::TryStreamExt;
 use tokio::task::spawn_blocking;
 
@@ -39,8 +39,11 @@ pub struct ChangeFileReader {
     pub optional: SchemaRef,
     /// The known columns that the table fills in by itself. JSON has one only if a line names it.
     pub filled_in: Vec<String>,
-    /// Whether a number in Parquet keeps its own type where the table's cannot hold it.
-    pub may_widen: bool,
+    /// Each name that a known column has given up, with the one that it has now.
+    pub renames: Vec<(String, String)>,
+    /// Whether the table follows the file's columns. A number in Parquet then keeps its own type where
+    /// the table's cannot hold it.
+    pub follows: bool,
     /// The column that holds the operation.
     pub op_column: Option<String>,
     /// How to read CSV.
@@ -55,7 +58,8 @@ impl Default for ChangeFileReader {
             known: none.clone(),
             optional: none,
             filled_in: Vec::new(),
-            may_widen: false,
+            renames: Vec::new(),
+            follows: false,
             op_column: None,
             csv: CsvOptions::new(),
         }
@@ -85,13 +89,36 @@ impl ChangeFileReader {
     }
 
     fn read_parquet(&self, path: &Path) -> Result<FileRows> {
-        parquet::read(path, &self.known, self.may_widen).map_err(Error::unreadable(path))
+        parquet::read(path, &self.known, self.follows).map_err(Error::unreadable(path))
     }
 
     fn read_json(&self, path: &Path) -> Result<FileRows> {
         let text = read_text(path).map_err(|cause| Error::unreadable(path)(cause.into()))?;
-        let rows = read_json_lines_without(path, &text, &self.known, &self.filled_in, &self.csv)?;
+        let read = |omissible: &[String]| {
+            read_json_lines_without(path, &text, &self.known, omissible, &self.csv)
+        };
+        let mut rows = read(&self.filled_in)?;
+        let renamed = self.perhaps_renamed(rows.schema_ref());
+        if !renamed.is_empty() {
+            rows = read(&[renamed, self.filled_in.clone()].concat())?;
+        }
         Ok(FileRows { schema: rows.schema(), batches: vec![rows], blank_row_count: 0 })
+    }
+
+    /// The known columns whose values a `file` may have under another name, so that their absence
+    /// must not be taken for NULL.
+    fn perhaps_renamed(&self, file: &Schema) -> Vec<String> {
+        let is_unknown = |name: &str| {
+            [&self.known, &self.optional].iter().all(|it| field_named(it, name).is_none())
+                && !self.op_column.as_ref().is_some_and(|op| same_name(op, name))
+        };
+        let is_new =
+            |name: &str| is_unknown(name) && !self.renames.iter().any(|it| same_name(&it.0, name));
+        if self.follows && file.fields().iter().any(|field| is_new(field.name())) {
+            return self.known.fields().iter().map(|field| field.name().clone()).collect();
+        }
+        let named = self.renames.iter().filter(|(old, _)| field_named(file, old).is_some());
+        named.map(|(_, new)| new.clone()).collect()
     }
 
     /// The columns of a new table for this file, whose `key` must not lose a digit.

@@ -6,7 +6,7 @@
 use std::{ops::RangeInclusive, sync::Arc};
 
 use change_stream::same_name;
-use pixels_metadata::{PixelsType, TableDefinition};
+use pixels_metadata::{Column, PixelsType, TableDefinition};
 
 use crate::{Error, Result, columns::shortest_record};
 
@@ -54,7 +54,7 @@ impl Evolution {
             false => !old.has_target || reads_alike(from, to),
         };
         if let Err(error) = self.check_grows_into(&old.table, new, may_retype) {
-            if !self.follows || overlap(&old.table, new) {
+            if !self.follows || overlap(&old.table, new) || !self.is_one_step(&old.table, new) {
                 return Err(error);
             }
             self.check_key(&old.table, new)?;
@@ -91,6 +91,17 @@ impl Evolution {
             }
         }
         self.check_key(old, new)
+    }
+
+    /// Whether columns were only added or only dropped. Anything else may have passed through a
+    /// definition that the job has not seen, with as many columns as one that it has.
+    fn is_one_step(&self, old: &TableDefinition, new: &TableDefinition) -> bool {
+        let (mut before, mut after) = (old.columns().iter(), new.columns().iter());
+        let is_same = |a: &Column, b: &Column| self.is_same(a.name(), b.name(), old);
+        match old.columns().len() < new.columns().len() {
+            true => before.all(|kept| after.any(|it| is_same(kept, it))),
+            false => after.all(|kept| before.any(|it| is_same(it, kept))),
+        }
     }
 
     fn check_key(&self, old: &TableDefinition, new: &TableDefinition) -> Result<()> {

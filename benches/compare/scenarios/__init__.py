@@ -4,13 +4,25 @@ from collections.abc import Callable
 
 from ..bench import Bench
 from ..results import Outcome
-from . import billion, extras, headline, imports, memory, shapes, streaming, sustained, targets
+from . import (
+    billion,
+    extras,
+    features,
+    headline,
+    imports,
+    memory,
+    shapes,
+    streaming,
+    sustained,
+    targets,
+)
 
 SCENARIOS: dict[str, Callable[[Bench], Outcome]] = {
     "headline": headline.headline,
     "large": targets.large,
     "billion": billion.billion,
     "change-feed": targets.change_feed,
+    "table-features": features.table_features,
     "uuid-key": shapes.uuid_key,
     "four-column-key": shapes.four_column_key,
     "wide": shapes.wide,

@@ -124,6 +124,17 @@ pub(super) fn folder(layout: &Layout, values: &PartitionValues) -> String {
     folder
 }
 
+/// `values` of a file of `from`, under the names that `to` stores the same columns by.
+pub(super) fn renamed(values: PartitionValues, from: &Layout, to: &Layout) -> PartitionValues {
+    let in_new = |name: String| match from.stored_position(&name) {
+        Some(at) if stored_name(from.field(at)) != stored_name(to.field(at)) => {
+            stored_name(to.field(at)).to_owned()
+        }
+        _ => name,
+    };
+    values.into_iter().map(|(name, value)| (in_new(name), value)).collect()
+}
+
 /// Whether a file with these partition `values` was written with `field` as a partition column.
 pub(super) fn is_partition(field: &Field, values: &PartitionValues) -> bool {
     values.keys().any(|name| same_name(name, stored_name(field)))

@@ -4,16 +4,21 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, take_record_batch};
+use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
 use roaring::RoaringBitmap;
 
 use super::read::without;
 use super::row_ids::with_implied;
 use super::write::is_small;
-use super::{DataFile, FileWriter, Label, Rows, TableContext, batch_bytes, load_vectors};
+use super::{
+    DataFile, FileReader, FileWriter, Label, Rows, TableContext, batch_bytes, load_vectors,
+    partition,
+};
 use crate::Result;
 use crate::keys::Keys;
-use crate::protocol::PartitionValues;
+use crate::protocol::{Layout, PartitionValues};
+use crate::schema::conform;
 use crate::task::{blocking, in_order};
 
 /// A file to copy, and the rows to leave behind.
@@ -76,20 +81,24 @@ impl Rewrite {
 
 /// Rewrites `sources`, which are of one partition, a piece at a time.
 pub(crate) async fn rewrite(context: &TableContext, sources: Vec<RewriteInput>) -> Result<Rewrite> {
-    rewrite_with(context, sources, Ok).await
+    rewrite_from(&context.layout, context, sources, Ok).await
 }
 
-/// Like [`rewrite`], with `amend` changing the values, but not the order, of each batch.
-pub(crate) async fn rewrite_with(
+/// Like [`rewrite`], with `amend` changing the values, but not the order, of each batch. The sources
+/// are read by `layout`, which has the context's columns but may store them under other names.
+pub(crate) async fn rewrite_from(
+    layout: &Layout,
     context: &TableContext,
     sources: Vec<RewriteInput>,
     amend: impl Fn(RecordBatch) -> Result<RecordBatch>,
 ) -> Result<Rewrite> {
     let _permit = context.memory.piece_permit().await;
-    let reader = context.reader(&Vec::from_iter(0..context.layout.copied_schema.fields().len()));
+    let columns = Vec::from_iter(0..layout.copied_schema.fields().len());
+    let reader =
+        FileReader::new(&context.location, layout, &columns).keeping_footers(&context.memory);
     // Copied as they are spelt, since engines read some spellings differently.
-    let partition =
-        sources.first().map(|it| it.file.add.partition_values.clone()).unwrap_or_default();
+    let partition = sources.first().map(|it| it.file.add.partition_values.clone());
+    let partition = partition::renamed(partition.unwrap_or_default(), layout, &context.layout);
     let mut rewrite =
         Rewrite { sources: sources.clone(), outputs: Vec::new(), copied_before: Vec::new() };
     let (mut piece, mut piece_bytes, mut piece_start, mut copied) = (Vec::new(), 0, 0, 0);
@@ -115,11 +124,17 @@ pub(crate) async fn rewrite_with(
             }
             copied += batch.num_rows() as u64;
             piece_bytes += batch_bytes(&batch);
-            piece.push(amend(batch)?);
+            piece.push(amend(in_schema(batch, &context.layout.copied_schema)?)?);
         }
     }
     rewrite.outputs.push(write_piece(context, &partition, piece, piece_start, false).await?);
     Ok(rewrite)
+}
+
+fn in_schema(rows: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let columns =
+        rows.columns().iter().zip(schema.fields()).map(|(column, field)| conform(column, field));
+    Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
 }
 
 /// Writes a file, or for a sharded sink one for each shard that has rows in the piece.

@@ -282,9 +282,7 @@ impl Table {
         self.known_txns.extend(transaction.txns.iter().cloned());
         if let Some(definition) = definition {
             let features = definition.protocol.new_reader_features(&snapshot.definition.protocol);
-            if !features.is_empty() {
-                warn_readers(&self.log, &features);
-            }
+            warn_readers(&self.log, &definition, &features, self.exists);
             snapshot.definition = definition;
         }
         (snapshot.version, snapshot.time_millis) = (version, time_millis);
@@ -386,11 +384,21 @@ impl Table {
     }
 }
 
-fn warn_readers(log: &Log, features: &[String]) {
-    tracing::warn!(
-        table = %log.location,
-        "readers now need the Delta feature {}, so older engines and delta-rs's `to_pyarrow_table` \
-         may refuse the table",
-        features.join(" and ")
-    );
+fn warn_readers(log: &Log, table: &Definition, new_features: &[String], has_existed: bool) {
+    if !new_features.is_empty() {
+        tracing::warn!(
+            table = %log.location,
+            "readers now need the Delta feature {}, so older engines and delta-rs's `to_pyarrow_table` \
+             may refuse the table",
+            new_features.join(" and ")
+        );
+    }
+    let is_newly_mapped = new_features.iter().any(|it| it == "columnMapping")
+        || !has_existed && table.protocol.supports("columnMapping");
+    if is_newly_mapped && !table.layout.partition_columns.is_empty() {
+        tracing::warn!(
+            table = %log.location,
+            "DuckDB 1.5 reads NULL from the partition columns of a table with column mapping"
+        );
+    }
 }

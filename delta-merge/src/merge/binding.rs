@@ -15,7 +15,8 @@ pub(super) fn source_id(field: &Field) -> Option<&String> {
     field.metadata().get(COLUMN_ID)
 }
 
-/// Matches by the source's ids, then by name, and then by the names that columns have given up.
+/// Matches by the source's ids and names as last recorded, then by the table's names, and then by
+/// those that columns have given up.
 ///
 /// Only if `fields` are the `whole` of a followed source is a column told from an earlier one of its name.
 pub(super) fn bind(
@@ -43,6 +44,10 @@ pub(super) fn bind(
                 || it.id.as_ref().zip(source_id(field)).is_some_and(|(a, b)| a != b)
         })
     };
+    let by_source_name = |field: &Field| {
+        let same = known.iter().find(|it| !it.is_dropped && same_name(&it.name, field.name()))?;
+        layout.stored_position(&same.column).filter(|&at| !is_another(at, field))
+    };
     let by_name =
         |field: &Field| layout.position(field.name()).filter(|&at| !is_another(at, field));
     let by_former_name =
@@ -51,7 +56,9 @@ pub(super) fn bind(
     let mut binding = vec![None; layout.schema.fields().len()];
     let mut unbound: Vec<_> =
         (0..fields.len()).filter(|&at| options.is_data_column(fields[at].name())).collect();
-    for find in [&by_id as &dyn Fn(&Field) -> Option<usize>, &by_name, &by_former_name] {
+    for find in
+        [&by_id as &dyn Fn(&Field) -> Option<usize>, &by_source_name, &by_name, &by_former_name]
+    {
         unbound.retain(|&at| match find(&fields[at]).filter(|&column| binding[column].is_none()) {
             Some(column) => binding[column].replace(at).is_some(),
             None => true,

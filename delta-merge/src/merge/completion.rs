@@ -2,7 +2,7 @@
 //! generated columns, constraints and row ids.
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array, new_null_array};
-use arrow::compute::take;
+use arrow::compute::{nullif, take};
 use arrow::datatypes::DataType;
 
 use super::changes::Keep;
@@ -39,6 +39,11 @@ impl Plan {
         for &column in rules.identities.keys().filter(|it| self.changes.keeps.contains_key(it)) {
             columns[column] =
                 rules.numbered(column, &columns[column], self.needs_number(column), 0)?;
+        }
+        // The values of a soft-deleted row are not the change's, so they are generated anew.
+        let is_flagged = || self.written().map(|(_, it)| Some(it.is_flagged)).collect();
+        for column in rules.generated_from(|input| self.folded.is_patchable(input)) {
+            columns[column] = nullif(&columns[column], &is_flagged())?;
         }
         let (rows, rejections) = rules.apply(RecordBatch::try_new(schema, columns)?, |inputs| {
             inputs

@@ -63,7 +63,15 @@ impl RememberedDeletes {
     }
 
     fn files_for(&self, rules: &Rules) -> &[Arc<DataFile>] {
-        if self.columns == Columns::of(rules) { &self.files } else { &[] }
+        let layout = rules.layout();
+        let are = |names: &[String], columns: &[usize]| {
+            let is = |(name, &at): (&String, &usize)| {
+                [layout.stored_position(name), layout.former_position(name)].contains(&Some(at))
+            };
+            names.len() == columns.len() && names.iter().zip(columns).all(is)
+        };
+        let Columns { key, sequence } = &self.columns;
+        if are(key, &rules.key) && are(sequence, &rules.sequence) { &self.files } else { &[] }
     }
 }
 

@@ -233,7 +233,7 @@ impl<'a> Follower<'a> {
             if known
                 .is_some_and(|it| it.id.as_ref() == source_id(&self.fields[at]) && it.name != *name)
             {
-                self.draft.rename(&[column], name)?;
+                self.rename(column, name)?;
                 self.changes.notes.push(format!("renamed `{}` to `{name}`", own.name()));
                 wanted.push(name);
             } else {
@@ -246,19 +246,32 @@ impl<'a> Follower<'a> {
         }
         let in_the_way =
             wanted.into_iter().filter_map(|name| Some((name, self.layout.position(name)?)));
-        for (name, column) in in_the_way.filter(|(_, column)| self.binding[*column].is_none()) {
+        let in_the_way: Vec<_> =
+            in_the_way.filter(|(_, column)| self.binding[*column].is_none()).collect();
+        for (name, column) in in_the_way {
             let numbered = (2..).map(|number| format!("{name}_dropped_{number}"));
             let mut names = [format!("{name}_dropped")].into_iter().chain(numbered);
             let is_free = |it: &String| {
                 self.draft.columns.child(it).is_none() && position_of(self.fields, it).is_none()
             };
             let aside = names.find(is_free).unwrap_or_default();
-            self.draft.rename(&[column], &aside)?;
+            self.rename(column, &aside)?;
             self.changes
                 .notes
                 .push(format!("the source has a new `{name}`, so the old one is now `{aside}`"));
         }
         Ok(())
+    }
+
+    fn rename(&mut self, column: usize, name: &str) -> Result<()> {
+        if self.layout.shuns_mapping() {
+            let problem = format!(
+                "must be renamed to `{name}` to follow the source, and this partitioned table has no \
+                 column mapping; alter the table to rename it, which rewrites its files"
+            );
+            return Err(self.draft.refusal(&[column], problem));
+        }
+        self.draft.rename(&[column], name)
     }
 
     /// An order that the user gave the table stays until the source's changes.

@@ -10,7 +10,7 @@ use super::MergeSink;
 use super::changes::all_false;
 use super::options::Options;
 use super::rules::Rules;
-use crate::files::{DataFile, RewriteInput, load_vectors, rewrite_with};
+use crate::files::{DataFile, RewriteInput, load_vectors, rewrite_from};
 use crate::log::{Log, Races, RememberedDeletes, Table, Transaction};
 use crate::lookup::Locator;
 use crate::protocol::{Definition, Draft, Layout, properties};
@@ -92,6 +92,8 @@ pub(super) async fn plan_table(options: &Options, log: Log) -> Result<Table> {
         &table_fields(options)?,
         options.partition_columns.as_deref().unwrap_or_default(),
     )?;
+    draft.store_as_named(&options.primary_key);
+    draft.store_as_named(options.sequence_columns.as_deref().unwrap_or_default());
     record_key(options, &mut draft)?;
     options.record_sequence(&blank.layout, &mut draft)?;
     let definition = draft.finish()?;
@@ -155,17 +157,6 @@ fn check_fit(options: &Options, rules: &Rules) -> Result<()> {
     let present =
         |name: &String| layout.find(name).map_or(name, |at| layout.field(at).name()).to_lowercase();
     let folded = |names: &[String]| names.iter().map(present).collect::<BTreeSet<_>>();
-    let key: Vec<_> = rules.key.iter().map(|&at| layout.field(at).name().clone()).collect();
-    if let Some(recorded) =
-        layout.recorded_key().filter(|recorded| folded(recorded) != folded(&key))
-    {
-        return Err(Error::InvalidOption(format!(
-            "the table at {} has the key [{}], not [{}]; use its key, or merge into a new table",
-            options.location,
-            recorded.join(", "),
-            options.primary_key.join(", "),
-        )));
-    }
     let actual = &layout.metadata.partition_columns;
     if let Some(wanted) =
         options.partition_columns.as_ref().filter(|wanted| folded(wanted) != folded(actual))
@@ -204,7 +195,7 @@ async fn rewrite_as_live(
         files.iter().cloned().zip(vectors).map(|(file, deleted)| RewriteInput { file, deleted });
     let rewrites = in_order(
         context.memory.workers(),
-        sources.map(|source| rewrite_with(context, vec![source], set_flag)),
+        sources.map(|source| rewrite_from(&context.layout, context, vec![source], set_flag)),
     )
     .await?;
     Ok(rewrites.iter().flat_map(|rewrite| rewrite.files()).collect())

@@ -97,6 +97,13 @@ impl RowRules {
         self.generated.contains_key(&column)
     }
 
+    /// The generated columns that read a column which `is_chosen`.
+    pub(super) fn generated_from(&self, is_chosen: impl Fn(usize) -> bool) -> Vec<usize> {
+        let chosen =
+            self.generated.iter().filter(|(_, it)| it.inputs.iter().any(|&at| is_chosen(at)));
+        chosen.map(|(&column, _)| column).collect()
+    }
+
     /// Whether a new row gets a value in `column` if its batch lacks it.
     pub(super) fn fills_in(&self, column: usize) -> bool {
         self.defaults.get(&column).is_some_and(|value| value.is_valid(0))

@@ -64,6 +64,7 @@ impl Rules {
         if let Some(at) = (0..key.len()).find(|&at| key[..at].contains(&key[at])) {
             return Err(Error::column(layout.field(key[at]).name(), "is named twice in the key"));
         }
+        check_is_recorded_key(options, layout, &key)?;
         let key: Arc<[usize]> = key.into();
         let bindings: Vec<_> = destinations.iter().map(|it| binding_for(layout, it)).collect();
         let any_batch =
@@ -174,6 +175,22 @@ impl Fitted {
         }
         let definition = draft.finish_if_changed()?.unwrap_or(definition);
         Ok(Self { definition, outdates_files, column_changes, destinations })
+    }
+}
+
+fn check_is_recorded_key(options: &Options, layout: &Layout, key: &[usize]) -> Result<()> {
+    let is_same = |recorded: &Vec<String>| {
+        recorded.len() == key.len()
+            && recorded.iter().all(|it| layout.find(it).is_some_and(|at| key.contains(&at)))
+    };
+    match layout.recorded_key().filter(|recorded| !is_same(recorded)) {
+        Some(recorded) => Err(Error::InvalidOption(format!(
+            "the table at {} has the key [{}], not [{}]; use its key, or merge into a new table",
+            options.location,
+            recorded.join(", "),
+            options.primary_key.join(", "),
+        ))),
+        None => Ok(()),
     }
 }
 

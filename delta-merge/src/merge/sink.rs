@@ -198,7 +198,8 @@ impl MergeSink {
         streams.filter_map(|stream| Some((stream, self.committed_offset(stream)?))).collect()
     }
 
-    pub(super) fn renames(&self) -> Vec<(String, String)> {
+    /// Each name that a column has given up, in lower case, with the one that it has now.
+    pub fn renames(&self) -> Vec<(String, String)> {
         self.last_state.layout.renames()
     }
 

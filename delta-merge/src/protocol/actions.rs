@@ -114,7 +114,13 @@ impl Domain {
 
     /// The paths of the clustering columns in data files, if this domain tells.
     pub(crate) fn clustering(&self) -> crate::Result<Option<Vec<Vec<String>>>> {
-        self.setting(Self::CLUSTERING, Vec::new())
+        // The protocol's example lists names, and Spark lists paths.
+        let path = |column: Value| match column {
+            Value::String(name) => Some(vec![name]),
+            other => serde_json::from_value(other).ok(),
+        };
+        let columns = self.setting(Self::CLUSTERING, None::<Vec<Value>>)?;
+        Ok(columns.map(|columns| columns.into_iter().flatten().filter_map(path).collect()))
     }
 
     fn setting<T: DeserializeOwned>(

@@ -5,7 +5,7 @@ use change_stream::same_name;
 use deltalake::kernel::MetadataValue;
 use serde_json::json;
 
-use super::declarations::{GENERATION, constraints};
+use super::declarations::{GENERATION, Identity, constraints};
 use super::{Draft, properties};
 use crate::schema::{
     Column, DECLARED_TYPE, Mapping, Shape, spells_alike, to_arrow_field, to_delta_field, type_name,
@@ -130,6 +130,9 @@ impl Draft {
         }
         self.check_declares_no_lengths(path)?;
         self.check_is_unused(path, false, "widened")?;
+        if Identity::of(column)?.is_some() {
+            return Err(self.refusal(path, "is an identity column, so it must stay long"));
+        }
         let is_partition = self.partition_at(path).is_some();
         if is_partition && !spells_alike(&from, &to) {
             let problem = format!("is a partition column, whose values {to_name} spells otherwise");

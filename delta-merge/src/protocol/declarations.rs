@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use deltalake::kernel::MetadataValue;
+use deltalake::kernel::{DataType, MetadataValue};
 
-use crate::schema::Column;
+use crate::schema::{Column, Shape};
 use crate::{Error, Result};
 
 pub(crate) const GENERATION: &str = "delta.generationExpression";
@@ -68,9 +68,13 @@ impl Identity {
             return Ok(None);
         }
         let number = |key| column.text(key)?.parse::<i64>().ok();
-        let step = number("delta.identity.step").filter(|&step| step != 0);
+        let step = number("delta.identity.step")
+            .filter(|&step| step != 0 && column.shape == Shape::Leaf(DataType::LONG));
         let (start, step) = number(IDENTITY_START).zip(step).ok_or_else(|| {
-            Error::column(&column.name, "uses `identityColumns`, but lacks a start or a step")
+            Error::column(
+                &column.name,
+                "uses `identityColumns`, but is not a `long` with a start and a step",
+            )
         })?;
         let takes_values = column.metadata.get("delta.identity.allowExplicitInsert")
             == Some(&MetadataValue::Boolean(true));

@@ -137,6 +137,9 @@ impl Definition {
     /// A table of `layout`, with `protocol` raised as far as that needs.
     pub(super) fn checked(protocol: &Protocol, layout: Arc<Layout>) -> Result<Self> {
         check_layout(&layout)?;
+        if protocol.supports("clustering") && !layout.partition_columns.is_empty() {
+            return Err(Error::InvalidOption("a clustered table cannot be partitioned too".into()));
+        }
         let definition = Self { protocol: protocol.covering(&layout), layout };
         definition.check_writable()?;
         Ok(definition)

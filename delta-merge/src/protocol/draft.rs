@@ -178,6 +178,49 @@ impl Draft {
         configuration.insert(properties::MAX_COLUMN_ID.to_owned(), last_id.to_string());
     }
 
+    /// Has `columns` of a new table stored under their own names where they can be, so that the
+    /// properties which list them still hold if another engine switches mapping off.
+    pub(crate) fn store_as_named(&mut self, columns: &[String]) {
+        for column in &mut self.columns.children {
+            if columns.iter().any(|name| same_name(name, &column.name))
+                && !needs_mapping(&column.name)
+            {
+                let stored = column.metadata.get_mut(PHYSICAL_NAME);
+                stored.into_iter().for_each(|it| *it = MetadataValue::String(column.name.clone()));
+            }
+        }
+    }
+
+    /// `mapped` as it would be without column mapping, under `protocol`, unless a name needs mapping.
+    /// Its files must then be written anew.
+    pub(crate) fn unmapped(mapped: &Definition, protocol: &Protocol) -> Result<Option<Definition>> {
+        let (layout, mut draft) = (&mapped.layout, Self::of(mapped)?);
+        if draft.columns.fields().iter().any(|field| needs_mapping(&field.name)) {
+            return Ok(None);
+        }
+        draft.protocol = protocol.clone();
+        draft.columns.edit_fields(&mut |field| {
+            field.metadata.retain(|key, _| ![FIELD_ID, PHYSICAL_NAME].contains(&key.as_str()));
+        });
+        for property in [properties::MAPPING_MODE, properties::MAX_COLUMN_ID] {
+            draft.metadata.configuration.remove(property);
+        }
+        let lists = [
+            (properties::PRIMARY_KEY, layout.recorded_key()),
+            (properties::SEQUENCE_COLUMNS, layout.recorded_sequence()),
+        ];
+        for (property, names) in lists {
+            names.map(|names| draft.list_columns(property, &names)).transpose()?;
+        }
+        let ColumnHistory { former_names, source } = &mut draft.history;
+        for stored in former_names.values_mut().chain(source.iter_mut().map(|it| &mut it.column)) {
+            if let Some(at) = layout.stored_position(stored) {
+                stored.clone_from(layout.field(at).name());
+            }
+        }
+        draft.finish().map(Some)
+    }
+
     pub(crate) fn finish_if_changed(self) -> Result<Option<Definition>> {
         let is_changed = self.columns != self.earlier.columns
             || self.metadata != self.earlier.metadata

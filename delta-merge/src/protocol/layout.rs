@@ -102,7 +102,7 @@ impl Layout {
 
     fn gather_former_names(&self, earlier: Option<&Self>) -> BTreeMap<String, String> {
         if self.mapping == Mapping::None {
-            return BTreeMap::new();
+            return self.history.iter().flat_map(|it| it.former_names.clone()).collect();
         }
         let entry =
             |name: &str, field: &Field| (name.to_lowercase(), stored_name(field).to_owned());
@@ -121,6 +121,12 @@ impl Layout {
 
     pub(crate) fn history(&self) -> Result<&ColumnHistory> {
         self.history.as_ref().ok_or_else(ColumnHistory::unreadable)
+    }
+
+    /// DuckDB reads NULL from the partition columns of a table with column mapping, so such a table is
+    /// not given that unless a name needs it.
+    pub(crate) fn shuns_mapping(&self) -> bool {
+        self.mapping == Mapping::None && !self.partition_columns.is_empty()
     }
 
     /// Whether rows keep their ids when they are updated or copied.

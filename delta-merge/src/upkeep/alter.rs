@@ -4,11 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::Alteration;
-use super::compact::{reconcile, rewrite_groups};
+use super::compact::reconcile;
 use crate::Result;
-use crate::files::{Rewrite, TableContext};
+use crate::files::{Rewrite, RewriteInput, TableContext, load_vectors, rewrite_from};
 use crate::log::{Races, Snapshot, Table, Transaction};
 use crate::protocol::{Draft, Layout};
+use crate::task::in_order;
 
 /// What [`TableUpkeep::alter`](crate::TableUpkeep::alter) did.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -16,7 +17,7 @@ use crate::protocol::{Draft, Layout};
 pub struct AlterReport {
     /// The table's version afterwards. It is the one from before if nothing had to change.
     pub version: u64,
-    /// The data files that were written again with wider types.
+    /// The data files that were written again.
     pub rewritten_files: u64,
     /// The table features that readers need from now on, such as `columnMapping`.
     pub new_reader_features: Vec<String>,
@@ -37,6 +38,13 @@ pub(super) async fn alter(
         else {
             return Ok(AlterReport { version: table.snapshot.version, ..AlterReport::default() });
         };
+        let old_files_as = definition.layout.clone();
+        let unmapped = match current.layout.shuns_mapping() && !definition.layout.shuns_mapping() {
+            true => Draft::unmapped(&definition, &current.protocol)?,
+            false => None,
+        };
+        let (outdates_files, definition) =
+            (outdates_files || unmapped.is_some(), unmapped.unwrap_or(definition));
         let new_reader_features = definition.protocol.new_reader_features(&current.protocol);
         let (context, mut copies) = (context_for(&definition.layout)?, HashMap::new());
 
@@ -45,7 +53,9 @@ pub(super) async fn alter(
             && (had_rows || table.snapshot.files.is_empty())
         {
             let mut transaction = match outdates_files {
-                true => swap_all_files(&table.snapshot, &context, &mut copies).await?,
+                true => {
+                    swap_all_files(&table.snapshot, &old_files_as, &context, &mut copies).await?
+                }
                 false => Transaction::default(),
             };
             (transaction.operation, transaction.definition) =
@@ -63,6 +73,7 @@ pub(super) async fn alter(
 /// The commit that swaps each live file for its copy. `copies` has those made so far, by their source.
 async fn swap_all_files(
     snapshot: &Snapshot,
+    old_files_as: &Layout,
     context: &TableContext,
     copies: &mut HashMap<String, Arc<Rewrite>>,
 ) -> Result<Transaction> {
@@ -75,8 +86,12 @@ async fn swap_all_files(
         if left.is_empty() {
             return Ok(transaction);
         }
+        let vectors = load_vectors(&context.location, &left).await?;
+        let rewrites = left.iter().cloned().zip(vectors).map(|(file, deleted)| {
+            rewrite_from(old_files_as, context, vec![RewriteInput { file, deleted }], Ok)
+        });
         let rewrites =
-            rewrite_groups(context, left.iter().map(|file| vec![file.clone()]).collect());
-        copies.extend(left.iter().map(|file| file.add.path.clone()).zip(rewrites.await?));
+            in_order(context.memory.workers(), rewrites).await?.into_iter().map(Arc::new);
+        copies.extend(left.iter().map(|file| file.add.path.clone()).zip(rewrites));
     }
 }

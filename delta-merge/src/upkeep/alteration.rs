@@ -67,7 +67,7 @@ impl Alteration {
         self.then(Step::Drop(column.into()))
     }
 
-    /// Renames a column. Changes that still have its old name go on into it.
+    /// Renames a column. Unless it is nested, changes that still have its old name go on into it.
     pub fn rename(self, column: impl Into<String>, name: impl Into<String>) -> Self {
         self.then(Step::Rename(column.into(), name.into()))
     }

@@ -100,10 +100,7 @@ impl OptimizeReport {
     }
 }
 
-pub(super) async fn rewrite_groups(
-    context: &TableContext,
-    groups: Vec<Group>,
-) -> Result<Vec<Arc<Rewrite>>> {
+async fn rewrite_groups(context: &TableContext, groups: Vec<Group>) -> Result<Vec<Arc<Rewrite>>> {
     let mut vectors = load_vectors(&context.location, &groups.concat()).await?.into_iter();
     let rewrites = groups.into_iter().map(|group| {
         let sources = group

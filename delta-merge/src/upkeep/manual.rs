@@ -92,8 +92,9 @@ impl TableUpkeep {
 
     /// Changes the table's columns, in one commit or not at all.
     ///
-    /// A drop or a rename switches column mapping on, and touches no file. Widening rewrites every
-    /// file, since not all readers know `typeWidening`, unless the table has that switched on.
+    /// A drop or a rename switches column mapping on, and touches no file. On a partitioned table
+    /// without mapping it rewrites every file instead, since DuckDB would misread the table. So does
+    /// widening, unless the table has `typeWidening` switched on, which delta-rs cannot read.
     ///
     /// # Errors
     ///

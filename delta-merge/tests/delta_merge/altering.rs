@@ -145,6 +145,25 @@ async fn a_running_sink_and_its_next_run_carry_on_after_another_engine_renames_c
     assert_eq!(table.dump().await, "key,text,day,version | 3,a,Mon,2 | 4,d,_,1");
 }
 
+#[tokio::test]
+async fn a_partitioned_table_is_rewritten_rather_than_mapped() {
+    let table = Table::new();
+    let sink = || table.sink().partition_by(["day"]).sequence_columns(["seq"]);
+    let mut running = Table::play(sink(), "I(1,a,Mon)@1 I(3,c,Tue)@1 D(2)@9").await;
+    let steps = Alteration::new().rename("id", "key").rename("day", "weekday").rename("seq", "n");
+    let report = alter(&table, steps.drop("value").add_sql("value string").unwrap()).await;
+    assert_eq!((report.rewritten_files, report.new_reader_features.len()), (2, 0));
+    assert!(!table.latest("metaData").await.to_string().contains("columnMapping"));
+    assert!(table.latest("add").await["path"].as_str().unwrap().starts_with("weekday="));
+
+    Table::commit(&mut running, changes("U(1,b,Wed)@2 I(2,late,Mon)@8")).await.unwrap();
+    Table::play(sink(), "I(2,late,Mon)@8").await;
+    assert_eq!(table.dump().await, "key,weekday,n,value | 1,Wed,2,b | 3,Tue,1,_");
+
+    alter(&table, Alteration::new().add_sql("id bigint").unwrap()).await;
+    assert_fails(Table::commit(&mut running, changes("D(1)@3")).await, &["has the key [key]"]);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_rewrite_carries_over_what_lands_meanwhile() {
     for has_vectors in [true, false] {

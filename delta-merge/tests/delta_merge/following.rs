@@ -107,6 +107,21 @@ async fn a_rename_is_never_guessed_and_either_answer_settles_it() {
 }
 
 #[tokio::test]
+async fn a_new_column_does_not_take_over_one_that_the_user_renamed() {
+    let table = Table::new();
+    let mut sink =
+        following(&table).schema(typed("id int, a int", json!([])).schema()).open().await.unwrap();
+    send(&mut sink, "id int, a int", json!([[1, 1]])).await.unwrap();
+    table.upkeep().alter(&Alteration::new().rename("a", "b")).await.unwrap();
+    send(&mut sink, "id int, a int", json!([[2, 2]])).await.unwrap();
+    assert_fails(
+        send(&mut sink, "id int, a int, b int", json!([[3, 3, 9]])).await,
+        &["`b`", "already"],
+    );
+    assert_eq!(table.dump().await, "id,b | 1,1 | 2,2");
+}
+
+#[tokio::test]
 async fn the_first_version_of_the_column_history_opens_and_a_newer_one_is_refused() {
     const SAMPLE: &str = r#"{"formatVersion":1,"formerNames":{"was":"a"},"source":[{"column":"id","name":"id","id":"1"},{"column":"a","name":"was"},{"column":"b","name":"b","isDropped":true}]}"#;
     let table = Table::new();

@@ -1,6 +1,6 @@
 //! Constraints, generated columns, defaults and identity columns.
 
-use delta_merge::{Commit, DeleteMode, Error, MergeSink};
+use delta_merge::{Alteration, Commit, DeleteMode, Error, MergeSink, parse_type};
 use serde_json::{Value, json};
 
 use crate::support::{Table, assert_fails, changes, typed};
@@ -45,6 +45,19 @@ async fn a_soft_delete_can_break_a_constraint() {
         rejected_rows(&mut sink, &Commit::new().with_batches([changes("D(2) D(1)")])).await,
         [1]
     );
+}
+
+#[tokio::test]
+async fn a_soft_delete_brings_what_is_generated_from_its_sequence_value_up_to_date() {
+    let table = Table::new();
+    let sink = table.sink().delete_mode(DeleteMode::Soft).sequence_columns(["seq"]);
+    let mut sink = Table::play(sink, "I(1,a,1)@1").await;
+    let generation = |columns: &mut Value, _: &mut Value| {
+        columns[2]["metadata"]["delta.generationExpression"] = "CAST(seq AS STRING)".into()
+    };
+    table.redefine(&["generatedColumns"], generation).await;
+    Table::commit(&mut sink, changes("D(1)@5 I(2,b)@6 D(2)@7")).await.unwrap();
+    assert_eq!(table.rows(&["id", "day", "_is_deleted"]).await, ["1,5,true", "2,7,true"]);
 }
 
 #[tokio::test]
@@ -167,6 +180,8 @@ async fn an_identity_column_takes_the_sources_values_where_it_may() {
     let mut sink = Table::fill(table.any_sink(), SENT, json!([[1, 5]])).await;
     assert_fails(Table::commit(&mut sink, typed(SENT, json!([[2, null]]))).await, &["identity"]);
     assert_eq!(table.dump().await, "id,serial,name | 1,5,_");
+    let widening = Alteration::new().widen("serial", parse_type("decimal(20,0)").unwrap());
+    assert_fails(table.upkeep().alter(&widening).await, &["identity"]);
 }
 
 #[tokio::test]

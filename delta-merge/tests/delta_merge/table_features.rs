@@ -168,6 +168,12 @@ async fn clustering_columns_get_statistics_and_clustered_files_keep_their_mark()
     }
     let dropping = delta_merge::Alteration::new().drop("home");
     assert_fails(table.upkeep().alter(&dropping).await, &["clustering column"]);
+    let partitioning =
+        table.sink_of("id bigint, home struct<zip: int>, day int").partition_by(["day"]);
+    assert_fails(
+        partitioning.replace(futures::stream::empty::<delta_merge::Result<_>>()).await,
+        &["clustered"],
+    );
 }
 
 #[tokio::test]

@@ -55,6 +55,21 @@ async fn a_table_is_created_altered_in_the_order_given_and_merged_into() {
     work.fail("create other --key id --schema id", 2, &["--schema", "a type"]).await;
 }
 
+#[tokio::test]
+async fn a_field_that_json_has_under_another_name_is_not_taken_for_null() {
+    let work = Workspace::new();
+    work.write("old.jsonl", r#"{"id":1,"a":"x"}"#);
+    work.write("new.jsonl", r#"{"id":1,"b":"y"}"#);
+    let apply = |file| format!("apply --target-path lake/item --key id {FOLLOW} {file}");
+    work.succeed(&apply("old.jsonl")).await;
+    work.fail(&apply("new.jsonl"), 1, &["alter --rename"]).await;
+    work.succeed("alter lake/item --rename a=b").await;
+    for (file, row) in [("new.jsonl", "1,y"), ("old.jsonl", "1,x")] {
+        work.succeed(&apply(file)).await;
+        assert_eq!(work.rows("lake/item").await, [row]);
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn records_from_before_and_after_a_change_are_told_apart_by_their_length() {
     let (work, shop) = with_one_row().await;
@@ -117,5 +132,7 @@ async fn a_rename_waits_for_the_user_and_a_swap_is_never_followed() {
     assert_eq!(work.rows("lake/item").await, ["1,Oslo,a@x", "2,Rome,b@x"]);
 
     shop.0.set_table(definition("item", &[ID, EMAIL, ("town", "string")]));
+    work.fail(&shop.merge(FOLLOW), 1, &["`town`", "moved"]).await;
+    shop.0.set_table(definition("item", &[ID, EMAIL, ("town", "string"), ("more", "string")]));
     work.fail(&shop.merge(FOLLOW), 1, &["`town`", "moved"]).await;
 }

@@ -177,7 +177,12 @@ impl Decoder {
         let chosen = self.chosen.as_deref().map(|chosen| moved(chosen).into());
         decoder.sequence = moved(&self.sequence);
         for (column, form) in &self.forms {
-            decoder = decoder.clone().with_column_form(column, *form).unwrap_or(decoder);
+            if decoder.position(column).is_err() {
+                // The decoder of an earlier definition may need it.
+                decoder.forms.push((column.clone(), *form));
+            } else {
+                decoder = decoder.clone().with_column_form(column, *form).unwrap_or(decoder);
+            }
         }
         let has_grown = is_start_of(&self.table, &decoder.table, |_, _| false);
         let earlier_count = if has_grown { self.min_column_count } else { usize::MAX };

@@ -39,7 +39,7 @@ impl Apply {
         let mut reader = ChangeFileReader {
             op_column: settings.get(&OP_COLUMN)?,
             csv: self.csv.options()?,
-            may_widen: settings.require(&ON_SCHEMA_CHANGE)? == OnSchemaChange::Follow,
+            follows: settings.require(&ON_SCHEMA_CHANGE)? == OnSchemaChange::Follow,
             ..ChangeFileReader::default()
         };
         let mut files = Vec::new();
@@ -58,7 +58,7 @@ impl Apply {
         let previous_key = settings.get(&PREVIOUS_KEY)?.unwrap_or_default();
         (reader.known, reader.optional) = split_columns(&sink.schema());
         reader.known = with_previous_key(&reader.known, &previous_key, &key)?;
-        reader.filled_in = sink.filled_in_columns();
+        (reader.filled_in, reader.renames) = (sink.filled_in_columns(), sink.renames());
         reader.csv = reader
             .csv
             .with_key_columns(key.iter().chain(&previous_key))
