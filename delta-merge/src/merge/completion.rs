@@ -98,8 +98,8 @@ impl Plan {
         if !self.rules.layout().keeps_row_ids() {
             return Ok(None);
         }
-        let replaced =
-            || self.written().map(|(_, it)| it.before.filter(|_| !self.drops_all_files()));
+        let keeps_files = !self.drops_all_files();
+        let replaced = || self.written().map(|(_, it)| it.before.filter(|_| keeps_files));
         let mut is_wanted = vec![false; self.stored.len()];
         replaced().flatten().for_each(|stored| is_wanted[stored as usize] = true);
         let ids = fetch_row_ids(&self.rules.context, self.stored.positions(&is_wanted)).await?;
