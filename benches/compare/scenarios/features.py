@@ -20,7 +20,8 @@ FEATURES = {
 def table_features(bench: Bench) -> Outcome:
     """Commits with column mapping and with row tracking, and `alter` at two sizes."""
     data = bench.standard
-    flags = {"plain": []} | {name: ["--table-property", it] for name, (it, _) in FEATURES.items()}
+    flags: dict[str, list[str]] = {"plain": []}
+    flags |= {name: ["--table-property", it] for name, (it, _) in FEATURES.items()}
     times: dict[str, list[float]] = {name: [] for name in flags}
     for _ in range(ROUNDS):
         for name, options in flags.items():

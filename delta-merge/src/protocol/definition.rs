@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::DataType;
 use delta_kernel::table_properties::TableProperties;
 use serde_json::json;
 
-use super::{Draft, Layout, Metadata, Protocol, parse_interval, properties};
+use super::{Layout, Metadata, Protocol, parse_interval, properties};
 use crate::{Error, Result};
 
 /// The feed's column that holds `insert`, `delete`, `update_preimage` or `update_postimage`.
@@ -42,27 +42,6 @@ impl Definition {
         };
         let layout = Layout::new(metadata, &Protocol::PLAIN, Vec::new(), None)?;
         Ok(Self { protocol: Protocol::PLAIN, layout })
-    }
-
-    /// A table of `fields` and nothing more.
-    pub(crate) fn plain(fields: &[Field]) -> Result<Self> {
-        let mut draft = Draft::of(&Self::blank(0)?)?;
-        draft.replace_columns(fields, &[])?;
-        draft.finish()
-    }
-
-    /// The same table with `added` columns and `changed` properties, unless that changes nothing.
-    pub(crate) fn altered(
-        &self,
-        added: &[Field],
-        changed: &BTreeMap<String, String>,
-    ) -> Result<Option<Self>> {
-        let mut draft = Draft::of(self)?;
-        draft.set_properties(changed)?;
-        for field in added {
-            draft.add(&[], draft.columns.children.len(), field)?;
-        }
-        draft.finish_if_changed()
     }
 
     /// Refuses what only a new table can be kept from having.

@@ -29,6 +29,29 @@ pub(crate) struct Draft {
     pub(crate) outdates_files: bool,
 }
 
+impl Definition {
+    /// A table of `fields` and nothing more.
+    pub(crate) fn plain(fields: &[Field]) -> Result<Self> {
+        let mut draft = Draft::of(&Self::blank(0)?)?;
+        draft.replace_columns(fields, &[])?;
+        draft.finish()
+    }
+
+    /// The same table with `added` columns and `changed` properties, unless that changes nothing.
+    pub(crate) fn altered(
+        &self,
+        added: &[Field],
+        changed: &BTreeMap<String, String>,
+    ) -> Result<Option<Self>> {
+        let mut draft = Draft::of(self)?;
+        draft.set_properties(changed)?;
+        for field in added {
+            draft.add(&[], draft.columns.children.len(), field)?;
+        }
+        draft.finish_if_changed()
+    }
+}
+
 impl Draft {
     pub(crate) fn of(table: &Definition) -> Result<Self> {
         Ok(Self {

@@ -2,18 +2,12 @@
 
 use arrow::array::timezone::Tz;
 use arrow::array::{ArrayRef, AsArray, StringViewArray, new_null_array};
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::Float64Type;
 
-use super::term::{Compiled, Term, Values, failure};
-use super::time;
+use super::clock;
+use super::term::{Compiled, Term, Values, failure, strictly};
 use crate::schema::type_name;
-
-/// Fails where a value does not fit.
-pub(super) fn strictly(values: &ArrayRef, to: &DataType) -> Values {
-    cast_with_options(values, to, &CastOptions { safe: false, ..CastOptions::default() })
-}
 
 pub(super) fn cast(term: Term, to: &DataType, zone: Tz) -> Compiled {
     if term.data_type == *to {
@@ -46,9 +40,9 @@ fn convert(values: &ArrayRef, to: &DataType, zone: Tz) -> Values {
             strictly(values, to)
         }
         (from @ (Utf8View | Date32 | Timestamp(..)), to) if is_time(to) && from != to => {
-            time::convert(values, to, zone)
+            clock::convert(values, to, zone)
         }
-        (Timestamp(..), Utf8View | Int64) => time::convert(values, to, zone),
+        (Timestamp(..), Utf8View | Int64) => clock::convert(values, to, zone),
         (from, to) => Err(failure(format!(
             "a cast from {} to {} is not supported",
             type_name(from),

@@ -8,8 +8,8 @@ use arrow::compute::{and_kleene, is_not_null, is_null, nullif, or_kleene};
 use arrow::datatypes::{DataType, Float64Type};
 use arrow::error::ArrowError;
 
-use super::casts::{cast, strictly, unified};
-use super::term::{Compiled, Term, Values, shared};
+use super::casts::{cast, unified};
+use super::term::{Compiled, Term, Values, shared, strictly};
 use crate::schema::type_name;
 
 pub(super) type Comparison = fn(&dyn Datum, &dyn Datum) -> Result<BooleanArray, ArrowError>;

@@ -4,6 +4,7 @@
 //! cast of malformed text fails the row.
 
 mod casts;
+mod clock;
 mod compile;
 mod functions;
 mod logic;

@@ -9,9 +9,9 @@ use arrow::compute::nullif;
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::{Decimal128Type, Float64Type, Int64Type};
 
-use super::casts::{cast, digits, strictly, unified};
+use super::casts::{cast, digits, unified};
 use super::logic::{case, compare};
-use super::term::{Compiled, Term, Values, shared};
+use super::term::{Compiled, Term, Values, shared, strictly};
 use crate::schema::type_name;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array, new_empty_array};
-use arrow::compute::take;
+use arrow::compute::{CastOptions, cast_with_options, take};
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 
@@ -102,4 +102,9 @@ pub(super) fn describe(error: ArrowError) -> String {
         ArrowError::ComputeError(cause) | ArrowError::CastError(cause) => cause,
         other => other.to_string(),
     }
+}
+
+/// Fails where a value does not fit.
+pub(super) fn strictly(values: &ArrayRef, to: &DataType) -> Values {
+    cast_with_options(values, to, &CastOptions { safe: false, ..CastOptions::default() })
 }
