@@ -42,12 +42,11 @@ class Bench:
             raise BenchmarkError(f"{program} is missing; run `{' '.join(command)}`")
         return self.binaries / program
 
-    def installed(self, engine: str, tools: Path | None = None) -> Path:
+    def installed(self, engine: str) -> Path:
         """The folder of one of the engines of `scripts/install-engines`."""
-        tools = tools or self.tools
-        variables = os.environ | {"PIXELS_DELTA_TOOLS": str(tools)}
+        variables = os.environ | {"PIXELS_DELTA_TOOLS": str(self.tools)}
         subprocess.run([ROOT / "scripts/install-engines", engine], check=True, env=variables)
-        return tools / engine
+        return self.tools / engine
 
     @cached_property
     def standard(self) -> Dataset:

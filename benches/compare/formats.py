@@ -41,7 +41,7 @@ def ducklake(bench: Bench, data: Dataset) -> Timing:
 
 def lakesoul(bench: Bench, data: Dataset) -> Timing:
     program = _python_peer(bench, "lakesoul")
-    with postgres.serving(bench) as catalog:
+    with postgres.cluster() as catalog, catalog.running():
         catalog.run_script(HERE / "lakesoul.sql")
         address = f"{postgres.HOST}:{catalog.port}/{postgres.DATABASE}"
         variables = {

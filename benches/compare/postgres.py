@@ -1,8 +1,9 @@
-"""A private Postgres on loopback, which LakeSoul needs for its catalog."""
+"""A private Postgres on loopback, for LakeSoul's catalog and as a source of changes."""
 
 import os
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -13,13 +14,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import process
-from .bench import Bench
+from .bench import ROOT
 from .errors import BenchmarkError
 
 HOST = "127.0.0.1"
 DATABASE = "postgres"
 ROLE = "benchmark"
 START_SECONDS = 30
+# Postgres does not run as root.
+USER = "nobody" if os.geteuid() == 0 else None
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Postgres:
     programs: Path
     port: int
     password: str
+    # The server's own, which its user can read.
+    folder: Path
 
     @property
     def _address(self) -> list[str]:
@@ -42,39 +47,46 @@ class Postgres:
         command = [str(self.programs / "pg_isready"), "--quiet", *self._address]
         return subprocess.run(command, env=process.environment({})).returncode == 0
 
-
-@contextmanager
-def serving(bench: Bench) -> Iterator[Postgres]:
-    """Runs a server with default settings, so it syncs each transaction."""
-    # Postgres does not run as root.
-    user = "nobody" if os.geteuid() == 0 else None
-    with socket.create_server((HOST, 0)) as probe:
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory(prefix="benchmark-postgres-") as name:
-        folder = Path(name)
-        # Another user may not be able to enter root's folders, and an installation cannot be moved.
-        installation = bench.installed("postgres", folder if user else None)
-        if user:
-            shutil.chown(folder, user)
-        server = Postgres(installation / "bin", port, secrets.token_hex(16))
-        data = _initialize(server, folder, user)
-        settings = [f"--listen-addresses={HOST}", f"--port={port}", "--unix-socket-directories="]
-        with process.start(
-            [server.programs / "postgres", "-D", data, *settings], user=user
-        ) as running:
+    @contextmanager
+    def running(self, *settings: str, stop: int = signal.SIGINT) -> Iterator[None]:
+        """With default settings it syncs each transaction. SIGQUIT stops it as a crash would."""
+        listen = [f"--listen-addresses={HOST}", f"--port={self.port}", "--unix-socket-directories="]
+        command: process.Command = [self.programs / "postgres", "-D", self.folder / "data"]
+        with process.start([*command, *listen, *settings], user=USER) as running:
             deadline = time.monotonic() + START_SECONDS
-            while not server.is_ready():
+            while not self.is_ready():
                 if running.child.poll() is not None or time.monotonic() > deadline:
                     raise running.failure("did not become ready")
                 time.sleep(0.1)
-            yield server
+            try:
+                yield
+            finally:
+                running.child.send_signal(stop)
+                running.child.wait(process.STOP_SECONDS)
 
 
-def _initialize(server: Postgres, folder: Path, user: str | None) -> Path:
-    data, password = folder / "data", folder / "password"
+@contextmanager
+def cluster() -> Iterator[Postgres]:
+    """A new server that is yet to be started."""
+    with socket.create_server((HOST, 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory(prefix="postgres-") as name:
+        # Another user may not be able to enter root's folders, and an installation cannot be moved.
+        tools = name if USER else os.environ["PIXELS_DELTA_TOOLS"]
+        variables = os.environ | {"PIXELS_DELTA_TOOLS": tools}
+        subprocess.run([ROOT / "scripts/install-engines", "postgres"], check=True, env=variables)
+        if USER:
+            shutil.chown(name, USER)
+        server = Postgres(Path(tools, "postgres/bin"), port, secrets.token_hex(16), Path(name))
+        _initialize(server)
+        yield server
+
+
+def _initialize(server: Postgres) -> None:
+    data, password = server.folder / "data", server.folder / "password"
     password.write_text(server.password)
-    if user:
-        shutil.chown(password, user)
+    if USER:
+        shutil.chown(password, USER)
     options = process.flags(
         pgdata=data,
         username=ROLE,
@@ -87,10 +99,9 @@ def _initialize(server: Postgres, folder: Path, user: str | None) -> Path:
         [str(server.programs / "initdb"), *options],
         capture_output=True,
         text=True,
-        cwd=folder,
-        user=user,
+        cwd=server.folder,
+        user=USER,
         env=process.environment({}),
     )
     if done.returncode != 0:
         raise BenchmarkError(f"initdb exited with {done.returncode}:\n{done.stderr}")
-    return data

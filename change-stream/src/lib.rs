@@ -49,6 +49,8 @@
 //! your own should pass.
 
 mod batch;
+mod change_builder;
+mod column_builder;
 mod description;
 mod discard;
 mod error;
@@ -60,9 +62,11 @@ mod pipeline;
 mod run;
 mod sink;
 mod source;
+mod table_name;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod trigger;
+mod value;
 
 pub use arrow;
 pub use async_trait::async_trait;
@@ -70,10 +74,14 @@ pub use lake_store::ErrorKind;
 pub use tokio_util::sync::CancellationToken;
 
 pub use batch::{Batch, BatchGroups, Rejection};
+pub use change_builder::ChangeBuilder;
 pub use description::{Description, KeyShard, UNAVAILABLE_VALUE};
 pub use discard::Discard;
 pub use error::{BoxError, Error, Result};
-pub use evolution::{COLUMN_ID, OnSchemaChange, is_whole, mark_whole};
+pub use evolution::{
+    COLUMN_ID, OnSchemaChange, SOURCE_TYPE, SourceColumn, initial_value, is_whole, mark_whole,
+    with_initial_value,
+};
 pub use memory::{MemoryBudget, Priority, Reservation};
 pub use names::{field_named, same_name};
 pub use offsets::{OffsetConflict, Offsets, StoredOffset};
@@ -81,4 +89,6 @@ pub use pipeline::{Pipeline, Pipelines, Totals};
 pub use run::{OnBadRecord, Run};
 pub use sink::{Commit, CommitReport, Outcome, Sink, TableSummary, Target, Writer};
 pub use source::{IntoSource, Source, SourceReport};
+pub use table_name::TableName;
 pub use trigger::{Groups, Trigger};
+pub use value::Value;

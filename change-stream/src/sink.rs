@@ -8,7 +8,7 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::{Batch, Description, OffsetConflict, Offsets, Rejection, Result, Run};
+use crate::{Batch, Description, OffsetConflict, Offsets, Rejection, Result, Run, SourceColumn};
 
 /// A table to write to, and the settings for doing so.
 #[async_trait]
@@ -72,6 +72,8 @@ pub struct Target {
     pub sequence_columns: Vec<String>,
     /// Each name that a column has given up, with the one that it has now.
     pub renames: Vec<(String, String)>,
+    /// The source's columns, if the table has recorded them.
+    pub source_columns: Vec<SourceColumn>,
     /// An id that changes whenever all the table's rows are replaced.
     pub generation: Option<String>,
     /// When that last happened, if the table tells.
@@ -89,6 +91,7 @@ impl Target {
             own_columns,
             sequence_columns,
             renames: Vec::new(),
+            source_columns: Vec::new(),
             generation: None,
             replaced_at: None,
         }

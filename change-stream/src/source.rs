@@ -118,6 +118,12 @@ impl<S: Source + 'static> IntoSource for S {
     }
 }
 
+impl IntoSource for Box<dyn Source> {
+    fn into_source(self) -> Box<dyn Source> {
+        self
+    }
+}
+
 /// What a source has met besides the changes that it yielded.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]

@@ -1,22 +1,11 @@
 """Both Pixels clients over TLS, against OpenSSL."""
 
-import subprocess
-
 import pytest
 
 from compare import process
 from compare.simulator import DATABASE
 from harness.stream import serving
-from harness.tls import tls_front
-
-
-def new_certificate(product, host):
-    key, certificate = product.new_path("key.pem"), product.new_path("certificate.pem")
-    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
-    names = ["-addext", f"subjectAltName=IP:{host}", "-addext", "basicConstraints=CA:FALSE"]
-    files = ["-keyout", key, "-out", certificate]
-    subprocess.run([*request, *names, *files], check=True, capture_output=True)
-    return certificate, key
+from harness.tls import new_certificate, tls_front
 
 
 @pytest.mark.parametrize("fault", [None, "not trusted", "for another host"])

@@ -10,8 +10,7 @@ use tracing_subscriber::EnvFilter;
 use crate::output;
 
 /// The Delta kernel reports at length on what goes right.
-const DEFAULT_LOG_FILTER: &str =
-    "warn,pixels=info,change_stream=info,delta_merge=info,iceberg_sink=info,buoyant_kernel=off";
+const DEFAULT_LOG_FILTER: &str = "warn,pixels=info,change_stream=info,delta_merge=info,iceberg_sink=info,postgres_source=info,buoyant_kernel=off";
 
 /// `timeout` and other launchers signal both the process and its group, which is one request to stop.
 const SAME_SIGNAL_WITHIN: Duration = Duration::from_secs(1);

@@ -43,9 +43,9 @@ pub use csv::{
     read_json_lines,
 };
 pub use error::{CsvOption, Error, Result};
-pub use folder::FolderSource;
+pub use folder::{FolderSource, is_passed_over};
 pub use limits::{MAX_BLANK_BYTES, MAX_COLUMNS, MAX_NESTING};
 pub use local_copy::LocalCopy;
 pub use reader::ChangeFileReader;
 pub use rows::FileRows;
-pub use text::read_text;
+pub use text::{open_text, read_text};

@@ -11,16 +11,18 @@ use crate::MAX_BLANK_BYTES;
 
 const MAX_TEXT_BYTES: u64 = i32::MAX as u64;
 
-/// The whole of a file, plain or gzip, in UTF-8 or as its byte-order mark says.
-pub fn read_text(path: &Path) -> io::Result<String> {
-    let file = File::open(path)?;
-    let stored_bytes = file.metadata()?.len();
-    let mut bytes: Box<dyn Read> = Box::new(file);
+/// The bytes of a text file, plain or gzip, as UTF-8 if a byte-order mark names another encoding.
+pub fn open_text(path: &Path) -> io::Result<impl Read + Send + use<>> {
+    let mut bytes: Box<dyn Read + Send> = Box::new(File::open(path)?);
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
         bytes = Box::new(MultiGzDecoder::new(bytes));
     }
-    let mut decoded =
-        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+    Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
+}
+
+/// The whole of a file, plain or gzip, in UTF-8 or as its byte-order mark says.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    let (mut decoded, stored_bytes) = (open_text(path)?, path.metadata()?.len());
     let mut text = Vec::new();
     // In blocks, so that a small gzip file of nothing is refused before it fills the memory.
     while stored_bytes.max(text.len() as u64) <= MAX_TEXT_BYTES {

@@ -7,7 +7,7 @@ use change_stream::same_name;
 use pixels_metadata::{FRESHNESS_COLUMN, TableDefinition};
 
 /// `INSERT`, `UPDATE`, `DELETE` or `SNAPSHOT`, as `Utf8`. Never NULL.
-pub const OP_COLUMN: &str = "_pixels_op";
+pub const OP_COLUMN: &str = change_stream::ChangeBuilder::OP_COLUMN;
 
 /// The source transaction's id, as `Utf8`. NULL where the server names no transaction.
 pub const TXN_ID_COLUMN: &str = "_pixels_txn_id";
@@ -24,11 +24,11 @@ pub const TRANSACTION_COLUMNS: [&str; 3] =
 
 /// A struct of the key columns: the key that the row had before an update that changed it. NULL
 /// otherwise.
-pub const PREVIOUS_KEY_COLUMN: &str = "_pixels_previous_key";
+pub const PREVIOUS_KEY_COLUMN: &str = change_stream::ChangeBuilder::PREVIOUS_KEY_COLUMN;
 
 /// A `List<Utf8>` of the columns that the server left out because they did not change. They read
 /// as NULL, but their old values must be kept. NULL if there is none.
-pub const UNCHANGED_COLUMN: &str = "_pixels_unchanged";
+pub const UNCHANGED_COLUMN: &str = change_stream::ChangeBuilder::UNCHANGED_COLUMN;
 
 /// The schema of `table`'s change batches: its columns, then the six `_pixels_*` columns.
 pub fn change_schema(table: &TableDefinition) -> SchemaRef {

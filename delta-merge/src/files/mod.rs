@@ -22,7 +22,9 @@ pub(crate) use data_file::DataFile;
 pub(crate) use fetch::fetch;
 pub(crate) use partition::{check_zone_is_known, time_of_unknown_zone, unstorable_partition_value};
 pub(crate) use read::{FileReader, Rows};
-pub(crate) use rewrite::{Rewrite, RewriteInput, rewrite, rewrite_from, rewrite_without};
+pub(crate) use rewrite::{
+    Rewrite, RewriteInput, rewrite, rewrite_from, rewrite_with_value, rewrite_without,
+};
 pub(crate) use row_ids::fetch_row_ids;
 pub use shard::Shard;
 pub(crate) use shard::ShardScope;

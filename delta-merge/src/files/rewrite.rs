@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, UInt32Array};
-use arrow::compute::{concat_batches, take_record_batch};
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow::compute::{concat_batches, take, take_record_batch};
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
 use roaring::RoaringBitmap;
@@ -209,6 +209,27 @@ pub(crate) async fn rewrite_without(
     let rewrites = rows.into_iter().zip(vectors).map(|((file, rows), earlier)| {
         let deleted = Arc::new(earlier.as_ref() | RoaringBitmap::from_iter(rows));
         rewrite(context, vec![RewriteInput { file, deleted }])
+    });
+    let rewrites = in_order(context.memory.workers(), rewrites).await?;
+    Ok(rewrites.iter().flat_map(|rewrite| rewrite.files()).collect())
+}
+
+/// Copies `files` with the one `value` in all rows of `column`, since Delta has no value for old rows.
+pub(crate) async fn rewrite_with_value(
+    context: &TableContext,
+    files: &[Arc<DataFile>],
+    column: usize,
+    value: &ArrayRef,
+) -> Result<Vec<Arc<DataFile>>> {
+    let value = conform(value, context.layout.field(column))?;
+    let set_value = |rows: RecordBatch| {
+        let (schema, mut columns, len) = rows.into_parts();
+        columns[column] = take(&value, &UInt32Array::from_value(0, len), None)?;
+        Ok(RecordBatch::try_new(schema, columns)?)
+    };
+    let vectors = load_vectors(&context.location, files).await?;
+    let rewrites = files.iter().cloned().zip(vectors).map(|(file, deleted)| {
+        rewrite_from(&context.layout, context, vec![RewriteInput { file, deleted }], set_value)
     });
     let rewrites = in_order(context.memory.workers(), rewrites).await?;
     Ok(rewrites.iter().flat_map(|rewrite| rewrite.files()).collect())

@@ -49,6 +49,7 @@ pub(crate) struct Table {
     rival_seen_at: Option<Instant>,
     /// `None` unless upkeep has asked for one.
     pub(crate) journal: Option<Journal>,
+    is_rehearsal: bool,
 }
 
 /// A look at whether the log still has the snapshot's last entry. If the table was dropped or its log
@@ -97,11 +98,35 @@ impl Table {
             is_in_doubt: false,
             rival_seen_at: None,
             journal: None,
+            is_rehearsal: false,
         }
     }
 
     pub(crate) fn exists(&self) -> bool {
         self.exists
+    }
+
+    /// A copy whose commits change only its snapshot, and which sees no other writer's.
+    pub(crate) fn rehearsal(&self) -> Self {
+        let copy = Self::new(self.log.clone(), self.snapshot.clone(), self.clock.clone(), true);
+        Self { is_rehearsal: true, journal: Some(Journal::default()), ..copy }
+    }
+
+    pub(crate) fn is_rehearsal(&self) -> bool {
+        self.is_rehearsal
+    }
+
+    /// The one commit that does all that `rehearsal` did. Upkeep deletes the files that end up unused.
+    pub(crate) fn net_effect_of(
+        &mut self,
+        rehearsal: Self,
+        operation: &'static str,
+    ) -> Transaction {
+        if let (Some(own), Some(rehearsed)) = (&mut self.journal, rehearsal.journal) {
+            let paths = rehearsed.loose_files.into_iter().map(|(path, _)| path);
+            own.note_loose(paths, self.clock.now_millis());
+        }
+        Transaction::between(&self.snapshot, &rehearsal.snapshot, operation)
     }
 
     /// Catches up if a commit is in doubt or the table has not been seen for a while.
@@ -115,12 +140,16 @@ impl Table {
     pub(crate) async fn check_anchor(&self) -> Result<Anchor> {
         let checked_at = Instant::now();
         let holds = !self.exists
+            || self.is_rehearsal
             || self.log.fingerprint(self.snapshot.version).await? == self.snapshot.fingerprint;
         Ok(Anchor { holds, checked_at })
     }
 
     /// Reads the commits of other writers. True if there were any.
     pub(crate) async fn catch_up(&mut self) -> Result<bool> {
+        if self.is_rehearsal {
+            return Ok(false);
+        }
         let before = self.snapshot.version;
         let started = Instant::now();
         self.is_in_doubt = true;
@@ -230,6 +259,11 @@ impl Table {
         anchor: Anchor,
         transaction: &Transaction,
     ) -> Result<bool> {
+        if self.is_rehearsal {
+            self.journal.iter_mut().for_each(|journal| journal.note_lost(transaction, 0));
+            transaction.apply_to(&mut self.snapshot);
+            return Ok(true);
+        }
         if !anchor.holds {
             self.catch_up().await?;
             return Ok(false);

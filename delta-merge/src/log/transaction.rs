@@ -19,6 +19,40 @@ pub(crate) struct Transaction {
 }
 
 impl Transaction {
+    /// The one that makes the table `after` of the table `before`.
+    pub(super) fn between(before: &Snapshot, after: &Snapshot, operation: &'static str) -> Self {
+        let only_in = |one: &Snapshot, other: &Snapshot| {
+            let mut files = one.live_files();
+            files.retain(|it| {
+                !other.files.get(&it.add.path).is_some_and(|own| Arc::ptr_eq(own, it))
+            });
+            files
+        };
+        let is_altered = !Arc::ptr_eq(before.layout(), after.layout());
+        let txns = after.txns.iter().filter(|&(id, version)| before.txns.get(id) != Some(version));
+        Self {
+            operation,
+            data_change: true,
+            definition: is_altered.then(|| after.definition.clone()),
+            txns: txns.map(|(id, &version)| (id.clone(), version)).collect(),
+            removed: only_in(before, after),
+            added: only_in(after, before),
+            change_files: Vec::new(),
+        }
+    }
+
+    /// Changes `snapshot` as a commit would, but for its version and its row ids.
+    pub(super) fn apply_to(&self, snapshot: &mut Snapshot) {
+        for file in &self.removed {
+            snapshot.files.remove(&file.add.path);
+        }
+        snapshot.files.extend(self.added.iter().map(|it| (it.add.path.clone(), it.clone())));
+        snapshot.txns.extend(self.txns.iter().cloned());
+        if let Some(definition) = &self.definition {
+            snapshot.definition = definition.clone();
+        }
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.definition.is_none()
             && self.txns.is_empty()

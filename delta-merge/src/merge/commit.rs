@@ -129,3 +129,18 @@ pub struct MergeReport {
     /// How long the commit took.
     pub duration: Duration,
 }
+
+impl MergeReport {
+    /// Counts in what a later step of the same commit did.
+    pub(super) fn add(&mut self, step: Self) {
+        self.change_count += step.change_count;
+        self.late_change_count += step.late_change_count;
+        self.inserted_rows += step.inserted_rows;
+        self.updated_rows += step.updated_rows;
+        self.deleted_rows += step.deleted_rows;
+        self.added_columns.extend(step.added_columns);
+        self.schema_changes.extend(step.schema_changes);
+        self.written_files += step.written_files;
+        self.written_bytes += step.written_bytes;
+    }
+}

@@ -1,7 +1,7 @@
 //! Brings a table's columns in line with those of a batch, as far as the sink's options allow.
 
 use arrow::datatypes::{DataType, Field, Fields, Schema};
-use change_stream::same_name;
+use change_stream::{SOURCE_TYPE, same_name};
 
 use super::NewColumns;
 use super::binding::{Binding, bind, source_id};
@@ -45,7 +45,10 @@ impl<'a> Follower<'a> {
     ) -> Result<Self> {
         // Shards learn of a change at different times, so the columns of one tell nothing.
         let is_alone = options.scope.is_none() && !options.is_brief;
-        let is_whole = options.follows() && is_alone && change_stream::is_whole(schema);
+        // A source that notes its types needs the record even to tell that it must stop.
+        let has_notes = schema.fields().iter().any(|it| it.metadata().contains_key(SOURCE_TYPE));
+        let is_whole =
+            (options.follows() || has_notes) && is_alone && change_stream::is_whole(schema);
         let (fields, binding) =
             (schema.fields(), bind(options, layout, schema.fields(), is_whole)?);
         Ok(Self { options, layout, fields, is_whole, binding, draft, changes })
@@ -308,7 +311,8 @@ impl<'a> Follower<'a> {
     fn record_source(&mut self, destinations: &Destinations) {
         let sent = destinations.iter().zip(self.fields).filter_map(|(column, field)| {
             let (name, id) = (field.name().clone(), source_id(field).cloned());
-            Some(SourceColumn { column: column.clone()?, name, id, is_dropped: false })
+            let source_type = field.metadata().get(SOURCE_TYPE).cloned();
+            Some(SourceColumn { column: column.clone()?, name, id, source_type, is_dropped: false })
         });
         let mut source: Vec<_> = sent.collect();
         let earlier = self.draft.history.source.iter().filter(|it| it.is_dropped);
@@ -322,7 +326,7 @@ impl<'a> Follower<'a> {
                 "the source has dropped `{name}`; the table keeps the column and its values until you drop it too"
             ));
             let (column, id) = (stored_name(field).to_owned(), known.and_then(|it| it.id.clone()));
-            source.push(SourceColumn { column, name, id, is_dropped: true });
+            source.push(SourceColumn { column, name, id, source_type: None, is_dropped: true });
         }
         self.draft.history.source = source;
     }

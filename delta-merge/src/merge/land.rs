@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
+use object_store::ObjectStoreExt;
+
 use super::Commit;
 use super::plan::Plan;
 use super::prepare::{Prepared, Written};
-use crate::Result;
 use crate::files::DataFile;
 use crate::log::{DELETES_TXN, Races, Snapshot, Table};
-use crate::protocol::Definition;
+use crate::protocol::{Definition, properties};
+use crate::task::{STORAGE_CONCURRENCY, in_order};
+use crate::{Error, Result};
 
 /// The table as a plan assumes it to be.
 pub(super) struct PlanBasis {
@@ -84,4 +87,23 @@ pub(super) async fn land(
             return Ok(true);
         }
     }
+}
+
+/// Another engine's vacuum deletes files that have waited for their commit for longer than the
+/// table's retention.
+pub(super) async fn check_still_stored(table: &Table, files: &[Arc<DataFile>]) -> Result<()> {
+    let (location, retention) = (&table.log.location, table.snapshot.layout().file_retention());
+    let cutoff = table.clock.millis_before_now(retention.unwrap_or_default());
+    let old = files.iter().filter(|file| file.add.modification_time <= cutoff);
+    let checks = old.map(|file| async {
+        match location.store().head(&location.resolve(&file.add.path)?).await {
+            Err(object_store::Error::NotFound { .. }) => Err(Error::InvalidOption(format!(
+                "a vacuum has deleted the new files, which took longer to write than `{}`; \
+                 lengthen it, or let no vacuum run meanwhile",
+                properties::FILE_RETENTION
+            ))),
+            found => Ok(found.map(drop)?),
+        }
+    });
+    in_order(STORAGE_CONCURRENCY, checks).await.map(drop)
 }

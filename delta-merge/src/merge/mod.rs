@@ -16,6 +16,7 @@ mod land;
 mod open;
 mod operation;
 mod options;
+mod pieces;
 mod pipeline;
 mod plan;
 mod prepare;

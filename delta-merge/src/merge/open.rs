@@ -3,19 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema};
 
 use super::MergeSink;
 use super::changes::all_false;
 use super::options::Options;
 use super::rules::Rules;
-use crate::files::{DataFile, RewriteInput, load_vectors, rewrite_from};
+use crate::files::rewrite_with_value;
 use crate::log::{Log, Races, RememberedDeletes, Table, Transaction};
 use crate::lookup::Locator;
 use crate::protocol::{Definition, Draft, Layout, properties};
 use crate::schema::position_of;
-use crate::task::in_order;
 use crate::{Error, Result};
 
 pub(super) async fn open(mut options: Options) -> Result<MergeSink> {
@@ -143,7 +141,9 @@ async fn prepare(options: &Arc<Options>, table: &mut Table) -> Result<Option<Arc
     if let Some(soft) = rules.soft.filter(|soft| soft.flag >= current.layout.schema.fields().len())
     {
         transaction.removed = table.snapshot.live_files();
-        transaction.added = rewrite_as_live(&rules, &transaction.removed, soft.flag).await?;
+        transaction.added =
+            rewrite_with_value(&rules.context, &transaction.removed, soft.flag, &all_false(1))
+                .await?;
     } else if rules.layout().keeps_row_ids() {
         // A file that is added again gets row ids.
         transaction.added = table.snapshot.live_files();
@@ -176,27 +176,4 @@ fn check_fit(options: &Options, rules: &Rules) -> Result<()> {
         )),
         None => Ok(()),
     }
-}
-
-/// Copies `files` with the new soft-delete flag set to `false`, since Delta has no default values.
-async fn rewrite_as_live(
-    rules: &Rules,
-    files: &[Arc<DataFile>],
-    flag: usize,
-) -> Result<Vec<Arc<DataFile>>> {
-    let context = &rules.context;
-    let set_flag = |rows: RecordBatch| {
-        let (schema, mut columns, len) = rows.into_parts();
-        columns[flag] = all_false(len);
-        Ok(RecordBatch::try_new(schema, columns)?)
-    };
-    let vectors = load_vectors(&context.location, files).await?;
-    let sources =
-        files.iter().cloned().zip(vectors).map(|(file, deleted)| RewriteInput { file, deleted });
-    let rewrites = in_order(
-        context.memory.workers(),
-        sources.map(|source| rewrite_from(&context.layout, context, vec![source], set_flag)),
-    )
-    .await?;
-    Ok(rewrites.iter().flat_map(|rewrite| rewrite.files()).collect())
 }

@@ -83,6 +83,7 @@ impl Writer for MergeWriter {
         target.own_columns.extend(sink.filled_in_columns());
         target.sequence_columns = sink.sequence_columns();
         target.renames = sink.renames();
+        target.source_columns = sink.source_columns();
         target.generation = sink.generation().map(str::to_owned);
         target.replaced_at = sink.replaced_at();
         target
@@ -94,23 +95,26 @@ impl Writer for MergeWriter {
 
     async fn commit(&mut self, changes: &change_stream::Commit) -> Result<Outcome> {
         let mut commit = Commit::new()
-            .with_batches(changes.rows().await?)
             .with_generation(changes.generation.as_deref())
             .without_rows(changes.skipped_rows.iter().copied());
         commit.offsets = changes.offsets.clone();
-        Ok(match self.sink.commit(&commit).await {
+        let error = match self.sink.commit_batches(commit, &changes.batches).await {
             Ok(merged) => {
-                self.log(&commit, &merged);
+                self.log(changes, &merged);
                 let mut report = CommitReport::new(merged.version.is_some(), merged.change_count);
                 (report.late_changes, report.retries) = (merged.late_change_count, merged.retries);
-                Outcome::Committed(report)
+                return Ok(Outcome::Committed(report));
             }
-            Err(Error::RejectedRows(rejections)) => Outcome::Rejected(rejections),
-            Err(Error::GenerationChanged { .. }) => Outcome::Replaced,
-            Err(Error::Fenced { stream, committed }) => {
+            Err(error) => error,
+        };
+        Ok(match error.find_cause() {
+            Some(Error::RejectedRows(rejections)) => Outcome::Rejected(rejections.clone()),
+            Some(Error::GenerationChanged { .. }) => Outcome::Replaced,
+            Some(Error::Fenced { stream, committed }) => {
+                let (stream, committed) = (stream.clone(), *committed);
                 Outcome::Conflict(OffsetConflict::Fenced { stream, committed })
             }
-            Err(error) => return Err(error.into()),
+            _ => return Err(error),
         })
     }
 
@@ -127,7 +131,7 @@ impl Writer for MergeWriter {
 }
 
 impl MergeWriter {
-    fn log(&self, commit: &Commit, report: &MergeReport) {
+    fn log(&self, commit: &change_stream::Commit, report: &MergeReport) {
         let table = &self.name;
         tracing::info!(
             table,

@@ -78,6 +78,8 @@ impl Written {
                 rules.definition.check_allows_removal()?;
             }
         }
+        // The files of a rehearsal's net effect must tell the feed, as its steps may undo each other.
+        with_feed &= !table.is_rehearsal();
         let to_remember = plan.deletes_to_remember()?;
         let remember = async {
             match to_remember {

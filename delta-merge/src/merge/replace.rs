@@ -7,11 +7,11 @@ use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
-use object_store::ObjectStoreExt;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::NewColumns;
 use super::changes::ChangeRows;
+use super::land::check_still_stored;
 use super::open::{plan_table, record_key, table_fields};
 use super::options::Options;
 use super::rules::Rules;
@@ -19,7 +19,7 @@ use crate::files::{DataFile, FileReader, FileWriter, Label, TableContext, rewrit
 use crate::log::{DELETES_TXN, Log, Races, Table, Transaction};
 use crate::lookup::RepeatedRows;
 use crate::protocol::{Definition, Draft, new_generation, properties};
-use crate::task::{STORAGE_CONCURRENCY, blocking, in_order, joined};
+use crate::task::{blocking, joined};
 use crate::{Error, Result};
 
 /// What [`replace`](crate::MergeSinkBuilder::replace) did.
@@ -204,25 +204,6 @@ async fn without_repeats(context: &TableContext, pieces: Vec<Piece>) -> Result<V
     let rows = outdated.into_iter().map(|(file, rows)| (file, rows.into_iter().collect()));
     files.extend(rewrite_without(context, rows.collect()).await?);
     Ok(files)
-}
-
-/// Another engine's vacuum deletes files that have waited for their commit for longer than the
-/// table's retention.
-async fn check_still_stored(table: &Table, files: &[Arc<DataFile>]) -> Result<()> {
-    let (location, retention) = (&table.log.location, table.snapshot.layout().file_retention());
-    let cutoff = table.clock.millis_before_now(retention.unwrap_or_default());
-    let old = files.iter().filter(|file| file.add.modification_time <= cutoff);
-    let checks = old.map(|file| async {
-        match location.store().head(&location.resolve(&file.add.path)?).await {
-            Err(object_store::Error::NotFound { .. }) => Err(Error::InvalidOption(format!(
-                "a vacuum has deleted the new files, which took longer to write than `{}`; \
-                 lengthen it, or let no vacuum run meanwhile",
-                properties::FILE_RETENTION
-            ))),
-            found => Ok(found.map(drop)?),
-        }
-    });
-    in_order(STORAGE_CONCURRENCY, checks).await.map(drop)
 }
 
 async fn write_piece(

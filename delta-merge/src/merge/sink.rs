@@ -6,11 +6,13 @@ use std::time::{Duration, Instant, SystemTime};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use change_stream::{Batch, SourceColumn};
 use tokio::sync::{Mutex, watch};
 
 use super::attempt::Attempts;
 use super::dedupe::{Survivor, deduplicate};
 use super::options::Options;
+use super::pieces::Pieces;
 use super::rules::Rules;
 use super::stage::{HeadStart, StagedCommit, Stager};
 use super::{Commit, MergeReport};
@@ -120,6 +122,22 @@ impl MergeSink {
         self.run(Work::Merge(commit, HeadStart::default())).await
     }
 
+    /// Commits the rows of a pipeline's `batches`, of any size, with the offsets of `commit`.
+    pub(super) async fn commit_batches(
+        &mut self,
+        commit: Commit,
+        batches: &[Batch],
+    ) -> change_stream::Result<MergeReport> {
+        let mut pieces = Pieces::read(batches, &self.options).await?;
+        if let Some(rows) = pieces.take_if_plain() {
+            return Ok(self.commit(&commit.with_batches(rows)).await?);
+        }
+        let (started, table) = (Instant::now(), self.table.clone());
+        let mut table = table.lock().await;
+        let outcome = pieces.commit(&self.options, &commit, &mut table, &self.deletes).await;
+        self.conclude(&mut table, outcome, started)
+    }
+
     /// A handle by which another task gets the next commit ready during this one.
     pub fn stager(&self) -> Stager {
         Stager { options: self.options.clone(), definition: self.definition.subscribe() }
@@ -149,8 +167,8 @@ impl MergeSink {
     }
 
     async fn run(&mut self, work: Work<'_>) -> Result<MergeReport> {
-        let started = Instant::now();
-        let mut table = self.table.lock().await;
+        let (started, table) = (Instant::now(), self.table.clone());
+        let mut table = table.lock().await;
         let (options, deletes) = (&self.options, &mut self.deletes);
         let outcome = match work {
             Work::Merge(commit, head_start) => {
@@ -164,12 +182,21 @@ impl MergeSink {
                 deduplicate(options, &mut table, deletes, survivor).await
             }
         };
-        self.last_state = LastState::of(&table);
-        self.definition.send_replace(stored_definition(&table));
+        self.conclude(&mut table, outcome, started)
+    }
+
+    fn conclude<E>(
+        &mut self,
+        table: &mut Table,
+        outcome: Result<MergeReport, E>,
+        started: Instant,
+    ) -> Result<MergeReport, E> {
+        self.last_state = LastState::of(table);
+        self.definition.send_replace(stored_definition(table));
         let mut report = outcome?;
         report.duration = started.elapsed();
         if let Some(upkeep) = &mut self.upkeep {
-            upkeep.after_commit(&mut table, report.change_count);
+            upkeep.after_commit(table, report.change_count);
         }
         Ok(report)
     }
@@ -201,6 +228,19 @@ impl MergeSink {
     /// Each name that a column has given up, in lower case, with the one that it has now.
     pub fn renames(&self) -> Vec<(String, String)> {
         self.last_state.layout.renames()
+    }
+
+    pub(super) fn source_columns(&self) -> Vec<SourceColumn> {
+        let history = self.last_state.layout.history();
+        let recorded = history.iter().flat_map(|history| &history.source).cloned();
+        recorded
+            .map(|it| {
+                let mut column = SourceColumn::default();
+                (column.name, column.id) = (it.name, it.id);
+                (column.source_type, column.is_dropped) = (it.source_type, it.is_dropped);
+                column
+            })
+            .collect()
     }
 
     pub(super) fn options(&self) -> &Options {

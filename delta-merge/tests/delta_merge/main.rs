@@ -13,6 +13,7 @@ mod merging;
 mod offsets;
 mod other_writers;
 mod partitions;
+mod pieces;
 mod pipeline;
 mod races;
 mod random_streams;

@@ -2,12 +2,23 @@
 
 import asyncio
 import ssl
+import subprocess
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from .product import Product
 from .relay import CHUNK_BYTES, HOST
+
+
+def new_certificate(product: Product, host: str) -> tuple[Path, Path]:
+    key, certificate = product.new_path("key.pem"), product.new_path("certificate.pem")
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
+    names = ["-addext", f"subjectAltName=IP:{host}", "-addext", "basicConstraints=CA:FALSE"]
+    files = ["-keyout", str(key), "-out", str(certificate)]
+    subprocess.run([*request, *names, *files], check=True, capture_output=True)
+    return certificate, key
 
 
 @contextmanager

@@ -208,6 +208,30 @@ group! { MONITORING, "Resources":
         .help("Where to serve Prometheus metrics");
 }
 
+group! { REPLICATING, "Mirroring":
+    SOURCE: String = flag("source", "URL|PATH", text)
+        .help("postgres://user@host:port/database, or a file or folder of Debezium events");
+    LAKE_ROOT: String = flag("target-root", "PATH", text)
+        .help("The folder that gets a Delta table at <schema>/<table> for each");
+    MIRRORED_TABLES: Tables = flag("tables", "A,B|all", str::parse).or("all").help("The tables, as schema.table");
+    MIRROR_TRIGGER: TriggerMode = flag("trigger-mode", "MODE", trigger_mode)
+        .or("processing-time")
+        .help("`processing-time`: until stopped; `available-now` or `once`: until it has what there was at its start");
+    MIRROR_INTERVAL: Duration = TRIGGER_INTERVAL;
+    MIRROR_SCHEMA_CHANGE: OnSchemaChange = ON_SCHEMA_CHANGE.or("follow");
+    MIRROR_BAD_RECORD: OnBadRecord = ON_BAD_RECORD;
+    MIRROR_PATIENCE: Duration = GIVE_UP_AFTER;
+    EVENT_COLUMN_FORM: (String, ColumnForm) = COLUMN_FORM
+        .help("How events without schemas have a column: `millis`, `micros`, `nanos`, `base64` or `text`; repeatable");
+}
+
+group! { POSTGRES, "Postgres":
+    SLOT: String = flag("slot", "NAME", text).help("The replication slot [default: one named after the target]");
+    PUBLICATION: String = flag("publication", "NAME", text)
+        .help("A publication of your own [default: one named after the target]");
+    RESNAPSHOT: Tables = flag("resnapshot", "A,B|all", str::parse).help("Tables to copy again at the start");
+}
+
 group! { APPLYING, "Change files":
     APPLY_TARGET_PATH: String = TARGET;
     KEY: Vec<String> = flag("key", "A,B", names)

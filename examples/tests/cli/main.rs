@@ -13,6 +13,7 @@ mod kills;
 mod merge;
 mod printing;
 mod real_replies;
+mod replicate;
 mod running;
 mod schema_changes;
 mod settings;

@@ -5,3 +5,4 @@ mod source;
 mod watch;
 
 pub use source::FolderSource;
+pub use watch::is_passed_over;

@@ -56,14 +56,16 @@ async fn list(folder: &Location) -> Result<Files> {
     while let Some(file) = listing.try_next().await.map_err(Error::storage(folder))? {
         let parts = file.location.prefix_match(folder.prefix()).into_iter().flatten();
         let parts: Vec<String> = parts.map(|part| part.as_ref().to_owned()).collect();
-        let name = parts.join("/");
-        let is_hidden = parts.iter().any(|part| part.starts_with(['.', '_']));
-        if file.size > 0
-            && !is_hidden
-            && !UNFINISHED.iter().any(|end| name.to_lowercase().ends_with(end))
-        {
-            files.insert(name, file.size);
+        if file.size > 0 && !is_passed_over(&parts) {
+            files.insert(parts.join("/"), file.size);
         }
     }
     Ok(files)
+}
+
+/// Whether the file at this path in a watched folder is hidden, or named as one that is still written.
+pub fn is_passed_over(path: &[String]) -> bool {
+    let name = path.last().map(|name| name.to_lowercase()).unwrap_or_default();
+    path.iter().any(|part| part.starts_with(['.', '_']))
+        || UNFINISHED.iter().any(|end| name.ends_with(end))
 }

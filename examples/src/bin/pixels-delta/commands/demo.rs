@@ -12,7 +12,7 @@ use pixels_examples::say;
 use pixels_metadata::MetadataClient;
 
 use super::serve::Workload;
-use super::{check_pk, merge, preview};
+use super::{check_pk, outcomes, preview};
 use pixels_examples::job::{Destination, Job, SinkSettings};
 use pixels_examples::pixels::{Definitions, SourceSettings};
 use pixels_examples::settings::Settings;
@@ -76,7 +76,7 @@ impl Demo {
             anyhow::Ok(())
         };
         let (totals, ()) = tokio::try_join!(run, stop_when_drained)?;
-        say!("{}\ndelta_path={}", merge::results(&totals).join("\n"), target.location);
+        say!("{}\ndelta_path={}", outcomes::results(&totals).join("\n"), target.location);
 
         let table = preview::open_table(&target.location).await?;
         preview::print_rows(&table, SHOWN_ROWS, Format::Table).await?;

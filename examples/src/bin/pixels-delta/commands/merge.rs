@@ -3,17 +3,17 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use change_stream::{CancellationToken, MemoryBudget, Pipelines, Totals};
+use change_stream::{CancellationToken, MemoryBudget, Pipelines};
 use futures::StreamExt;
 use futures::future::join_all;
 use pixels_examples::job::{self, Destination, Job, SinkSettings};
 use pixels_examples::pixels::{Definitions, SourceSettings};
-use pixels_examples::process::{describe, stop_on_signal};
+use pixels_examples::process::stop_on_signal;
 use pixels_examples::say;
 use pixels_examples::settings::known::*;
 use pixels_examples::settings::{Group, Settings, SinkMode, flags};
 
-use super::report_failures;
+use super::outcomes::{Outcomes, results};
 
 const SETTINGS: &[&Group] = &[
     &TABLE_CHOICE,
@@ -100,19 +100,7 @@ async fn run_many(
     memory: MemoryBudget,
     stop: CancellationToken,
 ) -> Result<()> {
-    let (table_count, mut lines, mut failed) = (tables.len(), Vec::new(), Vec::new());
-    let (mut changes, mut commits) = (0, 0);
-    let mut report = |table: String, outcome: Result<Totals>| match outcome {
-        Ok(totals) => {
-            (changes, commits) = (changes + totals.changes, commits + totals.commits);
-            lines.push(format!("table={table} {}", results(&totals).join(" ")));
-        }
-        Err(error) => {
-            tracing::error!(table, "{}", describe(&error));
-            lines.push(format!("table={table} failed=true"));
-            failed.push(table);
-        }
-    };
+    let mut outcomes = Outcomes::default();
     let (mut pipelines, mut destinations) = (Vec::new(), HashMap::new());
     for (name, destination) in tables {
         let pipeline = async {
@@ -121,31 +109,13 @@ async fn run_many(
         };
         match pipeline.await {
             Ok(pipeline) => pipelines.push(pipeline),
-            Err(error) => report(name, Err(error)),
+            Err(error) => outcomes.add(name, Err(error)),
         }
     }
     let mut running = Pipelines::new(pipelines).memory_budget(memory).run(stop);
     while let Some((name, outcome)) = running.next().await {
         let outcome = job.review(&name, destinations[&name].as_ref(), outcome);
-        report(name, outcome);
+        outcomes.add(name, outcome);
     }
-    lines.sort();
-    say!("{}\nchanges={changes}\ncommits={commits}", lines.join("\n"));
-    report_failures(&failed, table_count)
-}
-
-pub(super) fn results(totals: &Totals) -> Vec<String> {
-    let mut results =
-        vec![format!("changes={}", totals.changes), format!("commits={}", totals.commits)];
-    results.extend(totals.table.version.map(|version| format!("version={version}")));
-    results.extend([
-        format!("retries={}", totals.retries),
-        format!("index_keys={}", totals.table.index_keys),
-        format!("index_bytes={}", totals.table.index_bytes),
-        format!("dead_letters={}", totals.dead_letters),
-        format!("possible_gaps={}", totals.possible_gaps),
-        format!("seconds={:.3}", totals.duration.as_secs_f64()),
-        format!("late_changes={}", totals.late_changes),
-    ]);
-    results
+    outcomes.print()
 }

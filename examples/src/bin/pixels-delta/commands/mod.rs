@@ -9,8 +9,10 @@ mod demo;
 mod generate;
 mod import;
 mod merge;
+mod outcomes;
 mod peek;
 mod preview;
+mod replicate;
 mod serve;
 mod status;
 mod upkeep;
@@ -21,7 +23,7 @@ use pixels_examples::process::UsageError;
 
 use pixels_examples::settings::{Settings, Tables};
 
-/// Keeps Delta tables current from the Pixels change stream.
+/// Keeps Delta tables current from Pixels, Postgres or Debezium.
 ///
 /// Results go to standard output as key=value lines, and logs to standard error. A path may be
 /// relative, absolute, file://, s3:// or s3a://.
@@ -32,6 +34,8 @@ pub(crate) enum Command {
     Demo(demo::Demo),
     /// Merge changes from Pixels into Delta
     Merge(merge::Merge),
+    /// Mirror a Postgres database, or files of Debezium events, into Delta
+    Replicate(replicate::Replicate),
     /// Merge change files (Parquet, CSV, JSON Lines) into Delta, a commit per file
     Apply(apply::Apply),
     /// Replace Delta tables with a benchmark's CSV files
@@ -69,6 +73,7 @@ impl Command {
         match self {
             Self::Demo(command) => command.run().await,
             Self::Merge(command) => command.run(settings).await,
+            Self::Replicate(command) => command.run(settings).await,
             Self::Apply(command) => command.run(settings).await,
             Self::Import(command) => command.run(settings).await,
             Self::Create(command) => command.run(settings).await,

@@ -1,0 +1,139 @@
+//! The source of `replicate`, as the settings say.
+
+use anyhow::Result;
+use change_stream::{Source, TableName};
+use debezium_source::{DebeziumFiles, DebeziumSource, Form};
+use lake_store::Patience;
+use pixels_cdc_source::ColumnForm;
+use postgres_source::{Address, Replication, ReplicationBuilder};
+
+use crate::bail_usage;
+use crate::process::UsageError;
+use crate::settings::{Settings, Tables, known};
+
+#[derive(Debug)]
+pub enum Database {
+    Postgres(Box<Replication>),
+    /// With the forms of columns, by `COLUMN` or `TABLE.COLUMN`.
+    Files(Box<DebeziumFiles>, Vec<(String, Form)>),
+}
+
+/// A table that is yet to be mirrored.
+pub struct Found {
+    pub name: TableName,
+    pub source: Box<dyn Source>,
+}
+
+impl std::fmt::Debug for Found {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Found({})", self.name)
+    }
+}
+
+/// `None` unless the source is Postgres.
+pub fn postgres_replication(settings: &Settings) -> Result<Option<ReplicationBuilder>> {
+    let source = settings.require(&known::SOURCE)?;
+    if !matches!(source.split_once("://"), Some(("postgres" | "postgresql", _))) {
+        return Ok(None);
+    }
+    let address =
+        Address::parse(&source).map_err(|error| UsageError(format!("--source: {error}")))?;
+    let destination =
+        match (settings.location_of(&known::LAKE_ROOT)?, settings.is_flag(&known::SLOT)) {
+            (Some(root), _) => root.to_string(),
+            (None, true) => String::new(),
+            (None, false) => bail_usage!("--target-root is required"),
+        };
+    let mut builder = Replication::builder(address, destination.trim_end_matches('/'));
+    builder = settings.get(&known::SLOT)?.into_iter().fold(builder, ReplicationBuilder::slot);
+    builder = settings
+        .get(&known::PUBLICATION)?
+        .into_iter()
+        .fold(builder, ReplicationBuilder::publication);
+    if let Tables::Named(names) = settings.require(&known::MIRRORED_TABLES)? {
+        builder = builder.tables(names);
+    }
+    Ok(Some(match settings.get(&known::RESNAPSHOT)? {
+        Some(Tables::All) => builder.resnapshot_all(),
+        Some(Tables::Named(names)) => builder.resnapshot(names),
+        None => builder,
+    }))
+}
+
+impl Database {
+    pub async fn open(
+        settings: &Settings,
+        is_continuous: bool,
+        patience: &Patience,
+    ) -> Result<Self> {
+        if let Some(builder) = postgres_replication(settings)? {
+            return Ok(Self::Postgres(Box::new(
+                patience.retry("connect", || builder.clone().connect()).await?,
+            )));
+        }
+        let source = settings.require(&known::SOURCE)?;
+        if let Some((scheme, _)) = source.split_once("://") {
+            bail_usage!(
+                "--source cannot read {scheme}://; give a postgres:// URL, or a local file or folder of Debezium events"
+            );
+        }
+        if settings.is_flag(&known::SLOT)
+            || settings.is_flag(&known::PUBLICATION)
+            || settings.is_flag(&known::RESNAPSHOT)
+        {
+            bail_usage!("--slot, --publication and --resnapshot are only for a postgres:// source");
+        }
+        let mut files = DebeziumFiles::new(source);
+        if let Tables::Named(names) = settings.require(&known::MIRRORED_TABLES)? {
+            files = files.tables(names);
+        }
+        let files = if is_continuous { files.following() } else { files };
+        Ok(Self::Files(Box::new(files), column_forms(settings)?))
+    }
+
+    pub async fn new_tables(&mut self) -> change_stream::Result<Vec<Found>> {
+        Ok(match self {
+            Self::Postgres(replication) => {
+                let sources = replication.new_tables().await?.into_iter();
+                sources.map(|it| Found { name: it.table().clone(), source: Box::new(it) }).collect()
+            }
+            Self::Files(files, forms) => {
+                let sources = files.new_tables().await?.into_iter().map(|it| with_forms(it, forms));
+                sources.map(|it| Found { name: it.table().clone(), source: Box::new(it) }).collect()
+            }
+        })
+    }
+
+    pub async fn close(self) {
+        if let Self::Postgres(replication) = self {
+            replication.close().await;
+        }
+    }
+}
+
+fn column_forms(settings: &Settings) -> Result<Vec<(String, Form)>> {
+    let mut forms = Vec::new();
+    for (name, form) in settings.all(&known::EVENT_COLUMN_FORM)? {
+        let form = match form {
+            ColumnForm::Millis => Form::Millis,
+            ColumnForm::Micros => Form::Micros,
+            ColumnForm::Nanos => Form::Nanos,
+            ColumnForm::Base64 => Form::Base64,
+            ColumnForm::Text => Form::Text,
+            _ => bail_usage!("--column-form takes millis, micros, nanos, base64 or text here"),
+        };
+        forms.push((name, form));
+    }
+    // A form for one table's column overrides one for that column in all tables.
+    forms.sort_by_key(|(name, _)| name.len());
+    Ok(forms)
+}
+
+fn with_forms(source: DebeziumSource, forms: &[(String, Form)]) -> DebeziumSource {
+    forms.iter().fold(source, |source, (name, form)| match name.rsplit_once('.') {
+        Some((table, column)) if source.table().is_called(table) => {
+            source.column_form(column, *form)
+        }
+        _ => source.column_form(name, *form),
+    })
+}

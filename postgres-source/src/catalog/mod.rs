@@ -1,0 +1,9 @@
+//! What the server's catalog says.
+
+mod columns;
+mod session;
+mod tables;
+
+pub(crate) use columns::{Attribute, attributes_query, kinds_query, read_attributes, read_kinds};
+pub(crate) use session::Session;
+pub(crate) use tables::{Table, list_tables};
