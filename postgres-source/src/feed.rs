@@ -13,9 +13,7 @@ use change_stream::{
 use futures::stream;
 use tokio::time::{Instant, timeout};
 
-use crate::catalog::{
-    Attribute, Table, attributes_query, kinds_query, read_attributes, read_kinds,
-};
+use crate::catalog::{Attribute, Table, live_columns};
 use crate::copy::Snapshot;
 use crate::error::{invalid, malformed, unavailable};
 use crate::evolution::{check_only_adds, numbers_of};
@@ -158,7 +156,7 @@ impl Feed {
         if run.on_schema_change == OnSchemaChange::Stop {
             check_only_adds(&self.known, &columns)?;
         }
-        let kinds = read_kinds(&server.session.query(kinds_query(&columns)).await?)?;
+        let kinds = server.session.kinds(&columns).await?;
         Shape::new(table.oid, columns, kinds, &table.key_numbers, Some(target))
     }
 
@@ -171,7 +169,7 @@ impl Feed {
     /// Takes on the columns of `relation`, or says why the stream alone cannot.
     async fn follow(&mut self, relation: &Relation) -> Result<Result<(), String>> {
         let Setting { server, table, .. } = &self.setting;
-        let catalog = read_attributes(&server.session.query(attributes_query(table.oid)).await?)?;
+        let catalog = server.session.attributes(table.oid).await?;
         let Some(numbers) =
             numbers_of(relation.columns.len(), &self.known, self.last_number, &catalog)
         else {
@@ -256,8 +254,7 @@ impl Feed {
         let (position, attributes, run) =
             (snapshot.position, snapshot.attributes().await?, run.clone());
         tracing::info!(table = run.name, %position, "copying");
-        let live = attributes.iter().filter(|it| !it.is_dropped).map(|it| it.column.clone());
-        let shape = self.shape_of(live.collect()).await?;
+        let shape = self.shape_of(live_columns(&attributes)).await?;
         let mut fields = shape.fields.clone();
         if self.known.is_empty() {
             // Any ids that the target remembers are another table's, so its columns must go by name.

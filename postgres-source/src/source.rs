@@ -12,7 +12,7 @@ use change_stream::{
 };
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::catalog::{Table, attributes_query, kinds_query, read_attributes, read_kinds};
+use crate::catalog::{Table, live_columns};
 use crate::error::{invalid, unavailable};
 use crate::feed::{Feed, Setting};
 use crate::rows::{BadRecords, Shape};
@@ -94,10 +94,8 @@ impl Source for PostgresSource {
 
     async fn infer_schema(&mut self, _: &Run) -> Result<Option<SchemaRef>> {
         let (session, table) = (&self.server.session, &self.table);
-        let attributes = read_attributes(&session.query(attributes_query(table.oid)).await?)?;
-        let columns: Vec<_> =
-            attributes.into_iter().filter(|it| !it.is_dropped).map(|it| it.column).collect();
-        let kinds = read_kinds(&session.query(kinds_query(&columns)).await?)?;
+        let columns = live_columns(&session.attributes(table.oid).await?);
+        let kinds = session.kinds(&columns).await?;
         Ok(Some(
             Shape::new(table.oid, columns, kinds, &table.key_numbers, None)?
                 .builder()

@@ -2,6 +2,7 @@
 
 use change_stream::Result;
 
+use super::Session;
 use crate::rows::{Column, Kind, SqlType};
 use crate::wire::Row;
 
@@ -16,6 +17,22 @@ pub(crate) struct Attribute {
     pub(crate) may_be_filled: bool,
     /// False while the table has its first file, so that no change of type has touched a row.
     pub(crate) may_be_rewritten: bool,
+}
+
+impl Session {
+    /// The table's columns as they are now.
+    pub(crate) async fn attributes(&self, table_oid: u32) -> Result<Vec<Attribute>> {
+        read_attributes(&self.query(attributes_query(table_oid)).await?)
+    }
+
+    pub(crate) async fn kinds(&self, columns: &[Column]) -> Result<Vec<Kind>> {
+        read_kinds(&self.query(kinds_query(columns)).await?)
+    }
+}
+
+/// Those that are not dropped.
+pub(crate) fn live_columns(attributes: &[Attribute]) -> Vec<Column> {
+    attributes.iter().filter(|it| !it.is_dropped).map(|it| it.column.clone()).collect()
 }
 
 pub(crate) fn attributes_query(table_oid: u32) -> String {
@@ -43,7 +60,7 @@ pub(crate) fn read_attributes(rows: &[Row]) -> Result<Vec<Attribute>> {
 }
 
 /// Follows each column's type through domains, and through at most one array.
-pub(crate) fn kinds_query(columns: &[Column]) -> String {
+fn kinds_query(columns: &[Column]) -> String {
     let start = |(at, Column { sql_type, .. }): (usize, &Column)| {
         format!("({at}, 0, {}::oid, {}, false)", sql_type.oid, sql_type.modifier)
     };
@@ -62,7 +79,7 @@ pub(crate) fn kinds_query(columns: &[Column]) -> String {
     )
 }
 
-pub(crate) fn read_kinds(rows: &[Row]) -> Result<Vec<Kind>> {
+fn read_kinds(rows: &[Row]) -> Result<Vec<Kind>> {
     let kind = |row: &Row| {
         let base = Kind::of(SqlType { oid: row.get(0)?, modifier: row.get(1)? });
         Ok(if row.is_true(2) { Kind::List(Box::new(base)) } else { base })
