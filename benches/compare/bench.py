@@ -15,7 +15,7 @@ from .datasets import Dataset, Workload
 from .errors import BenchmarkError
 
 ROOT = Path(__file__).resolve().parents[2]
-MAIN_PROGRAMS = ("--bin=pixels-delta", "--bin=workload")
+MAIN_PROGRAMS = ("--bin=pixels-delta", "--bin=workload", "--features=pixels-examples/kafka")
 
 
 @dataclass

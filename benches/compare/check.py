@@ -81,6 +81,10 @@ def of_feed(table: Path, data: Dataset) -> Checksum:
     return _checksum(f"read_parquet({_list(files)})", _names([*data.schema.names, "_change_type"]))
 
 
+def selected(expression: str, table: Path) -> Any:
+    return _row(f"SELECT {expression} FROM {_scan(table)}")[0]
+
+
 def repeated_keys(table: Path, key: Sequence[str]) -> int:
     return int(_row(f"SELECT count(*) - count(DISTINCT ({_names(key)})) FROM {_scan(table)}")[0])
 

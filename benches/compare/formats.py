@@ -42,7 +42,7 @@ def ducklake(bench: Bench, data: Dataset) -> Timing:
 def lakesoul(bench: Bench, data: Dataset) -> Timing:
     program = _python_peer(bench, "lakesoul")
     with postgres.cluster() as catalog, catalog.running():
-        catalog.run_script(HERE / "lakesoul.sql")
+        catalog.sql((HERE / "lakesoul.sql").read_text())
         address = f"{postgres.HOST}:{catalog.port}/{postgres.DATABASE}"
         variables = {
             "LAKESOUL_PG_URL": f"jdbc:postgresql://{address}?stringtype=unspecified",

@@ -4,7 +4,6 @@ import os
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -33,18 +32,27 @@ class Postgres:
     # The server's own, which its user can read.
     folder: Path
 
-    @property
-    def _address(self) -> list[str]:
-        return process.flags(host=HOST, port=self.port, username=ROLE, dbname=DATABASE)
+    def url(self, database: str = DATABASE, user: str = ROLE) -> str:
+        return f"postgres://{user}:{self.password}@{HOST}:{self.port}/{database}"
 
-    def run_script(self, script: Path) -> None:
-        options = ["--no-psqlrc", "--set=ON_ERROR_STOP=1", f"--file={script}"]
-        process.run(
-            [self.programs / "psql", *self._address, *options], {"PGPASSWORD": self.password}
+    def client(self, program: str, database: str = DATABASE) -> list[str]:
+        return [str(self.programs / program), f"--dbname={self.url(database)}"]
+
+    def sql(self, script: str, database: str = DATABASE) -> str:
+        options = ["--no-psqlrc", "--set=ON_ERROR_STOP=1", "--tuples-only", "--no-align", "--quiet"]
+        done = subprocess.run(
+            [*self.client("psql", database), *options],
+            input=script,
+            capture_output=True,
+            text=True,
+            env=process.environment({}),
         )
+        if done.returncode != 0:
+            raise BenchmarkError(f"psql exited with {done.returncode}:\n{done.stderr}")
+        return done.stdout.strip()
 
     def is_ready(self) -> bool:
-        command = [str(self.programs / "pg_isready"), "--quiet", *self._address]
+        command = [*self.client("pg_isready"), "--quiet"]
         return subprocess.run(command, env=process.environment({})).returncode == 0
 
     @contextmanager
@@ -68,8 +76,7 @@ class Postgres:
 @contextmanager
 def cluster() -> Iterator[Postgres]:
     """A new server that is yet to be started."""
-    with socket.create_server((HOST, 0)) as probe:
-        port = probe.getsockname()[1]
+    port = process.free_port()
     with tempfile.TemporaryDirectory(prefix="postgres-") as name:
         # Another user may not be able to enter root's folders, and an installation cannot be moved.
         tools = name if USER else os.environ["PIXELS_DELTA_TOOLS"]

@@ -1,6 +1,7 @@
 """Child processes: measured runs, and servers that last for a `with` block."""
 
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -37,6 +38,11 @@ def flags(**values: Word) -> list[str]:
         for name, value in values.items()
         for word in ("--" + name.replace("_", "-"), str(value))
     ]
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 def key_values(output: str) -> dict[str, str]:

@@ -4,7 +4,6 @@ import os
 import re
 import secrets
 import shutil
-import socket
 import time
 import urllib.request
 from collections import Counter
@@ -113,8 +112,7 @@ class Minio:
 @contextmanager
 def minio(tools: Path, data: Path) -> Iterator[Minio]:
     """Runs a MinIO with one empty bucket, keeping its files in `data`."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = process.free_port()
     store = Minio(port)
     options = process.flags(address=f"127.0.0.1:{port}", certs_dir=data / "certs")
     variables = {

@@ -51,6 +51,7 @@
 mod batch;
 mod change_builder;
 mod column_builder;
+mod dead_letters;
 mod description;
 mod discard;
 mod error;
@@ -75,6 +76,7 @@ pub use tokio_util::sync::CancellationToken;
 
 pub use batch::{Batch, BatchGroups, Rejection};
 pub use change_builder::ChangeBuilder;
+pub use dead_letters::{DeadLetter, DeadLetterFile, OnBadRecord};
 pub use description::{Description, KeyShard, UNAVAILABLE_VALUE};
 pub use discard::Discard;
 pub use error::{BoxError, Error, Result};
@@ -86,7 +88,7 @@ pub use memory::{MemoryBudget, Priority, Reservation};
 pub use names::{field_named, same_name};
 pub use offsets::{OffsetConflict, Offsets, StoredOffset};
 pub use pipeline::{Pipeline, Pipelines, Totals};
-pub use run::{OnBadRecord, Run};
+pub use run::Run;
 pub use sink::{Commit, CommitReport, Outcome, Sink, TableSummary, Target, Writer};
 pub use source::{IntoSource, Source, SourceReport};
 pub use table_name::TableName;

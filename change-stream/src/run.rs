@@ -5,18 +5,10 @@ use std::time::Duration;
 use futures::{Stream, StreamExt};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Batch, BatchGroups, MemoryBudget, OnSchemaChange, Result, Trigger};
-
-/// What to do with a record that cannot be decoded or applied.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum OnBadRecord {
-    /// Stop with an error. The record stays with its source.
-    #[default]
-    Fail,
-    /// Set it aside with its cause, and go on. If the source has no place for it, it goes to the log.
-    DeadLetter,
-}
+use crate::dead_letters::Pending;
+use crate::{
+    Batch, BatchGroups, DeadLetter, MemoryBudget, OnBadRecord, OnSchemaChange, Result, Trigger,
+};
 
 /// The settings of one run. [`Pipeline`](crate::Pipeline)'s methods set and explain them.
 #[derive(Debug, Clone)]
@@ -38,6 +30,7 @@ pub struct Run {
     pub memory: Option<MemoryBudget>,
     /// How much memory the changes that wait for their commit may take, if that is bounded.
     pub buffer_bytes: Option<usize>,
+    pub(crate) dead_letters: Pending,
 }
 
 impl Default for Run {
@@ -51,6 +44,7 @@ impl Default for Run {
             on_schema_change: OnSchemaChange::default(),
             memory: None,
             buffer_bytes: None,
+            dead_letters: Pending::default(),
         }
     }
 }
@@ -62,6 +56,16 @@ impl Run {
         batches: impl Stream<Item = Result<Batch>> + Send + 'static,
     ) -> BatchGroups {
         self.trigger.groups(batches, self.stop.clone()).boxed()
+    }
+
+    /// Has the table keep a record that the source cannot decode, along with the next commit.
+    ///
+    /// # Errors
+    ///
+    /// With the letter's place and cause, if the run stops at bad records.
+    pub fn set_aside(&self, letter: DeadLetter) -> Result<()> {
+        self.dead_letters.lock().insert(letter.allowed_by(self.on_bad_record)?);
+        Ok(())
     }
 
     /// Whether a source that has nothing more should wait for more. Otherwise it should end.

@@ -8,7 +8,10 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::{Batch, Description, OffsetConflict, Offsets, Rejection, Result, Run, SourceColumn};
+use crate::{
+    Batch, DeadLetterFile, Description, OffsetConflict, Offsets, Rejection, Result, Run,
+    SourceColumn,
+};
 
 /// A table to write to, and the settings for doing so.
 #[async_trait]
@@ -43,6 +46,11 @@ pub trait Writer: Send {
 
     /// Applies `commit` as one version of the table.
     async fn commit(&mut self, commit: &Commit) -> Result<Outcome>;
+
+    /// Stores `file` in the table's folder. By default, only the log tells of dead letters.
+    async fn keep_dead_letters(&mut self, _file: &DeadLetterFile) -> Result<()> {
+        Ok(())
+    }
 
     /// How long after the last commit began the next should, for the table to bear them for good. A
     /// pipeline follows it if its trigger's interval is zero.

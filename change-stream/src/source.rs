@@ -5,7 +5,9 @@ use arrow::util::display::array_value_to_string;
 use async_trait::async_trait;
 use lake_store::ErrorKind;
 
-use crate::{Batch, BatchGroups, Description, Error, OnBadRecord, Rejection, Result, Run, Target};
+use crate::{
+    Batch, BatchGroups, DeadLetter, Description, Error, OnBadRecord, Rejection, Result, Run, Target,
+};
 
 /// The changes to one table. Only the first three methods need writing.
 ///
@@ -73,31 +75,34 @@ pub trait Source: Send {
         Ok(None)
     }
 
+    /// Says where a row of `batch` came from, such as a file and a line.
+    fn place_of(&self, batch: &Batch, _row: usize) -> String {
+        format!("bad record of `{}`", batch.origin().map_or(self.name(), str::to_owned))
+    }
+
     /// Deals with rows of `batch` that the sink has rejected, here numbered within that batch. If it
-    /// succeeds, they are left out of the commit. By default, dead letters go to the log.
+    /// succeeds, they are left out of the commit, and the table keeps the dead letters that it returns.
     async fn reject(
         &mut self,
         batch: &Batch,
         rejections: &[Rejection],
         policy: OnBadRecord,
-    ) -> Result<()> {
+    ) -> Result<Vec<DeadLetter>> {
+        let Some(rows) = batch.rows_in_memory() else { return Ok(Vec::new()) };
+        let mut letters = Vec::new();
         for Rejection { row, column, problem, .. } in rejections {
-            let columns = batch.rows_in_memory().map_or(&[][..], |rows| rows.columns());
-            let values = columns.iter().map(|column| array_value_to_string(column, *row));
-            let values = values.collect::<Result<Vec<_>, _>>()?;
             let cause = format!("column `{column}` {problem}");
-            if policy == OnBadRecord::Fail {
-                let error = Error::new(ErrorKind::BadData, cause);
-                return Err(error.context(format!("bad record {values:?} of `{}`", self.name())));
+            let (mut letter, mut shown) =
+                (DeadLetter::new(self.place_of(batch, *row), cause), Vec::new());
+            for (field, values) in rows.schema().fields().iter().zip(rows.columns()) {
+                let value = array_value_to_string(values, *row)?;
+                shown.push(format!("{value:.60}"));
+                letter = letter.with_part(field.name(), values.is_valid(*row).then_some(value));
             }
-            tracing::warn!(
-                table = self.name(),
-                ?values,
-                cause,
-                "set a record aside as a dead letter"
-            );
+            letter.cause += &format!(", in the row {shown:?}");
+            letters.push(letter.allowed_by(policy)?);
         }
-        Ok(())
+        Ok(letters)
     }
 
     /// Gives up the lock, and reports on the time since `claim`.
@@ -128,7 +133,7 @@ impl IntoSource for Box<dyn Source> {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SourceReport {
-    /// Records that it could not decode, and set aside.
+    /// Records that it could not decode, and has stored by itself.
     pub dead_letters: u64,
     /// Records that it passed over on purpose.
     pub skipped_records: u64,

@@ -11,7 +11,7 @@ use crate::event::{Envelope, Object, Record};
 use crate::reading::Form;
 use crate::shape::{Shape, expected_columns, present_name};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) enum Refusal {
     /// The changes so far must be taken before this record, which has other columns.
     BatchEnds,
@@ -79,9 +79,13 @@ impl<P> Decoder<P> {
         }
     }
 
-    /// Whether the next event may belong with the last.
-    pub(crate) fn is_amid_change(&self) -> bool {
-        self.held.is_some()
+    /// Whether `record` may belong with the last, so that a batch should not end between them.
+    pub(crate) fn is_continued_by(&self, record: &Record) -> bool {
+        self.held.as_ref().is_some_and(|held| match record.envelope() {
+            Ok(Some(envelope)) => envelope.op == "c",
+            Ok(None) => record.key().is_ok_and(|key| key.is_some_and(|it| spelt(&it) == held.key)),
+            Err(_) => false,
+        })
     }
 
     pub(crate) fn push(&mut self, record: &Record, place: P) -> Result<(), Refusal> {

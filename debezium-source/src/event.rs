@@ -1,7 +1,5 @@
 //! The parts of a record. Values stay as JSON text until their column's type is known.
 
-use std::borrow::Cow;
-
 use change_stream::TableName;
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -11,15 +9,17 @@ use crate::Problem;
 
 pub(crate) type Object<'a> = IndexMap<String, &'a RawValue>;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug)]
 pub(crate) struct Record<'a> {
-    #[serde(borrow)]
-    pub(crate) topic: Cow<'a, str>,
-    #[serde(borrow)]
-    key: Option<&'a RawValue>,
-    /// It may not be missing, since `null` deletes a row.
-    #[serde(borrow)]
-    value: &'a RawValue,
+    pub(crate) key: Option<Part<'a>>,
+    pub(crate) value: Part<'a>,
+}
+
+/// A key or a value, as JSON that may yet prove malformed.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Part<'a> {
+    pub(crate) schema: Option<&'a str>,
+    pub(crate) payload: &'a str,
 }
 
 #[derive(Debug, Deserialize)]
@@ -54,25 +54,24 @@ pub(crate) struct Origin {
 }
 
 impl<'a> Record<'a> {
-    pub(crate) fn parse(line: &'a [u8]) -> Result<Self, Problem> {
-        serde_json::from_slice(line).map_err(|cause| {
-            format!("it is not an object with a topic, a key and a value: {cause}")
-        })
+    /// The size of its values.
+    pub(crate) fn len(&self) -> usize {
+        self.key.map_or(0, |it| it.payload.len()) + self.value.payload.len()
     }
 
     pub(crate) fn key(&self) -> Result<Option<Object<'a>>, Problem> {
         let Some(key) = self.key else { return Ok(None) };
-        serde_json::from_str(unwrapped(key).1)
+        serde_json::from_str(key.payload)
             .map_err(|cause| format!("its key is not an object: {cause}"))
     }
 
     pub(crate) fn key_schema(&self) -> Option<&'a str> {
-        unwrapped(self.key?).0
+        self.key?.schema
     }
 
     /// `None` for a tombstone.
     pub(crate) fn envelope(&self) -> Result<Option<Envelope<'a>>, Problem> {
-        let (schema, payload) = unwrapped(self.value);
+        let Part { schema, payload } = self.value;
         let envelope: Option<Envelope> = serde_json::from_str(payload)
             .map_err(|cause| format!("its value is not a Debezium envelope: {cause}"))?;
         Ok(envelope.map(|envelope| Envelope { schema, ..envelope }))
@@ -80,7 +79,7 @@ impl<'a> Record<'a> {
 
     /// Whether it is a heartbeat, a message, or news of a transaction or a schema.
     pub(crate) fn is_about_no_row(&self) -> bool {
-        let Ok(value) = serde_json::from_str::<Object>(unwrapped(self.value).1) else {
+        let Ok(value) = serde_json::from_str::<Object>(self.value.payload) else {
             return false;
         };
         match value.get("op") {
@@ -108,10 +107,17 @@ impl Origin {
     }
 }
 
-/// The schema, if there is one, and the payload.
-fn unwrapped(part: &RawValue) -> (Option<&str>, &str) {
-    match serde_json::from_str::<WithSchema>(part.get()) {
-        Ok(it) => (Some(it.schema.get()).filter(|it| *it != "null"), it.payload.get()),
-        Err(_) => (None, part.get()),
+impl<'a> Part<'a> {
+    pub(crate) const NULL: Self = Self { schema: None, payload: "null" };
+
+    /// As Kafka Connect's JSON converter writes it, with a schema or without.
+    pub(crate) fn of_json(json: &'a str) -> Self {
+        match serde_json::from_str::<WithSchema>(json) {
+            Ok(it) => Self {
+                schema: Some(it.schema.get()).filter(|it| *it != "null"),
+                payload: it.payload.get(),
+            },
+            Err(_) => Self { schema: None, payload: json },
+        }
     }
 }

@@ -17,20 +17,31 @@
 //!
 //! Events are JSON, with or without their schemas. Without them, the table must exist, and its types
 //! say how to read the values.
+//!
+//! The `kafka` feature adds `DebeziumKafka`, which does the same for topics, and reads Avro too.
 
+#[cfg(feature = "kafka")]
+mod avro;
 mod connect_schema;
 mod decoder;
 mod event;
-mod lines;
-mod reader;
+mod files;
+mod intake;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod reading;
 mod shape;
 mod source;
 mod topics;
 
+pub use files::DebeziumFiles;
+#[cfg(feature = "kafka")]
+pub use kafka::DebeziumKafka;
 pub use reading::Form;
 pub use source::DebeziumSource;
-pub use topics::DebeziumFiles;
 
 /// Why one record cannot be read.
 type Problem = String;

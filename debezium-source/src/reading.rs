@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use crate::Problem;
 use crate::event::Object;
 
-const MARKER_IN_BASE64: &str = "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==";
+pub(crate) const MARKER_IN_BASE64: &str = "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==";
 const MARKER_AS_UUID: &str = "b68a35a7-17ad-35b3-af2a-ae46edb4545a";
 /// Postgres's longest numeric has this many digits, and no more bytes.
 const MOST_DIGITS: usize = 150_000;

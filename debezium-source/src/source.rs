@@ -1,50 +1,52 @@
 //! One table as a [`Source`].
 
-use std::path::PathBuf;
+use std::fmt::Debug;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use change_stream::{
-    Batch, BatchGroups, ChangeBuilder, Description, Error, ErrorKind, OnBadRecord, Rejection,
-    Result, Run, Source, SourceReport, TableName, Target,
+    Batch, BatchGroups, ChangeBuilder, Description, Error, ErrorKind, Offsets, Result, Run, Source,
+    TableName, Target,
 };
+use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
 
 use crate::Form;
 use crate::decoder::Decoder;
-use crate::lines::blocking;
-use crate::reader::{Place, Reader, set_aside};
+use crate::intake::{Intake, Place};
 use crate::shape::Shape;
+use crate::topics::Topic;
 
-const LISTING_PAUSE: Duration = Duration::from_millis(500);
-
-/// A table, as its first events show it.
-#[derive(Debug, Clone)]
-pub(crate) struct Topic {
-    pub(crate) name: String,
-    pub(crate) table: TableName,
-    /// Empty if no event has had one.
-    pub(crate) key: Vec<String>,
-    pub(crate) schema: Option<String>,
-    pub(crate) has_rows: bool,
+/// Where a topic's records are kept.
+pub(crate) trait Medium: Debug + Send + Sync {
+    /// A reader of the records after `offsets`. It may block.
+    fn open(&self, topic: &Topic, offsets: Offsets, intake: Intake) -> Result<Box<dyn Reader>>;
 }
 
-/// The changes to one table in [`DebeziumFiles`](crate::DebeziumFiles).
+/// Its methods may block.
+pub(crate) trait Reader: Send {
+    /// Finds out what there is to read by now.
+    fn look(&mut self) -> Result<()>;
+
+    /// `None` once that is read.
+    fn next_batch(&mut self) -> Result<Option<Batch>>;
+
+    /// Ends when it is worth looking again. `None` if it never will be.
+    fn pause(&self) -> Option<BoxFuture<'static, ()>>;
+}
+
+/// The changes to one table, from files or from Kafka.
 #[derive(Debug)]
 pub struct DebeziumSource {
-    path: PathBuf,
+    medium: Arc<dyn Medium>,
     topic: Topic,
     forms: Vec<(String, Form)>,
-    takes_strays: bool,
-    dead_letters: Arc<AtomicU64>,
 }
 
 impl DebeziumSource {
-    pub(crate) fn new(path: PathBuf, topic: Topic, takes_strays: bool) -> Self {
-        Self { path, topic, forms: Vec::new(), takes_strays, dead_letters: Arc::default() }
+    pub(crate) fn new(medium: Arc<dyn Medium>, topic: Topic) -> Self {
+        Self { medium, topic, forms: Vec::new() }
     }
 
     /// The table's name in its database.
@@ -88,58 +90,38 @@ impl Source for DebeziumSource {
     }
 
     async fn start(&mut self, target: &Target, run: &Run) -> Result<BatchGroups> {
-        let reader = Reader {
-            path: self.path.clone(),
-            topic: self.topic.name.clone(),
-            run: run.clone(),
-            decoder: Decoder::new(
-                target.clone(),
-                self.topic.key.clone(),
-                self.forms.clone(),
-                run.on_schema_change,
-            ),
-            takes_strays: self.takes_strays,
-            dead_letters: self.dead_letters.clone(),
-            offsets: target.offsets.clone(),
-            progress: Default::default(),
-        };
-        let batches =
-            stream::try_unfold((reader, true), |(reader, must_look)| next_batch(reader, must_look));
+        let (medium, topic) = (self.medium.clone(), self.topic.clone());
+        let decoder = Decoder::new(
+            target.clone(),
+            topic.key.clone(),
+            self.forms.clone(),
+            run.on_schema_change,
+        );
+        // The reader's thread also stops when the groups are dropped.
+        let mut reading = run.clone();
+        reading.stop = run.stop.child_token();
+        let (guard, is_continuous) = (reading.stop.clone().drop_guard(), run.is_continuous());
+        let (offsets, intake) = (target.offsets.clone(), Intake::new(reading, decoder));
+        let reader = blocking(move || medium.open(&topic, offsets, intake)).await??;
+        let batches = stream::try_unfold((reader, true), move |(reader, must_look)| {
+            let _ = &guard;
+            next_batch(reader, must_look, is_continuous)
+        });
         let batches = batches.take_until(run.stop.clone().cancelled_owned());
         Ok(run.trigger.drain(batches, run.stop.clone(), 1).boxed())
     }
 
-    async fn reject(
-        &mut self,
-        batch: &Batch,
-        rejections: &[Rejection],
-        policy: OnBadRecord,
-    ) -> Result<()> {
-        for Rejection { row, column, problem, .. } in rejections {
-            let place = batch.attachment::<Vec<Place>>().and_then(|places| places.get(*row));
-            let place = place
-                .map(|(path, line)| format!("{} line {line}", path.display()))
-                .unwrap_or_default();
-            let cause = format!("column `{column}` {problem}");
-            if policy == OnBadRecord::Fail {
-                return Err(Error::new(ErrorKind::BadData, cause).context(place));
-            }
-            set_aside(&self.name(), &place, &cause);
-        }
-        Ok(())
-    }
-
-    async fn close(&mut self) -> Result<SourceReport> {
-        let mut report = SourceReport::default();
-        report.dead_letters = self.dead_letters.swap(0, Ordering::Relaxed);
-        Ok(report)
+    fn place_of(&self, batch: &Batch, row: usize) -> String {
+        let place = batch.attachment::<Vec<Place>>().and_then(|places| places.get(row));
+        place.map(Place::to_string).unwrap_or_default()
     }
 }
 
 async fn next_batch(
-    mut reader: Reader,
+    mut reader: Box<dyn Reader>,
     mut must_look: bool,
-) -> Result<Option<(Batch, (Reader, bool))>> {
+    is_continuous: bool,
+) -> Result<Option<(Batch, (Box<dyn Reader>, bool))>> {
     loop {
         let read = move || {
             if must_look {
@@ -149,10 +131,16 @@ async fn next_batch(
         };
         let batch;
         (batch, reader) = blocking(read).await??;
-        if batch.is_some() || !reader.run.is_continuous() {
+        let Some(pause) = reader.pause().filter(|_| is_continuous && batch.is_none()) else {
             return Ok(batch.map(|batch| (batch, (reader, false))));
-        }
-        tokio::time::sleep(LISTING_PAUSE).await;
+        };
+        pause.await;
         must_look = true;
     }
+}
+
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|panic| Error::new(ErrorKind::Internal, panic))
 }

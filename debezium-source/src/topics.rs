@@ -1,139 +1,99 @@
-//! Finds the tables that the files have events of.
+//! The tables that topics have events of, and which of them get a source.
 
-use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::collections::HashSet;
 
-use change_stream::{Error, ErrorKind, Result};
+use change_stream::{Error, ErrorKind, Result, TableName};
 use indexmap::IndexMap;
 
+use crate::Problem;
 use crate::event::{Origin, Record};
-use crate::lines::{Lines, blocking, list};
-use crate::source::Topic;
-use crate::{DebeziumSource, Problem};
 
-/// A file of Debezium's events, or a folder that such files arrive in.
-///
-/// Files are read in the order of their names, and may grow. A table records how far it has read each.
-#[derive(Debug, Clone, Default)]
-pub struct DebeziumFiles {
-    path: PathBuf,
-    tables: Option<Vec<String>>,
-    waits_for_rows: bool,
-    sizes: HashMap<PathBuf, u64>,
-    topics: IndexMap<String, Topic>,
-    given: HashSet<String>,
+/// A table, as its first events show it.
+#[derive(Debug, Clone)]
+pub(crate) struct Topic {
+    pub(crate) name: String,
+    pub(crate) table: TableName,
+    /// Empty if no event has had one.
+    pub(crate) key: Vec<String>,
+    pub(crate) schema: Option<String>,
+    pub(crate) has_rows: bool,
 }
 
-impl DebeziumFiles {
-    /// Reads nothing yet.
-    pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), ..Self::default() }
+impl Topic {
+    /// One of which only the name is known.
+    pub(crate) fn named(name: &str) -> Self {
+        let table = Origin::default().table_name(name);
+        Self { name: name.to_owned(), table, key: Vec::new(), schema: None, has_rows: false }
     }
 
-    /// Reads only these, each named `schema.table` or `table`.
-    #[must_use]
-    pub fn tables(self, names: Vec<String>) -> Self {
-        Self { tables: Some(names), ..self }
+    /// What `record` tells of the topic `name`. `None` if it is about no row.
+    pub(crate) fn of(name: &str, record: &Record) -> Result<Option<Self>, Problem> {
+        if record.is_about_no_row() {
+            return Ok(None);
+        }
+        let key = record.key()?.unwrap_or_default().into_keys().collect();
+        let Some(envelope) = record.envelope()? else {
+            return Ok(Some(Self { key, ..Self::named(name) }));
+        };
+        Ok(Some(Self {
+            name: name.to_owned(),
+            table: envelope.source.table_name(name),
+            key,
+            schema: envelope.schema.map(str::to_owned),
+            has_rows: envelope.op != "t",
+        }))
     }
 
-    /// Says that more files will come, so that a table gets no source before an event has shown its key.
-    #[must_use]
-    pub fn following(self) -> Self {
-        Self { waits_for_rows: true, ..self }
+    /// Whether later records have nothing to add.
+    pub(crate) fn is_known(&self) -> bool {
+        self.has_rows && !self.key.is_empty()
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Topics {
+    /// The tables to read, each as `schema.table` or `table`. `None` for all.
+    pub(crate) chosen: Option<Vec<String>>,
+    /// Whether more events will come, so that a table can wait until one has shown its key.
+    pub(crate) waits_for_rows: bool,
+    pub(crate) found: IndexMap<String, Topic>,
+    pub(crate) given: HashSet<String>,
+}
+
+impl Topics {
+    pub(crate) fn note(&mut self, topic: Topic) {
+        let tells_less = |known: &Topic| !known.has_rows && known.key.is_empty();
+        if topic.has_rows || self.found.get(&topic.name).is_none_or(tells_less) {
+            self.found.insert(topic.name.clone(), topic);
+        }
     }
 
-    /// A source for each table that has had none.
-    pub async fn new_tables(&mut self) -> Result<Vec<DebeziumSource>> {
-        let mut files = self.clone();
-        *self = blocking(move || files.scan().map(|()| files)).await??;
+    pub(crate) fn is_chosen(&self, table: &TableName) -> bool {
+        self.chosen.as_ref().is_none_or(|names| names.iter().any(|it| table.is_called(it)))
+    }
+
+    /// Those that are to get a source now.
+    pub(crate) fn take_new(&mut self) -> Result<Vec<Topic>> {
         for name in
-            self.tables.iter().flatten().filter(|_| self.given.is_empty() && !self.waits_for_rows)
+            self.chosen.iter().flatten().filter(|_| self.given.is_empty() && !self.waits_for_rows)
         {
-            if !self.topics.values().any(|it| it.table.is_called(name)) {
+            if !self.found.values().any(|it| it.table.is_called(name)) {
                 tracing::warn!("there are no events of `{name}`");
             }
         }
-        let mut sources = Vec::new();
-        for topic in self.topics.values().filter(|it| it.has_rows || !self.waits_for_rows) {
-            let is_chosen = self
-                .tables
-                .as_ref()
-                .is_none_or(|names| names.iter().any(|it| topic.table.is_called(it)));
-            if is_chosen && self.given.insert(topic.name.clone()) {
-                if let Some(other) =
-                    self.topics.values().find(|it| it.table == topic.table && it.name != topic.name)
-                {
-                    let problem = format!(
-                        "`{}` is in two topics, `{}` and `{}`",
-                        topic.table, topic.name, other.name
-                    );
+        let mut new = Vec::new();
+        for topic in self.found.values().filter(|it| it.has_rows || !self.waits_for_rows) {
+            if self.is_chosen(&topic.table) && self.given.insert(topic.name.clone()) {
+                let is_rival = |it: &&Topic| it.table == topic.table && it.name != topic.name;
+                if let Some(other) = self.found.values().find(is_rival) {
+                    let Topic { table, name, .. } = topic;
+                    let problem =
+                        format!("`{table}` is in two topics, `{name}` and `{}`", other.name);
                     return Err(Error::new(ErrorKind::Invalid, problem));
                 }
-                sources.push(DebeziumSource::new(
-                    self.path.clone(),
-                    topic.clone(),
-                    self.given.len() == 1,
-                ));
+                new.push(topic.clone());
             }
         }
-        Ok(sources)
-    }
-
-    fn scan(&mut self) -> Result<()> {
-        // The first bad line of each topic. No table would report it unless the topic is one's.
-        let (files, mut bad_lines) = (list(&self.path)?, IndexMap::new());
-        for (path, _) in files
-            .iter()
-            .filter(|(path, size)| self.sizes.get(path) != Some(size))
-            .cloned()
-            .collect::<Vec<_>>()
-        {
-            let mut lines = Lines::open(path)?;
-            while lines.advance()? {
-                let (topic, outcome) = match Record::parse(lines.text()) {
-                    Ok(record) => (Some(record.topic.to_string()), self.note(&record)),
-                    Err(_) if self.waits_for_rows && lines.is_cut_short() => break,
-                    Err(problem) => (None, Err(problem)),
-                };
-                if let Err(problem) = outcome {
-                    bad_lines.entry(topic).or_insert_with(|| lines.error(&problem));
-                }
-            }
-        }
-        self.sizes = files.into_iter().collect();
-        bad_lines.retain(|topic, _| match topic {
-            Some(topic) => !self.topics.contains_key(topic) && self.tables.is_none(),
-            None => self.topics.is_empty(),
-        });
-        bad_lines.into_values().next().map_or(Ok(()), Err)
-    }
-
-    fn note(&mut self, record: &Record) -> Result<(), Problem> {
-        if self
-            .topics
-            .get(record.topic.as_ref())
-            .is_some_and(|it| it.has_rows && !it.key.is_empty())
-            || record.is_about_no_row()
-        {
-            return Ok(());
-        }
-        let (envelope, key) =
-            (record.envelope()?, record.key()?.unwrap_or_default().into_keys().collect());
-        let topic = Topic {
-            name: record.topic.to_string(),
-            table: envelope
-                .as_ref()
-                .map_or(&Origin::default(), |it| &it.source)
-                .table_name(&record.topic),
-            key,
-            schema: envelope.as_ref().and_then(|it| it.schema).map(str::to_owned),
-            has_rows: envelope.is_some_and(|it| it.op != "t"),
-        };
-        if topic.has_rows
-            || self.topics.get(&topic.name).is_none_or(|it| !it.has_rows && it.key.is_empty())
-        {
-            self.topics.insert(topic.name.clone(), topic);
-        }
-        Ok(())
+        Ok(new)
     }
 }

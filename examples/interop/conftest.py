@@ -73,6 +73,22 @@ def iceberg_product(product):
 
 
 @pytest.fixture
+def kafka_product(product):
+    """pixels-delta as it is built with every feature."""
+    return Product(product.binary.with_name("pixels-delta-all"), product.scratch)
+
+
+@pytest.fixture(scope="session")
+def kafka_jars():
+    return tools_with("kafka") / "kafka"
+
+
+@pytest.fixture
+def mysql_tools():
+    return tools_with("mysql") / "mysql"
+
+
+@pytest.fixture
 def writer(iceberg_product):
     """A job on a SQLite catalog, named so that Spark can tell it from those of other tests."""
     folder = iceberg_product.scratch

@@ -15,6 +15,7 @@ from deltalake import DeltaTable
 from compare import postgres
 from harness import readers, shop
 from harness.database import LOGICAL, Database, until
+from harness.edits import record_offset
 from harness.tls import new_certificate
 
 ITEMS = """CREATE TABLE item (id int PRIMARY KEY, name text);
@@ -147,6 +148,8 @@ def test_values_that_delta_cannot_hold_stop_the_job_unless_the_column_is_text(da
     database.sql("UPDATE item SET day = 'infinity' WHERE id = 1")
     assert "dead_letters=2" in database.catch_up("--on-bad-record", "dead-letter").stdout
     assert readers.duckdb(path) == []
+    kept = "".join(file.read_text() for file in (path / "_dead_letters").iterdir())
+    assert kept.count('"day":"infinity"') == 2
     database.sql("UPDATE item SET day = '2024-02-29' WHERE id = 1")
     database.product.run("alter", path, "--drop", "day", "--add", "day string")
     database.catch_up("--resnapshot", "item")
@@ -204,6 +207,45 @@ def test_a_publication_of_partitions_is_refused_until_it_names_their_table(datab
         database.sql(change)
         database.catch_up(*flags)
         assert database.is_mirrored("item")
+
+
+def test_a_change_to_one_partition_is_noticed(database):
+    database.sql(
+        """CREATE TABLE item (id int PRIMARY KEY) PARTITION BY LIST (id);
+        CREATE TABLE p1 PARTITION OF item FOR VALUES IN (1); INSERT INTO item VALUES (1)"""
+    )
+    database.catch_up()
+    attach = "ALTER TABLE item ATTACH PARTITION p3 FOR VALUES IN (3)"
+    for changes, is_copied in [
+        ("CREATE TABLE p2 PARTITION OF item FOR VALUES IN (2); INSERT INTO item VALUES (2)", False),
+        (f"CREATE TABLE p3 (id int PRIMARY KEY); INSERT INTO p3 VALUES (3); {attach}", True),
+        ("TRUNCATE p1", True),
+        ("VACUUM FREEZE; INSERT INTO item VALUES (1)", False),
+        ("ALTER TABLE item DETACH PARTITION p2; DROP TABLE p2", True),
+    ]:
+        database.sql(changes)
+        assert ("copying" in database.catch_up().stderr) == is_copied, changes
+        assert database.is_mirrored("item")
+    with database.job() as job:
+        database.sql("DELETE FROM item WHERE id = 1")
+        until(job, lambda: database.is_mirrored("item"))
+        database.sql("DROP TABLE p3")
+        until(job, lambda: database.is_mirrored("item"))
+
+
+def test_a_position_that_was_stored_in_the_documented_form_is_resumed(database):
+    database.sql(ITEMS)
+    database.catch_up()
+    stream = database.sql(
+        """SELECT concat_ws('/', 'postgres', system_identifier, prrelid::oid, oid)
+        FROM pg_control_system(), pg_publication_rel"""
+    )
+    database.sql("DELETE FROM item WHERE id = 1")
+    position = int(database.sql("SELECT pg_current_wal_lsn() - '0/0'"))
+    database.sql("DELETE FROM item WHERE id = 2")
+    record_offset(database.lake / "public/item", stream, position)
+    database.catch_up()
+    assert {row["id"] for row in readers.duckdb(database.lake / "public/item")} == {1, 3, 4, 5}
 
 
 def test_tls_and_the_password_file_are_set_as_for_libpq(stopped):

@@ -148,7 +148,7 @@ impl Source for PixelsSource {
         batch: &Batch,
         rejections: &[Rejection],
         policy: OnBadRecord,
-    ) -> Result<()> {
+    ) -> Result<Vec<change_stream::DeadLetter>> {
         let batch =
             batch.attachment::<ChangeBatch>().ok_or(Error::internal("a batch is not ours"))?;
         if let (OnBadRecord::Fail, Some(first)) = (policy, rejections.first()) {
@@ -165,7 +165,8 @@ impl Source for PixelsSource {
         let causes: Vec<_> = rejections.iter().map(|it| (it.row, cause_of(it, batch))).collect();
         let claimed = self.claimed()?;
         claimed.rejected_count += causes.len() as u64;
-        claimed.batches.handle.dead_letter(batch, causes).await.map_err(retried)
+        claimed.batches.handle.dead_letter(batch, causes).await.map_err(retried)?;
+        Ok(Vec::new())
     }
 
     async fn close(&mut self) -> Result<SourceReport> {

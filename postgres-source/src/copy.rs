@@ -11,6 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::catalog::{Attribute, Table, attributes_query, read_attributes};
 use crate::error::{has_code, unavailable};
+use crate::partitions::{Partition, partitions_query, read_partitions};
 use crate::rows::Decoder;
 use crate::server::Server;
 use crate::wire::{Address, Connection, Lsn, Purpose, identifier, literal};
@@ -50,6 +51,10 @@ impl Snapshot {
 
     pub(crate) async fn attributes(&self) -> Result<Vec<Attribute>> {
         read_attributes(&self.enter().await?.query(&attributes_query(self.table.oid)).await?)
+    }
+
+    pub(crate) async fn partitions(&self) -> Result<Vec<Partition>> {
+        read_partitions(&self.enter().await?.query(&partitions_query(self.table.oid)).await?)
     }
 
     async fn enter(&self) -> Result<Connection> {

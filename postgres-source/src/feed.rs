@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::task::Poll;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
@@ -17,7 +18,8 @@ use crate::catalog::{Attribute, Table, live_columns};
 use crate::copy::Snapshot;
 use crate::error::{invalid, malformed, unavailable};
 use crate::evolution::{check_only_adds, numbers_of};
-use crate::rows::{BadRecords, Column, Decoder, Shape, items_of, recorded_columns};
+use crate::partitions::{PartitionWatch, partitions_query, read_partitions};
+use crate::rows::{Column, Decoder, Shape, items_of, recorded_columns};
 use crate::server::Server;
 use crate::stream::{Chunk, Delivery, Item, Relation, Subscription};
 use crate::wire::{Lsn, Purpose, identifier};
@@ -39,7 +41,7 @@ pub(crate) struct Setting {
     pub(crate) run: Run,
     /// Where the run ends, if it does.
     pub(crate) goal: Option<Lsn>,
-    pub(crate) bad_records: Arc<BadRecords>,
+
     pub(crate) is_broken: Arc<AtomicBool>,
 }
 
@@ -51,6 +53,7 @@ pub(crate) struct Feed {
     known: Vec<Column>,
     last_number: i16,
     shape: Option<Arc<Shape>>,
+    partitions: PartitionWatch,
     given_at: Instant,
     idle_pause: Duration,
 }
@@ -60,6 +63,7 @@ impl Feed {
         let (known, last_number) = recorded_columns(&setting.target, setting.table.oid);
         let (given_at, idle_pause) = (Instant::now(), IDLE_PAUSES.0);
         Self {
+            partitions: PartitionWatch::new(&setting.stream_id, &setting.target.offsets),
             setting,
             position,
             subscription: None,
@@ -74,47 +78,73 @@ impl Feed {
     /// The batches of the next commit, which end with a whole transaction. `None` at the goal.
     pub(crate) async fn next(&mut self) -> Result<Option<Vec<Batch>>> {
         let (mut batches, position) = loop {
+            self.check_partitions().await?;
             let Some(position) = self.position else { break self.copy().await? };
             if self.setting.goal.is_some_and(|goal| position >= goal) {
                 return Ok(None);
             }
-            let Some(delivery) = self.next_delivery(position).await? else { return Ok(None) };
+            let delivery = match self.next_delivery(position).await? {
+                Poll::Ready(Some(delivery)) => delivery,
+                Poll::Ready(None) => return Ok(None),
+                Poll::Pending => continue,
+            };
             match self.decode(delivery.items).await? {
                 Some(batches) => break (batches, delivery.position),
                 None => (self.position, self.subscription) = (None, None),
             }
         };
         let nothing = Batch::new(RecordBatch::new_empty(Arc::new(Schema::empty())));
-        let last = batches.pop().unwrap_or(nothing);
-        batches.push(last.with_offset(&self.setting.stream_id, position.0));
+        let last =
+            batches.pop().unwrap_or(nothing).with_offset(&self.setting.stream_id, position.0);
+        batches.push(
+            self.partitions.offsets().fold(last, |it, (id, offset)| it.with_offset(id, offset)),
+        );
         (self.position, self.given_at) = (Some(position), Instant::now());
         Ok(Some(batches))
     }
 
-    /// Changes, or a position that is worth a commit alone. `None` if the goal comes first.
-    async fn next_delivery(&mut self, position: Lsn) -> Result<Option<Delivery>> {
+    async fn check_partitions(&mut self) -> Result<()> {
+        let Setting { server, table, run, .. } = &self.setting;
+        if table.is_partitioned && self.position.is_some() && self.partitions.is_due() {
+            let partitions =
+                read_partitions(&server.session.query(partitions_query(table.oid)).await?)?;
+            if self.partitions.explains(&partitions) {
+                self.partitions.adopt(&partitions);
+            } else {
+                tracing::warn!(
+                    table = run.name,
+                    "its partitions have changed, so the table is copied again"
+                );
+                (self.position, self.subscription) = (None, None);
+            }
+        }
+        Ok(())
+    }
+
+    /// Changes, or a position that is worth a commit alone. `None` if the goal comes first. It waits for
+    /// a second at most.
+    async fn next_delivery(&mut self, position: Lsn) -> Result<Poll<Option<Delivery>>> {
         let Setting { server, table, run, goal, .. } = &self.setting;
         let memory = run.buffer_bytes.map_or(usize::MAX, |it| it / 4).min(INBOX_MEMORY_BYTES);
         let subscription = self
             .subscription
             .get_or_insert_with(|| server.board.subscribe(table.oid, position, *goal, memory));
-        loop {
-            if let Some(delivery) = subscription.take()? {
-                let (lag, waited) = (delivery.position.0 - position.0, self.given_at.elapsed());
-                let holds_wal = lag >= NOISE_BYTES || lag > 0 && delivery.last_commit > position;
-                let pause = if lag >= BACKLOG_BYTES { IDLE_PAUSES.0 } else { self.idle_pause };
-                if !delivery.items.is_empty() {
-                    self.idle_pause = IDLE_PAUSES.0;
-                    return Ok(Some(delivery));
-                } else if goal.is_some() {
-                    return Ok(holds_wal.then_some(delivery));
-                } else if holds_wal && waited >= pause {
-                    self.idle_pause = (self.idle_pause * 2).min(IDLE_PAUSES.1);
-                    return Ok(Some(delivery));
-                }
+        if let Some(delivery) = subscription.take()? {
+            let (lag, waited) = (delivery.position.0 - position.0, self.given_at.elapsed());
+            let holds_wal = lag >= NOISE_BYTES || lag > 0 && delivery.last_commit > position;
+            let pause = if lag >= BACKLOG_BYTES { IDLE_PAUSES.0 } else { self.idle_pause };
+            if !delivery.items.is_empty() {
+                self.idle_pause = IDLE_PAUSES.0;
+                return Ok(Poll::Ready(Some(delivery)));
+            } else if goal.is_some() {
+                return Ok(Poll::Ready(holds_wal.then_some(delivery)));
+            } else if holds_wal && waited >= pause {
+                self.idle_pause = (self.idle_pause * 2).min(IDLE_PAUSES.1);
+                return Ok(Poll::Ready(Some(delivery)));
             }
-            timeout(Duration::from_secs(1), subscription.news.notified()).await.ok();
         }
+        timeout(Duration::from_secs(1), subscription.news.notified()).await.ok();
+        Ok(Poll::Pending)
     }
 
     /// `None` if the columns have changed in a way that only a new copy follows exactly.
@@ -148,7 +178,7 @@ impl Feed {
 
     fn decoder(&self) -> Result<Decoder> {
         let shape = self.shape.clone().ok_or_else(|| malformed("transaction"))?;
-        Ok(Decoder { shape, bad_records: self.setting.bad_records.clone() })
+        Ok(Decoder { shape, run: self.setting.run.clone() })
     }
 
     async fn shape_of(&self, columns: Vec<Column>) -> Result<Shape> {
@@ -253,6 +283,9 @@ impl Feed {
         let snapshot = Arc::new(Snapshot::take(server, table, run, is_broken.clone()).await?);
         let (position, attributes, run) =
             (snapshot.position, snapshot.attributes().await?, run.clone());
+        if table.is_partitioned {
+            self.partitions.adopt(&snapshot.partitions().await?);
+        }
         tracing::info!(table = run.name, %position, "copying");
         let shape = self.shape_of(live_columns(&attributes)).await?;
         let mut fields = shape.fields.clone();

@@ -29,6 +29,10 @@ mod copy;
 mod error;
 mod evolution;
 mod feed;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals;
+mod partitions;
 mod replication;
 mod rows;
 mod server;

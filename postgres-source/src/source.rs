@@ -7,15 +7,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use change_stream::{
-    Batch, BatchGroups, ChangeBuilder, Description, Result, Run, Source, SourceReport, TableName,
-    Target,
+    Batch, BatchGroups, ChangeBuilder, Description, Result, Run, Source, TableName, Target,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::catalog::{Table, live_columns};
 use crate::error::{invalid, unavailable};
 use crate::feed::{Feed, Setting};
-use crate::rows::{BadRecords, Shape};
+use crate::rows::Shape;
 use crate::server::Server;
 use crate::wire::{Lsn, literal};
 
@@ -29,7 +28,6 @@ pub struct PostgresSource {
     table: Table,
     stream_id: String,
     must_copy: bool,
-    bad_records: Arc<BadRecords>,
     is_broken: Arc<AtomicBool>,
 }
 
@@ -38,8 +36,7 @@ impl PostgresSource {
         let membership = table.membership.unwrap_or_default();
         let stream_id = format!("{STREAM_PREFIX}{}/{}/{membership}", server.system_id, table.oid);
         server.board.keep(table.oid, Lsn::default());
-        let (bad_records, is_broken) = Default::default();
-        Self { server, table, stream_id, must_copy, bad_records, is_broken }
+        Self { server, table, stream_id, must_copy, is_broken: Arc::default() }
     }
 
     /// The table's name in its database.
@@ -120,11 +117,6 @@ impl Source for PostgresSource {
                 .unwrap_or(Ok(()))?,
         }
         self.is_broken = Arc::default();
-        self.bad_records = Arc::new(BadRecords {
-            table: self.name(),
-            policy: run.on_bad_record,
-            ..Default::default()
-        });
         let setting = Setting {
             server: self.server.clone(),
             table: self.table.clone(),
@@ -132,7 +124,7 @@ impl Source for PostgresSource {
             target: target.clone(),
             run: run.clone(),
             goal: (!run.is_continuous()).then_some(wal_end),
-            bad_records: self.bad_records.clone(),
+
             is_broken: self.is_broken.clone(),
         };
         let commits = stream::try_unfold(Feed::new(setting, position), async |mut feed| {
@@ -157,12 +149,6 @@ impl Source for PostgresSource {
             self.must_copy = false;
         }
         Ok(())
-    }
-
-    async fn close(&mut self) -> Result<SourceReport> {
-        let mut report = SourceReport::default();
-        report.dead_letters = self.bad_records.count.swap(0, Ordering::Relaxed);
-        Ok(report)
     }
 }
 

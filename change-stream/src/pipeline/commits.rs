@@ -7,7 +7,8 @@ use lake_store::{ErrorKind, Patience};
 use super::pacing::PacedGroups;
 use super::{Totals, metrics};
 use crate::{
-    Batch, Commit, Error, OffsetConflict, Outcome, Rejection, Result, Run, Source, Writer,
+    Batch, Commit, DeadLetter, DeadLetterFile, Error, OffsetConflict, Outcome, Rejection, Result,
+    Run, Source, Writer,
 };
 
 pub(super) enum Ending {
@@ -31,9 +32,12 @@ impl Commits<'_> {
         let mut groups = PacedGroups::new(groups, self.run);
         let (started, earlier_duration) = (Instant::now(), self.totals.duration);
         while let Some(group) = groups.next().await? {
+            self.keep_undecoded().await?;
             if let overtaken @ Ending::Overtaken(_) = self.commit(&group).await? {
                 return Ok(overtaken);
             }
+            // Rows that are read on demand were decoded only now.
+            self.keep_undecoded().await?;
             self.source.acknowledge(&group).await?;
             groups.pause(self.writer.advised_pause());
             self.totals.duration = earlier_duration + started.elapsed();
@@ -96,14 +100,15 @@ impl Commits<'_> {
             commit.batches = amended;
             return Ok(());
         }
-        let (mut first_row, earlier_count) = (0, commit.skipped_rows.len());
+        let (mut first_row, earlier_count, mut letters) =
+            (0, commit.skipped_rows.len(), Vec::new());
         for batch in &batches {
             let rows = first_row..first_row + batch.rows_in_memory().map_or(0, |it| it.num_rows());
             let own = rejections.iter().filter(|rejection| rows.contains(&rejection.row));
             let own: Vec<_> =
                 own.map(|it| Rejection { row: it.row - first_row, ..it.clone() }).collect();
             if !own.is_empty() {
-                self.source.reject(batch, &own, self.run.on_bad_record).await?;
+                letters.extend(self.source.reject(batch, &own, self.run.on_bad_record).await?);
             }
             commit.skipped_rows.extend(own.iter().map(|rejection| first_row + rejection.row));
             first_row = rows.end;
@@ -115,9 +120,34 @@ impl Commits<'_> {
             }
             count => {
                 self.totals.dead_letters += count as u64;
-                Ok(())
+                self.keep(&letters).await
             }
         }
+    }
+
+    async fn keep_undecoded(&mut self) -> Result<()> {
+        let letters = Vec::from_iter(std::mem::take(&mut *self.run.dead_letters.lock()));
+        self.totals.dead_letters += letters.len() as u64;
+        self.keep(&letters).await
+    }
+
+    async fn keep(&mut self, letters: &[DeadLetter]) -> Result<()> {
+        if letters.is_empty() {
+            return Ok(());
+        }
+        let (table, file) = (self.source.name(), DeadLetterFile::new(letters));
+        for DeadLetter { place, cause, .. } in letters {
+            tracing::warn!(table, place, cause, "set a record aside as a dead letter");
+        }
+        let mut retries = Patience::new(self.run.give_up_after).retries();
+        while let Err(error) = self.writer.keep_dead_letters(&file).await {
+            retries
+                .wait_after("store dead letters", error)
+                .await
+                .map_err(|it| gave_up(&table, it))?;
+        }
+        metrics::record_dead_letters(&table, letters.len());
+        Ok(())
     }
 }
 

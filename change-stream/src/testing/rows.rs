@@ -18,7 +18,7 @@ pub fn named_rows(ids: Range<i64>, name: &str) -> RecordBatch {
 /// The id and name of each row, sorted by id. The rows of one id keep their order.
 pub fn ids_and_names(batches: &[RecordBatch]) -> Vec<(i64, String)> {
     let mut rows = Vec::new();
-    for batch in batches {
+    for batch in batches.iter().filter(|it| it.num_rows() > 0) {
         let names = cast(&batch["name"], &DataType::Utf8).expect("`name` must be text");
         let names = names.as_string::<i32>().iter().map(|name| name.unwrap_or_default().to_owned());
         rows.extend(batch["id"].as_primitive::<Int64Type>().values().iter().copied().zip(names));

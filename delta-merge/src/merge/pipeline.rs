@@ -6,8 +6,8 @@ use std::time::Duration;
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use change_stream::{
-    CommitReport, Description, OffsetConflict, Outcome, Result, Run, Sink, TableSummary, Target,
-    Trigger, Writer, field_named, same_name,
+    CommitReport, DeadLetterFile, Description, OffsetConflict, Outcome, Result, Run, Sink,
+    TableSummary, Target, Trigger, Writer, field_named, same_name,
 };
 
 use super::options::Options;
@@ -116,6 +116,11 @@ impl Writer for MergeWriter {
             }
             _ => return Err(error),
         })
+    }
+
+    async fn keep_dead_letters(&mut self, file: &DeadLetterFile) -> Result<()> {
+        let (path, content) = (file.path.as_str().into(), file.content.clone().into());
+        Ok(self.sink.options().location.put(&path, content).await?)
     }
 
     fn advised_pause(&self) -> Duration {

@@ -44,8 +44,7 @@ class Cluster:
 @contextmanager
 def start(tools: Path, folder: Path) -> Iterator[Cluster]:
     (home,) = tools.glob("spark/lib/*/site-packages/pyspark")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = process.free_port()
     variables = {
         "SPARK_HOME": str(home),
         "SPARK_LOCAL_IP": "127.0.0.1",

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from compare import process
-from compare.postgres import HOST, ROLE, Postgres
+from compare.postgres import ROLE, Postgres
 
 from . import readers
 from .product import GIVE_UP_SECONDS, Product
@@ -25,23 +25,14 @@ class Database:
     product: Product
 
     def url(self, user: str = ROLE) -> str:
-        return f"postgres://{user}:{self.server.password}@{HOST}:{self.server.port}/{self.name}"
+        return self.server.url(self.name, user)
 
     @property
     def lake(self) -> Path:
         return self.product.scratch / "lake"
 
     def sql(self, script: str) -> str:
-        options = ["--no-psqlrc", "--set=ON_ERROR_STOP=1", "--tuples-only", "--no-align", "--quiet"]
-        done = subprocess.run(
-            [self.server.programs / "psql", self.url(), *options],
-            input=script,
-            capture_output=True,
-            text=True,
-            env=process.environment({}),
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout.strip()
+        return self.server.sql(script, self.name)
 
     def rows(self, table: str) -> list[Any]:
         return list(json.loads(self.sql(f"SELECT coalesce(json_agg(t), '[]') FROM {table} t")))

@@ -25,6 +25,12 @@ def editing(table: Path, version: int, kind: str) -> Iterator[list[dict[str, Any
         summary.unlink()
 
 
+def record_offset(table: Path, stream: str, offset: int) -> None:
+    """Commits only that."""
+    file = table / "_delta_log" / f"{len(delta_log.commits(table)):020}.json"
+    file.write_text(json.dumps({"txn": {"appId": stream, "version": offset}}) + "\n")
+
+
 def overwrite(file: Path, content: bytes) -> None:
     """Drops Hadoop's checksum of the old content too."""
     file.write_bytes(content)

@@ -83,8 +83,7 @@ class Writer:
 @contextmanager
 def rest_server(tools: Path, folder: Path) -> Iterator[int]:
     """Runs Apache Iceberg's own REST catalog, and gives its port."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port: int = probe.getsockname()[1]
+    port = process.free_port()
     variables = {
         "CATALOG_REST_PORT": str(port),
         "CATALOG_WAREHOUSE": f"file://{folder}/warehouse",

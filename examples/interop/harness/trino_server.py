@@ -1,6 +1,5 @@
 """A one-node Trino on loopback."""
 
-import socket
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -52,8 +51,7 @@ def _field(column: Any, value: Any) -> tuple[str, Any]:
 def start(tools: Path, folder: Path, catalog: str, variables: Mapping[str, str]) -> Iterator[Trino]:
     """`catalog` is the text of `delta.properties`."""
     home = tools / "trino/opt/trino-server"
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = process.free_port()
     settings = {
         "node.environment": "test",
         "node.bind-ip": "127.0.0.1",

@@ -14,9 +14,13 @@ use crate::settings::{Settings, Tables, known};
 #[derive(Debug)]
 pub enum Database {
     Postgres(Box<Replication>),
-    /// With the forms of columns, by `COLUMN` or `TABLE.COLUMN`.
-    Files(Box<DebeziumFiles>, Vec<(String, Form)>),
+    Files(Box<DebeziumFiles>, Forms),
+    #[cfg(feature = "kafka")]
+    Kafka(Box<debezium_source::DebeziumKafka>, Forms),
 }
+
+/// The forms of columns, by `COLUMN` or `TABLE.COLUMN`.
+type Forms = Vec<(String, Form)>;
 
 /// A table that is yet to be mirrored.
 pub struct Found {
@@ -66,22 +70,30 @@ impl Database {
         is_continuous: bool,
         patience: &Patience,
     ) -> Result<Self> {
+        let source = settings.require(&known::SOURCE)?;
+        let scheme = source.split_once("://").map(|it| it.0);
+        if scheme != Some("kafka")
+            && (settings.is_flag(&known::KAFKA_OPTION) || settings.is_flag(&known::SCHEMA_REGISTRY))
+        {
+            bail_usage!("--kafka-option and --schema-registry are only for a kafka:// source");
+        }
         if let Some(builder) = postgres_replication(settings)? {
             return Ok(Self::Postgres(Box::new(
                 patience.retry("connect", || builder.clone().connect()).await?,
             )));
-        }
-        let source = settings.require(&known::SOURCE)?;
-        if let Some((scheme, _)) = source.split_once("://") {
-            bail_usage!(
-                "--source cannot read {scheme}://; give a postgres:// URL, or a local file or folder of Debezium events"
-            );
         }
         if settings.is_flag(&known::SLOT)
             || settings.is_flag(&known::PUBLICATION)
             || settings.is_flag(&known::RESNAPSHOT)
         {
             bail_usage!("--slot, --publication and --resnapshot are only for a postgres:// source");
+        }
+        match scheme {
+            Some("kafka") => return kafka(settings, &source, is_continuous),
+            Some(other) => bail_usage!(
+                "--source cannot read {other}://; give a postgres:// or kafka:// URL, or a local file or folder of Debezium events"
+            ),
+            None => {}
         }
         let mut files = DebeziumFiles::new(source);
         if let Tables::Named(names) = settings.require(&known::MIRRORED_TABLES)? {
@@ -92,16 +104,19 @@ impl Database {
     }
 
     pub async fn new_tables(&mut self) -> change_stream::Result<Vec<Found>> {
-        Ok(match self {
+        let (sources, forms) = match self {
             Self::Postgres(replication) => {
                 let sources = replication.new_tables().await?.into_iter();
-                sources.map(|it| Found { name: it.table().clone(), source: Box::new(it) }).collect()
+                return Ok(sources
+                    .map(|it| Found { name: it.table().clone(), source: Box::new(it) })
+                    .collect());
             }
-            Self::Files(files, forms) => {
-                let sources = files.new_tables().await?.into_iter().map(|it| with_forms(it, forms));
-                sources.map(|it| Found { name: it.table().clone(), source: Box::new(it) }).collect()
-            }
-        })
+            Self::Files(files, forms) => (files.new_tables().await?, forms),
+            #[cfg(feature = "kafka")]
+            Self::Kafka(kafka, forms) => (kafka.new_tables().await?, forms),
+        };
+        let sources = sources.into_iter().map(|it| with_forms(it, forms));
+        Ok(sources.map(|it| Found { name: it.table().clone(), source: Box::new(it) }).collect())
     }
 
     pub async fn close(self) {
@@ -111,7 +126,32 @@ impl Database {
     }
 }
 
-fn column_forms(settings: &Settings) -> Result<Vec<(String, Form)>> {
+#[cfg(feature = "kafka")]
+fn kafka(settings: &Settings, url: &str, is_continuous: bool) -> Result<Database> {
+    use debezium_source::DebeziumKafka;
+
+    let mut kafka =
+        DebeziumKafka::parse(url).map_err(|error| UsageError(format!("--source: {error}")))?;
+    for (key, value) in settings.all(&known::KAFKA_OPTION)? {
+        kafka = kafka.option(key, value);
+    }
+    kafka = settings
+        .get(&known::SCHEMA_REGISTRY)?
+        .into_iter()
+        .fold(kafka, DebeziumKafka::schema_registry);
+    if let Tables::Named(names) = settings.require(&known::MIRRORED_TABLES)? {
+        kafka = kafka.tables(names);
+    }
+    let kafka = if is_continuous { kafka.following() } else { kafka };
+    Ok(Database::Kafka(Box::new(kafka), column_forms(settings)?))
+}
+
+#[cfg(not(feature = "kafka"))]
+fn kafka(_: &Settings, _: &str, _: bool) -> Result<Database> {
+    bail_usage!("this program was built without Kafka; build it with `--features kafka`")
+}
+
+fn column_forms(settings: &Settings) -> Result<Forms> {
     let mut forms = Vec::new();
     for (name, form) in settings.all(&known::EVENT_COLUMN_FORM)? {
         let form = match form {

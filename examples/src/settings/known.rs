@@ -210,7 +210,7 @@ group! { MONITORING, "Resources":
 
 group! { REPLICATING, "Mirroring":
     SOURCE: String = flag("source", "URL|PATH", text)
-        .help("postgres://user@host:port/database, or a file or folder of Debezium events");
+        .help("postgres://user@host:port/database, kafka://host:port/topic-or-pattern, or a file or folder of Debezium events");
     LAKE_ROOT: String = flag("target-root", "PATH", text)
         .help("The folder that gets a Delta table at <schema>/<table> for each");
     MIRRORED_TABLES: Tables = flag("tables", "A,B|all", str::parse).or("all").help("The tables, as schema.table");
@@ -230,6 +230,13 @@ group! { POSTGRES, "Postgres":
     PUBLICATION: String = flag("publication", "NAME", text)
         .help("A publication of your own [default: one named after the target]");
     RESNAPSHOT: Tables = flag("resnapshot", "A,B|all", str::parse).help("Tables to copy again at the start");
+}
+
+group! { KAFKA, "Kafka":
+    KAFKA_OPTION: (String, String) = flag("kafka-option", "K=V", pair)
+        .repeatable()
+        .help("A property of librdkafka, such as security.protocol=SASL_SSL; repeatable");
+    SCHEMA_REGISTRY: String = flag("schema-registry", "URL", text).help("The registry of the Avro schemas");
 }
 
 group! { APPLYING, "Change files":

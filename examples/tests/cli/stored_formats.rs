@@ -125,3 +125,22 @@ async fn a_newer_version_is_refused_by_name() {
         work.fail(&command, 1, &["format version 2", suffix, "upgrade"]).await;
     }
 }
+
+#[tokio::test]
+async fn a_mirror_of_files_goes_on_after_its_lines_and_writes_dead_letters_as_before() {
+    let (work, sample) = (Workspace::new(), samples().with_file_name("mirror-v1"));
+    let run = "replicate --source events --trigger-mode available-now --on-bad-record dead-letter";
+    copy(&sample, &work.path(""));
+    work.succeed(&format!("{run} --target-root lake")).await.printed(&["changes=1"]);
+    assert_eq!(work.rows("lake/shop/item").await, ["1,a", "3,c"]);
+
+    work.succeed(&format!("{run} --target-root new")).await;
+    let letters = |lake: PathBuf| {
+        let file = fs::read_dir(lake.join("shop/item/_dead_letters")).unwrap().next().unwrap();
+        let mut letter: serde_json::Value =
+            serde_json::from_slice(&fs::read(file.unwrap().path()).unwrap()).unwrap();
+        assert!(letter["cause"].take().is_string());
+        letter
+    };
+    assert_eq!(letters(work.path("new")), letters(sample.join("lake")));
+}

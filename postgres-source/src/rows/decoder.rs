@@ -2,27 +2,18 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::RecordBatch;
-use change_stream::{ChangeBuilder, Error, ErrorKind, OnBadRecord, Result, Value, mark_whole};
+use change_stream::{ChangeBuilder, DeadLetter, Result, Run, Value, mark_whole};
 
 use super::Shape;
 use crate::error::malformed;
 use crate::wire::Reader;
 
-/// What becomes of rows that a table cannot hold.
-#[derive(Debug, Default)]
-pub(crate) struct BadRecords {
-    pub(crate) table: String,
-    pub(crate) policy: OnBadRecord,
-    pub(crate) count: AtomicU64,
-}
-
 #[derive(Debug, Clone)]
 pub(crate) struct Decoder {
     pub(crate) shape: Arc<Shape>,
-    pub(crate) bad_records: Arc<BadRecords>,
+    pub(crate) run: Run,
 }
 
 #[derive(Debug, Clone)]
@@ -125,24 +116,23 @@ impl Decoder {
     }
 
     fn set_aside(&self, cells: &[Cell], at: usize) -> Result<()> {
-        let (BadRecords { table, policy, count }, field) =
-            (&*self.bad_records, &self.shape.fields[at]);
         let key: Vec<_> = self.shape.key.iter().map(|&at| cells[at].spelt()).collect();
         let cause = format!(
-            "column `{}` is `{:.60}`, which {} cannot hold",
-            field.name(),
+            "column `{}` is `{:.60}`, which {} cannot hold; to keep such values, make it a string \
+             column and copy the table again",
+            self.shape.fields[at].name(),
             cells[at].spelt(),
-            field.data_type()
+            self.shape.fields[at].data_type()
         );
-        if *policy == OnBadRecord::Fail {
-            let advice = "to keep such values, make it a string column and copy the table again";
-            let problem = format!("row {key:?} of `{table}`: {cause}; {advice}");
-            return Err(Error::new(ErrorKind::BadData, problem));
+        let mut letter = DeadLetter::new(format!("row {key:?} of `{}`", self.run.name), cause);
+        for (field, cell) in self.shape.fields.iter().zip(cells) {
+            letter = match cell {
+                Cell::Null => letter.with_part(field.name(), None::<&str>),
+                Cell::Unchanged => letter,
+                Cell::Text(text) => letter.with_part(field.name(), Some(text.as_bytes())),
+            };
         }
-        let values: Vec<_> = cells.iter().map(Cell::spelt).collect();
-        tracing::warn!(table, ?values, cause, "set a record aside as a dead letter");
-        count.fetch_add(1, Ordering::Relaxed);
-        Ok(())
+        self.run.set_aside(letter)
     }
 }
 
@@ -213,7 +203,7 @@ mod tests {
         let column = |number: i16| Column { name: format!("c{number}"), number, sql_type };
         let shape =
             Shape::new(1, (1..=kinds.len() as i16).map(column).collect(), kinds, &[1], None);
-        Decoder { shape: Arc::new(shape.unwrap()), bad_records: Arc::default() }
+        Decoder { shape: Arc::new(shape.unwrap()), run: Run::default() }
     }
 
     #[test]

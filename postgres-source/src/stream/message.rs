@@ -15,7 +15,7 @@ pub(crate) struct Relation {
 }
 
 #[derive(Debug)]
-pub(super) enum Message {
+pub(crate) enum Message {
     Begin {
         commit_start: Lsn,
     },
@@ -30,7 +30,7 @@ pub(super) enum Message {
 }
 
 impl Message {
-    pub(super) fn parse(mut body: Reader) -> Result<Self> {
+    pub(crate) fn parse(mut body: Reader) -> Result<Self> {
         Ok(match body.u8()? {
             b'B' => Self::Begin { commit_start: body.lsn()? },
             b'C' => {

@@ -3,12 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use change_stream::{
-    CancellationToken, ErrorKind, OnBadRecord, OnSchemaChange, Pipeline, Pipelines, Trigger,
-};
+use change_stream::{CancellationToken, OnBadRecord, OnSchemaChange, Pipeline, Pipelines, Trigger};
 use delta_merge::TableLocation;
 use futures::StreamExt;
-use futures::stream::SelectAll;
 use lake_store::Patience;
 use pixels_examples::job::{self, Database, Found, SinkSettings, postgres_replication};
 use pixels_examples::process::stop_on_signal;
@@ -19,8 +16,7 @@ use pixels_examples::{bail_usage, say};
 use super::outcomes::Outcomes;
 
 const SETTINGS: &[&Group] =
-    &[&REPLICATING, &POSTGRES, &TABLE_FORM, &MERGING, &MEMORY, &STORAGE, &MONITORING];
-const NEW_TABLES_PAUSE: Duration = Duration::from_secs(2);
+    &[&REPLICATING, &POSTGRES, &KAFKA, &TABLE_FORM, &MERGING, &MEMORY, &STORAGE, &MONITORING];
 
 #[derive(Debug, clap::Args)]
 #[command(args = flags(SETTINGS))]
@@ -82,7 +78,7 @@ impl Mirror {
         self.trigger != Trigger::AvailableNow
     }
 
-    fn pipelines(&self, found: Vec<Found>) -> Result<Pipelines> {
+    fn pipelines(&self, found: Vec<Found>) -> change_stream::Result<Pipelines> {
         let pipeline = |Found { name, source }| {
             let location = self.root.child(&name.schema)?.child(&name.table)?;
             Ok(Pipeline::new(source, self.sink.builder(location))
@@ -91,44 +87,32 @@ impl Mirror {
                 .on_schema_change(self.on_schema_change)
                 .give_up_after(self.give_up_after))
         };
-        let pipelines = found.into_iter().map(pipeline).collect::<Result<Vec<_>>>()?;
+        let pipelines =
+            found.into_iter().map(pipeline).collect::<change_stream::Result<Vec<_>>>()?;
         Ok(Pipelines::new(pipelines).memory_budget(self.sink.memory.clone()))
     }
 
     async fn run(&self, database: &mut Database, stop: &CancellationToken) -> Result<()> {
-        let (mut running, mut outcomes, mut failure) =
-            (SelectAll::new(), Outcomes::default(), Ok(()));
-        running.push(self.pipelines(database.new_tables().await?)?.run(stop.clone()));
-        loop {
-            let looks_again = self.is_continuous() && !stop.is_cancelled();
-            tokio::select! {
-                Some((table, outcome)) = running.next() => match outcome {
-                    Err(error) if stop.is_cancelled() && error.kind() == ErrorKind::Unavailable => {
-                        tracing::warn!(table, %error, "stopped; the next run goes on from the last commit");
-                    }
-                    outcome => {
-                        // A job that went on without a table would look well while the WAL piles up.
-                        if outcome.is_err() && looks_again {
-                            stop.cancel();
-                        }
-                        outcomes.add(table, outcome.map_err(Into::into));
-                    }
-                },
-                _ = stop.run_until_cancelled(tokio::time::sleep(NEW_TABLES_PAUSE)), if looks_again => {
-                    match stop.run_until_cancelled(database.new_tables()).await {
-                        None => {}
-                        Some(Ok(found)) => running.push(self.pipelines(found)?.run(stop.clone())),
-                        Some(Err(error)) if error.kind() == ErrorKind::Unavailable => {
-                            tracing::warn!(%error, "cannot look for new tables");
-                        }
-                        Some(Err(error)) => {
-                            failure = Err(error.into());
-                            stop.cancel();
-                        }
-                    }
-                }
-                else => return outcomes.print().and(failure),
+        let mut retries = Patience::new(self.give_up_after).until(stop).retries();
+        let first = loop {
+            match database.new_tables().await {
+                Ok(found) => break self.pipelines(found)?,
+                Err(error) => retries.wait_after("find the tables", error).await?,
+            }
+        };
+        let (mut outcomes, mut failure) = (Outcomes::default(), Ok(()));
+        let mut add = |table, outcome: change_stream::Result<_>| {
+            outcomes.add(table, outcome.map_err(Into::into))
+        };
+        if self.is_continuous() {
+            let find_more = async || self.pipelines(database.new_tables().await?);
+            failure = first.run_and_follow(find_more, stop, add).await;
+        } else {
+            let mut running = first.run(stop.clone());
+            while let Some((table, outcome)) = running.next().await {
+                add(table, outcome);
             }
         }
+        outcomes.print().and(Ok(failure?))
     }
 }

@@ -1,19 +1,25 @@
 //! The files of a source, and their lines.
 
+use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use change_stream::{Error, ErrorKind, Result};
 use file_source::{MAX_BLANK_BYTES, is_passed_over, open_text};
+use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 
-use crate::event::Record;
+use crate::Problem;
+use crate::event::{Part, Record};
+use crate::intake::Place;
 
 const LONGEST_LINE: u64 = 256 << 20;
 const CHECKSUM_BITS: u32 = 31;
 
 /// The file at `path`, or those in that folder in the order of their names, each with its size.
-pub(crate) fn list(path: &Path) -> Result<Vec<(PathBuf, u64)>> {
+pub(super) fn list(path: &Path) -> Result<Vec<(PathBuf, u64)>> {
     let read = || {
         if !path.metadata()?.is_dir() {
             return Ok(vec![(path.to_owned(), path.metadata()?.len())]);
@@ -57,21 +63,49 @@ fn unreadable(path: &Path, cause: &io::Error) -> Error {
     Error::new(kind, format!("cannot read {}: {cause}", path.display()))
 }
 
+#[derive(Debug, Deserialize)]
+pub(super) struct Line<'a> {
+    #[serde(borrow)]
+    pub(super) topic: Cow<'a, str>,
+    #[serde(borrow)]
+    key: Option<&'a RawValue>,
+    /// It may not be missing, since `null` deletes a row.
+    #[serde(borrow)]
+    value: &'a RawValue,
+}
+
+impl<'a> Line<'a> {
+    pub(super) fn parse(line: &'a [u8]) -> Result<Self, Problem> {
+        serde_json::from_slice(line).map_err(|cause| {
+            format!("it is not an object with a topic, a key and a value: {cause}")
+        })
+    }
+
+    pub(super) fn record(&self) -> Record<'a> {
+        Record {
+            key: self.key.map(|it| Part::of_json(it.get())),
+            value: Part::of_json(self.value.get()),
+        }
+    }
+}
+
 /// The lines of a file that are not blank.
-pub(crate) struct Lines {
-    pub(crate) path: PathBuf,
+pub(super) struct Lines {
+    pub(super) path: PathBuf,
     input: Box<dyn BufRead + Send>,
     line: Vec<u8>,
-    pub(crate) number: u64,
+    label: Arc<str>,
+    number: u64,
     count: u64,
     checksum: crc32fast::Hasher,
 }
 
 impl Lines {
-    pub(crate) fn open(path: PathBuf) -> Result<Self> {
+    pub(super) fn open(path: PathBuf) -> Result<Self> {
         let input =
             Box::new(BufReader::new(open_text(&path).map_err(|cause| unreadable(&path, &cause))?));
         Ok(Self {
+            label: format!("{} line", path.display()).into(),
             path,
             input,
             line: Vec::new(),
@@ -82,7 +116,7 @@ impl Lines {
     }
 
     /// Moves to the next line. False at the end.
-    pub(crate) fn advance(&mut self) -> Result<bool> {
+    pub(super) fn advance(&mut self) -> Result<bool> {
         let mut blank_bytes = 0;
         while blank_bytes < MAX_BLANK_BYTES {
             self.line.clear();
@@ -90,7 +124,7 @@ impl Lines {
             match (&mut self.input).take(LONGEST_LINE).read_until(b'\n', &mut self.line) {
                 Ok(0) => return Ok(false),
                 Ok(len) if len as u64 == LONGEST_LINE => {
-                    return Err(self.error("it is over 256 MiB long"));
+                    return Err(self.place().error("it is over 256 MiB long"));
                 }
                 Ok(len) if self.text().is_empty() => blank_bytes += len,
                 Ok(_) => {
@@ -101,56 +135,46 @@ impl Lines {
                 Err(cause) => return Err(unreadable(&self.path, &cause)),
             }
         }
-        Err(self.error("it ends 16 MiB of empty lines; remove them"))
+        Err(self.place().error("it ends 16 MiB of empty lines; remove them"))
     }
 
-    pub(crate) fn text(&self) -> &[u8] {
+    pub(super) fn text(&self) -> &[u8] {
         self.line.trim_ascii()
     }
 
     /// Whether the file ends in the midst of this line.
-    pub(crate) fn is_cut_short(&self) -> bool {
+    pub(super) fn is_cut_short(&self) -> bool {
         !self.line.ends_with(b"\n") && serde_json::from_slice::<IgnoredAny>(&self.line).is_err()
     }
 
     /// On the first line, the file's stream. It goes by content, so that a renamed file is not read again.
-    pub(crate) fn stream_id(&self) -> String {
+    pub(super) fn stream_id(&self) -> String {
         // The tombstones of a key are all alike, so only its name tells a file that starts with one.
-        let is_tombstone =
-            Record::parse(self.text()).is_ok_and(|it| matches!(it.envelope(), Ok(None)));
+        let is_tombstone = Line::parse(self.text())
+            .is_ok_and(|it| it.record().value.payload == Part::NULL.payload);
         let name = self.path.file_name().filter(|_| is_tombstone).unwrap_or_default();
         let hash = murmur3::murmur3_x64_128(&mut self.text().chain(name.as_encoded_bytes()), 0);
         format!("debezium-file/{:032x}", hash.unwrap_or_default())
     }
 
     /// The count of lines so far, and below it a checksum of them.
-    pub(crate) fn offset(&self) -> u64 {
+    pub(super) fn offset(&self) -> u64 {
         self.count << CHECKSUM_BITS
             | u64::from(self.checksum.clone().finalize() >> (32 - CHECKSUM_BITS))
     }
 
     /// Moves to the line that had this `offset`.
-    pub(crate) fn skip_to(&mut self, offset: u64) -> Result<()> {
+    pub(super) fn skip_to(&mut self, offset: u64) -> Result<()> {
         while self.count < offset >> CHECKSUM_BITS && self.advance()? {}
         match self.offset() == offset {
             true => Ok(()),
-            false => Err(self.error(
+            false => Err(self.place().error(
                 "the file starts like one that was read before, but differs from it by here",
             )),
         }
     }
 
-    pub(crate) fn place(&self) -> String {
-        format!("{} line {}", self.path.display(), self.number)
+    pub(super) fn place(&self) -> Place {
+        Place(self.label.clone(), self.number)
     }
-
-    pub(crate) fn error(&self, problem: &str) -> Error {
-        Error::new(ErrorKind::BadData, format!("{}: {problem}", self.place()))
-    }
-}
-
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|panic| Error::new(ErrorKind::Internal, panic))
 }

@@ -1,0 +1,7 @@
+//! Events in files, with a `{"topic", "key", "value"}` object on each line.
+
+mod folder;
+mod lines;
+mod reader;
+
+pub use folder::DebeziumFiles;

@@ -1,0 +1,228 @@
+//! The order in which Debezium sent its events, and which of them it has sent twice.
+
+use change_stream::UNAVAILABLE_VALUE;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::Problem;
+use crate::reading::MARKER_IN_BASE64;
+
+/// What an event says of its place among the others.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Stamp {
+    /// When the connector sent it. An event that is sent again has a later time.
+    sent_nanos: i64,
+    /// Its place in the log of Postgres or MySQL.
+    position: Option<[u64; 3]>,
+    changed_millis: i64,
+    /// Positions compare only within one table of one server, of which this is a hash.
+    origin: u32,
+    op: char,
+    /// A hash of the row, if it is an insert that takes values from a row deleted just before.
+    moved_row: Option<u32>,
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    op: char,
+    #[serde(borrow)]
+    after: Option<&'a RawValue>,
+    #[serde(default, borrow)]
+    source: Source<'a>,
+    ts_ms: Option<i64>,
+    ts_ns: Option<i64>,
+}
+
+/// Connectors differ in the types of these.
+#[derive(Default, Deserialize)]
+struct Source<'a> {
+    #[serde(borrow)]
+    name: Option<&'a RawValue>,
+    db: Option<&'a RawValue>,
+    schema: Option<&'a RawValue>,
+    table: Option<&'a RawValue>,
+    sequence: Option<&'a RawValue>,
+    file: Option<&'a RawValue>,
+    pos: Option<&'a RawValue>,
+    row: Option<&'a RawValue>,
+    ts_ms: Option<i64>,
+}
+
+impl Source<'_> {
+    fn position(&self) -> Option<[u64; 3]> {
+        let number = |it: Option<&RawValue>| it?.get().parse().ok();
+        if let Some(file) = self.file {
+            let file = file.get().trim_matches('"').rsplit('.').next()?.parse().ok()?;
+            return Some([file, number(self.pos)?, number(self.row)?]);
+        }
+        // Postgres's is the last commit before the change and then the change, as JSON within a string.
+        let parts = self.sequence?.get().split(['"', '\\', '[', ']', ',']);
+        let mut numbers = parts.filter(|it| !it.is_empty()).map(|it| it.parse().ok());
+        Some([0, numbers.next()??, numbers.next()??])
+    }
+}
+
+impl Stamp {
+    /// `None` for a tombstone, or for what is no event. `stored_millis` is Kafka's time for the record.
+    pub(crate) fn of(payload: &str, stored_millis: i64) -> Option<Self> {
+        let Event { op, after, source, ts_ms, ts_ns } = serde_json::from_str(payload).ok()?;
+        let mut origin = crc32fast::Hasher::new();
+        for name in [source.name, source.db, source.schema, source.table].into_iter().flatten() {
+            origin.update(name.get().as_bytes());
+        }
+        let is_moved = |row: &&str| {
+            op == 'c' && [UNAVAILABLE_VALUE, MARKER_IN_BASE64].iter().any(|it| row.contains(it))
+        };
+        Some(Self {
+            sent_nanos: ts_ns.unwrap_or(ts_ms.unwrap_or(stored_millis).saturating_mul(1_000_000)),
+            position: source.position(),
+            changed_millis: source.ts_ms.unwrap_or_default(),
+            origin: origin.finalize(),
+            op,
+            moved_row: after
+                .map(RawValue::get)
+                .filter(is_moved)
+                .map(|it| crc32fast::hash(it.as_bytes())),
+        })
+    }
+
+    /// Of two events in different partitions, the one with the lower rank was sent first.
+    pub(super) fn rank(&self) -> impl Ord + use<> {
+        (self.sent_nanos, self.position, self.op != 'd')
+    }
+
+    /// Whether it is from before `newest` in the database's log, and was yet sent after it. A server
+    /// that took over has other positions, but its changes are later.
+    fn is_sent_again(&self, newest: &Self) -> bool {
+        let Some((own, other)) = self.position.zip(newest.position) else { return false };
+        let is_same_move =
+            own == other && self.moved_row.is_some() && self.moved_row == newest.moved_row;
+        (own < other || is_same_move)
+            && self.op != 'r'
+            && self.origin == newest.origin
+            && self.sent_nanos > newest.sent_nanos
+            && self.changed_millis <= newest.changed_millis
+    }
+}
+
+/// What the partitions of a topic have brought so far.
+#[derive(Debug)]
+pub(super) struct History(Vec<Past>);
+
+#[derive(Debug, Clone, Default)]
+struct Past {
+    /// The last event that was applied, with the latest time of a change so far.
+    newest: Option<Stamp>,
+    /// Whether that is a truncate from another partition.
+    is_foreign: bool,
+    skipped_last: bool,
+}
+
+impl History {
+    pub(super) fn new(partition_count: usize) -> Self {
+        Self(vec![Past::default(); partition_count])
+    }
+
+    /// Whether the table has the event already, or a truncate that has undone it. A tombstone goes with
+    /// the delete before it.
+    pub(super) fn is_outdated(
+        &self,
+        partition: usize,
+        event: Option<&Stamp>,
+        is_tombstone: bool,
+    ) -> bool {
+        let Past { newest, is_foreign, skipped_last } = &self.0[partition];
+        match event.zip(newest.as_ref()) {
+            Some((event, newest)) => {
+                event.is_sent_again(newest) || *is_foreign && event.sent_nanos < newest.sent_nanos
+            }
+            None => is_tombstone && *skipped_last,
+        }
+    }
+
+    /// Refuses a truncate that would take later rows with it.
+    pub(super) fn check(&self, partition: usize, event: Option<&Stamp>) -> Result<(), Problem> {
+        let Some(truncate) = event.filter(|it| it.op == 't') else { return Ok(()) };
+        let is_ahead = |past: &Past| {
+            past.newest.as_ref().is_some_and(|it| it.sent_nanos > truncate.sent_nanos)
+        };
+        match self.0.iter().enumerate().find(|(other, past)| *other != partition && is_ahead(past))
+        {
+            None => Ok(()),
+            Some((other, _)) => Err(format!(
+                "this truncate reached Kafka after later changes in partition {other}, which the table \
+                 has; delete the table's folder, so that the topic is read again in order"
+            )),
+        }
+    }
+
+    pub(super) fn note(&mut self, partition: usize, event: Option<Stamp>, is_skipped: bool) {
+        self.0[partition].skipped_last = is_skipped;
+        let Some(mut event) = event.filter(|it| !is_skipped && it.op != 'r') else { return };
+        if event.op == 't' {
+            for past in &mut self.0 {
+                (past.newest, past.is_foreign) = (Some(event.clone()), true);
+            }
+        }
+        let past = &mut self.0[partition];
+        if let Some(earlier) = past.newest.as_ref().filter(|it| it.position <= event.position) {
+            event.changed_millis = event.changed_millis.max(earlier.changed_millis);
+            if event.op == 'd' && event.position == earlier.position {
+                event.moved_row = earlier.moved_row;
+            }
+        }
+        (past.newest, past.is_foreign) = (Some(event), false);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Which are applied, of events given as partition, op, position, time of the change and time sent.
+    fn applied(events: &[(usize, char, u64, i64, i64)]) -> Result<Vec<usize>, Problem> {
+        let (mut history, mut numbers) = (History::new(2), Vec::new());
+        for (number, &(partition, op, position, changed, sent)) in events.iter().enumerate() {
+            let source = json!({"sequence": format!(r#"["1","{position}"]"#), "ts_ms": changed});
+            let event =
+                json!({"op": op, "after": [UNAVAILABLE_VALUE], "source": source, "ts_ms": sent});
+            let stamp = Stamp::of(&event.to_string(), 0).filter(|_| op != '-');
+            let is_skipped = history.is_outdated(partition, stamp.as_ref(), op == '-');
+            if !is_skipped {
+                history.check(partition, stamp.as_ref())?;
+                numbers.push(number);
+            }
+            history.note(partition, stamp, is_skipped);
+        }
+        Ok(numbers)
+    }
+
+    #[test]
+    fn only_what_is_surely_sent_again_is_skipped() {
+        let first = [(0, 'd', 5, 1, 1), (0, '-', 0, 0, 0), (0, 'u', 6, 2, 2)];
+        let then = |more: &[_]| applied(&[&first, more].concat()).unwrap()[3..].to_vec();
+        assert_eq!(then(&[(0, 'd', 5, 1, 3), (0, '-', 0, 0, 0), (0, 'u', 7, 2, 4)]), [5]);
+        assert_eq!(then(&[(0, 'u', 1, 3, 3), (0, 'u', 2, 3, 4)]), [3, 4], "another server");
+        assert_eq!(then(&[(0, 'u', 4, 1, 0)]), [3], "partitions that were joined");
+        assert_eq!(then(&[(1, 'u', 4, 1, 3)]), [3], "lost when it was first sent");
+        assert_eq!(then(&[(0, 'r', 1, 1, 3)]), [3], "a snapshot");
+        let moves = [(0, 'd', 7, 2, 3), (0, 'c', 7, 2, 4), (0, 'd', 7, 2, 5), (0, 'c', 7, 2, 6)];
+        assert_eq!(then(&moves), [3, 4, 5]);
+    }
+
+    #[test]
+    fn a_truncate_holds_for_all_partitions() {
+        assert_eq!(
+            applied(&[(0, 't', 5, 1, 2), (1, 'c', 4, 1, 1), (1, 'c', 6, 1, 3)]),
+            Ok(vec![0, 2])
+        );
+        let sent_again =
+            [(1, 'u', 6, 1, 1), (1, 'u', 7, 1, 2), (0, 't', 5, 1, 3), (1, 'u', 6, 1, 4)];
+        assert_eq!(applied(&sent_again), Ok(vec![0, 1, 2, 3]));
+        assert!(
+            applied(&[(1, 'c', 6, 1, 2), (0, 't', 5, 1, 1)]).unwrap_err().contains("partition 1")
+        );
+    }
+}

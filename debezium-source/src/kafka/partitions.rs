@@ -1,0 +1,216 @@
+//! Reads all partitions of a topic as one sequence, in the order in which Debezium sent the records.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use change_stream::{CancellationToken, DeadLetter, Error, ErrorKind, Result};
+use rdkafka::consumer::Consumer;
+use rdkafka::consumer::base_consumer::PartitionQueue;
+use rdkafka::error::KafkaError;
+use rdkafka::message::{BorrowedMessage, Headers};
+use rdkafka::{Message, Offset};
+use tokio::sync::Notify;
+
+use super::cluster::{Client, Cluster, Complaints, REPLY_TIME, complaint_of, failure, list_of};
+use super::order::Stamp;
+use super::registry::{Unpacked, Unpacker};
+use crate::decoder::Refusal;
+use crate::event::{Part, Record};
+use crate::intake::Place;
+
+const POLL_TIME: Duration = Duration::from_millis(100);
+const LONGEST_STALL: Duration = Duration::from_secs(30);
+/// Debezium puts it on the delete that starts a change of key.
+const NEW_KEY_HEADER: &str = "__debezium.newkey";
+
+/// A record that was fetched.
+pub(super) struct Fetched {
+    offset: i64,
+    pub(super) stamp: Option<Stamp>,
+    pub(super) starts_key_change: bool,
+    /// Whether the table has it, so that it is read only to learn what came last.
+    pub(super) is_committed: bool,
+    key: Option<Result<Unpacked, Refusal>>,
+    value: Option<Result<Unpacked, Refusal>>,
+    bytes: [Option<Vec<u8>>; 2],
+}
+
+impl Fetched {
+    pub(super) fn record(&self) -> Result<Record<'_>, Refusal> {
+        fn part(it: &Option<Result<Unpacked, Refusal>>) -> Result<Option<Part<'_>>, Refusal> {
+            it.as_ref()
+                .map(|it| it.as_ref().map(Unpacked::part).map_err(Refusal::clone))
+                .transpose()
+        }
+        let value = part(&self.value)?.unwrap_or(Part::NULL);
+        Ok(Record { key: part(&self.key)?, value })
+    }
+
+    pub(super) fn is_tombstone(&self) -> bool {
+        self.record().is_ok_and(|it| it.value.payload == Part::NULL.payload)
+    }
+
+    pub(super) fn add_parts(&self, letter: DeadLetter) -> DeadLetter {
+        letter.with_part("key", self.bytes[0].clone()).with_part("value", self.bytes[1].clone())
+    }
+}
+
+pub(super) struct Partition {
+    queue: PartitionQueue<Complaints>,
+    label: Arc<str>,
+    /// Every record before this has been taken.
+    pub(super) next: i64,
+    /// The records before this were in the table at the start.
+    pub(super) committed: i64,
+    head: Option<Fetched>,
+    /// The round must take the records before `goal`, and may take those before `horizon`.
+    goal: i64,
+    horizon: i64,
+    is_at_end: bool,
+}
+
+pub(super) struct Partitions {
+    pub(super) all: Vec<Partition>,
+    /// Woken when a record arrives.
+    pub(super) news: Arc<Notify>,
+    client: Arc<Client>,
+    topic: String,
+    unpackers: [Unpacker; 2],
+}
+
+impl Partitions {
+    /// Reads each from its offset in `starts`.
+    pub(super) fn open(
+        cluster: &Cluster,
+        topic: &str,
+        starts: &[i64],
+        memory_bytes: usize,
+    ) -> Result<Self> {
+        let client = Arc::new(cluster.new_client(memory_bytes / starts.len().max(1))?);
+        let (news, mut all) = (Arc::new(Notify::new()), Vec::new());
+        for (number, &next) in (0..).zip(starts) {
+            let queue = client.split_partition_queue(topic, number);
+            let mut queue =
+                queue.ok_or(Error::new(ErrorKind::Internal, "a partition has no queue"))?;
+            let news = news.clone();
+            queue.set_nonempty_callback(move || news.notify_one());
+            let label = format!("topic `{topic}` partition {number} offset").into();
+            all.push(Partition {
+                queue,
+                label,
+                next,
+                committed: next,
+                head: None,
+                goal: next,
+                horizon: next,
+                is_at_end: false,
+            });
+        }
+        let starts = list_of(topic, starts.iter().map(|it| Offset::Offset(*it)).collect())?;
+        client.assign(&starts).map_err(|it| failure(&it))?;
+        let unpackers = [(); 2].map(|()| Unpacker::new(cluster.registry.clone()));
+        Ok(Self { all, news, client, topic: topic.to_owned(), unpackers })
+    }
+
+    pub(super) fn start_round(&mut self, goals: &[i64], horizons: &[i64]) {
+        // Outages show in the questions that start a round.
+        complaint_of(&self.client);
+        for ((partition, goal), horizon) in self.all.iter_mut().zip(goals).zip(horizons) {
+            (partition.goal, partition.horizon) = (*goal, *horizon.max(goal));
+        }
+    }
+
+    /// The next record of the round and its partition. It stays the next until it is [taken](Self::take).
+    pub(super) fn peek(
+        &mut self,
+        stop: &CancellationToken,
+    ) -> Result<Option<(usize, &Fetched, Place)>> {
+        for number in 0..self.all.len() {
+            self.bring_into_view(number, stop)?;
+        }
+        if stop.is_cancelled() || self.all.iter().all(|it| it.next >= it.goal) {
+            return Ok(None);
+        }
+        let heads = self.all.iter().enumerate().filter_map(|(number, it)| {
+            Some((number, it, it.head.as_ref().filter(|head| head.offset < it.horizon)?))
+        });
+        // A record without a time, such as a tombstone, follows the one before it at once.
+        let first = heads
+            .min_by_key(|(_, _, head)| (!head.is_committed, head.stamp.as_ref().map(Stamp::rank)));
+        Ok(first.map(|(number, it, head)| {
+            (number, head, Place(it.label.clone(), head.offset.cast_unsigned()))
+        }))
+    }
+
+    pub(super) fn take(&mut self, number: usize) -> Option<Fetched> {
+        let partition = &mut self.all[number];
+        partition.head.take().inspect(|it| partition.next = it.offset + 1)
+    }
+
+    /// Whether a record is waiting for a later round.
+    pub(super) fn has_more(&self) -> bool {
+        self.all.iter().any(|it| it.head.is_some())
+    }
+
+    /// Waits until the partition has shown its next record, or that it has none before its horizon.
+    fn bring_into_view(&mut self, number: usize, stop: &CancellationToken) -> Result<()> {
+        let (partition, mut waiting_since, mut has_asked) = (&mut self.all[number], None, false);
+        while partition.head.is_none() && !stop.is_cancelled() {
+            let is_in_view = partition.next >= partition.horizon;
+            match partition.queue.poll(if is_in_view { Duration::ZERO } else { POLL_TIME }) {
+                Some(Ok(message)) => {
+                    let head = unpack(&message, partition.committed, &mut self.unpackers)?;
+                    (partition.next, partition.head, partition.is_at_end) =
+                        (head.offset, Some(head), false);
+                }
+                Some(Err(KafkaError::PartitionEOF(_))) if has_asked => {
+                    partition.next = partition.horizon
+                }
+                Some(Err(KafkaError::PartitionEOF(_))) => partition.is_at_end = true,
+                Some(Err(error)) => {
+                    return Err(failure(&error)
+                        .context(Place(partition.label.clone(), partition.next.cast_unsigned())));
+                }
+                None if is_in_view => break,
+                // What is missing may be only the marker of a transaction. A fetch from now on tells.
+                None if partition.is_at_end && !has_asked => {
+                    let next = Offset::Offset(partition.next);
+                    self.client
+                        .seek(&self.topic, number as i32, next, REPLY_TIME)
+                        .map_err(|it| failure(&it))?;
+                    has_asked = true;
+                }
+                None if waiting_since.get_or_insert_with(Instant::now).elapsed()
+                    > LONGEST_STALL =>
+                {
+                    let silence = format!("partition {number} of `{}` sends nothing", self.topic);
+                    return Err(complaint_of(&self.client)
+                        .unwrap_or(Error::new(ErrorKind::Unavailable, silence)));
+                }
+                None => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn unpack(
+    message: &BorrowedMessage,
+    committed: i64,
+    [keys, values]: &mut [Unpacker; 2],
+) -> Result<Fetched> {
+    let value = message.payload().map(|it| values.unpack(it)).transpose()?;
+    let payload = value.as_ref().and_then(|it| Some(it.as_ref().ok()?.part().payload));
+    let stored_millis = message.timestamp().to_millis().unwrap_or_default();
+    Ok(Fetched {
+        offset: message.offset(),
+        is_committed: message.offset() < committed,
+        stamp: payload.and_then(|it| Stamp::of(it, stored_millis)),
+        starts_key_change: message
+            .headers()
+            .is_some_and(|all| all.iter().any(|it| it.key == NEW_KEY_HEADER)),
+        key: message.key().map(|it| keys.unpack(it)).transpose()?,
+        value,
+        bytes: [message.key(), message.payload()].map(|it| it.map(<[u8]>::to_vec)),
+    })
+}

@@ -1,0 +1,220 @@
+//! Reads one table's events from its topic, in rounds that each end at offsets known beforehand.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use change_stream::{Batch, Error, ErrorKind, Offsets, Result};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use metrics::gauge;
+use rdkafka::Offset;
+
+use super::cluster::Cluster;
+use super::identity::Identity;
+use super::order::History;
+use super::partitions::Partitions;
+use crate::decoder::Refusal;
+use crate::intake::Intake;
+use crate::source::{Medium, Reader};
+use crate::topics::Topic;
+
+const READ_AHEAD_BYTES: usize = 16 << 20;
+/// So many committed records of each partition are read again, to learn which events the table has.
+const RECALLED_RECORDS: i64 = 8;
+/// How much later than the next an event may reach its partition, and still be applied before it.
+const SETTLING_TIME: Duration = Duration::from_millis(500);
+/// How long a change of key may take to bring its second half.
+const KEY_CHANGE_TIME: Duration = Duration::from_secs(30);
+/// How often an idle topic is checked for new partitions, and for whether the brokers still answer.
+const IDLE_PAUSE: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Clone)]
+pub(super) struct Brokers {
+    pub(super) cluster: Arc<Cluster>,
+    /// Whether the source ends after it has checked the table's offsets.
+    pub(super) only_checks: bool,
+}
+
+struct TopicReader {
+    brokers: Brokers,
+    topic: String,
+    identity: Identity,
+    intake: Intake,
+    partitions: Partitions,
+    history: History,
+    /// The offsets that the table has, with those of the batches so far.
+    offsets: Offsets,
+    /// The end of each partition at the last look.
+    ends: Vec<i64>,
+    key_change_since: Option<Instant>,
+}
+
+fn stream_id(topic: &str, identity: &Identity, partition: usize) -> String {
+    format!("kafka/{topic}/{}/{partition}", identity.id)
+}
+
+impl Medium for Brokers {
+    fn open(&self, topic: &Topic, offsets: Offsets, intake: Intake) -> Result<Box<dyn Reader>> {
+        let (cluster, topic) = (&self.cluster, topic.name.clone());
+        let identity = cluster.identity(&topic)?;
+        let firsts = cluster.offsets(&topic, identity.partition_count, Offset::Beginning)?;
+        let ends = cluster.offsets(&topic, identity.partition_count, Offset::End)?;
+        let committed = self.resume(&topic, &identity, &offsets, &firsts, &ends)?;
+        let starts = Vec::from_iter(
+            committed.iter().zip(&firsts).map(|(it, first)| (it - RECALLED_RECORDS).max(*first)),
+        );
+        let memory_bytes =
+            intake.run.buffer_bytes.map_or(READ_AHEAD_BYTES, |it| (it / 4).min(READ_AHEAD_BYTES));
+        let mut partitions = Partitions::open(cluster, &topic, &starts, memory_bytes)?;
+        partitions.all.iter_mut().zip(committed).for_each(|(it, offset)| it.committed = offset);
+        let (brokers, history) = (self.clone(), History::new(identity.partition_count));
+        Ok(Box::new(TopicReader {
+            brokers,
+            topic,
+            identity,
+            intake,
+            partitions,
+            history,
+            offsets,
+            ends,
+            key_change_since: None,
+        }))
+    }
+}
+
+impl Brokers {
+    /// Where each partition goes on for a table with these `offsets`.
+    fn resume(
+        &self,
+        topic: &str,
+        identity: &Identity,
+        offsets: &Offsets,
+        firsts: &[i64],
+        ends: &[i64],
+    ) -> Result<Vec<i64>> {
+        let invalid = |problem: String| Error::new(ErrorKind::Invalid, problem);
+        let start_anew = "delete the table's folder and have Debezium snapshot the table again";
+        let start_late = "start with `--kafka-option auto.offset.reset=earliest`";
+        let streams = Vec::from_iter((0..firsts.len()).map(|it| stream_id(topic, identity, it)));
+        let prefix = format!("kafka/{topic}/");
+        let recorded =
+            Vec::from_iter(offsets.iter().map(|it| it.0).filter(|it| it.starts_with(&prefix)));
+        if recorded.iter().any(|id| !streams.iter().any(|it| it == id)) {
+            return Err(invalid(format!(
+                "topic `{topic}` was deleted and made again, or is on another cluster; {start_anew}"
+            )));
+        }
+        let resume_one = |(number, stream): (usize, &String)| {
+            let (first, end) = (firsts[number], ends[number]);
+            let partition = format!("topic `{topic}` partition {number}");
+            match offsets.get(stream).unwrap_or(0).cast_signed() {
+                next if next > end => Err(format!(
+                    "{partition} ends at offset {end}, but the table has it up to {next}; {start_anew}"
+                )),
+                next if next >= first => Ok(next),
+                _ if recorded.is_empty() && self.cluster.may_start_late => Ok(first),
+                _ if recorded.is_empty() => Err(format!(
+                    "retention has removed the records of {partition} before offset {first}, so the table would \
+                     lack rows; if Debezium has taken a snapshot since, or will, {start_late}"
+                )),
+                next => Err(format!(
+                    "retention has removed the offsets {next} to {} of {partition}, which the table lacks; \
+                     {start_anew}, and {start_late}",
+                    first - 1
+                )),
+            }
+        };
+        streams.iter().enumerate().map(resume_one).collect::<Result<_, _>>().map_err(invalid)
+    }
+}
+
+impl Reader for TopicReader {
+    fn look(&mut self) -> Result<()> {
+        let ends = || {
+            self.brokers.cluster.offsets(&self.topic, self.identity.partition_count, Offset::End)
+        };
+        let goals = ends()?;
+        let has_news = self
+            .partitions
+            .all
+            .iter()
+            .zip(&goals)
+            .any(|(it, goal)| it.committed.max(it.next) < *goal);
+        self.ends = goals.clone();
+        if has_news && goals.len() > 1 {
+            std::thread::sleep(SETTLING_TIME);
+            self.ends = self.brokers.cluster.offsets(&self.topic, goals.len(), Offset::End)?;
+        }
+        self.partitions.start_round(&goals, &self.ends);
+        Ok(())
+    }
+
+    fn next_batch(&mut self) -> Result<Option<Batch>> {
+        if self.brokers.only_checks {
+            return Ok(None);
+        }
+        while self.advance()? {}
+        // Only now is it sure that all those records were of this topic, and of all its partitions.
+        if self.brokers.cluster.identity(&self.topic)? != self.identity {
+            let change = format!("topic `{}` has new partitions, or was made again", self.topic);
+            return Err(Error::new(ErrorKind::Unavailable, change));
+        }
+        let mut lag = 0;
+        for (number, (partition, end)) in self.partitions.all.iter().zip(&self.ends).enumerate() {
+            let (stream, next) = (
+                stream_id(&self.topic, &self.identity, number),
+                partition.next.max(partition.committed),
+            );
+            lag += (end - next).max(0);
+            if self.offsets.get(&stream) != Some(next.cast_unsigned()) {
+                self.intake.reach(&stream, next.cast_unsigned());
+                self.offsets.extend([(stream, next.cast_unsigned())]);
+            }
+        }
+        gauge!("pixels_kafka_lag_records", "table" => self.intake.run.name.clone()).set(lag as f64);
+        self.intake.finish()
+    }
+
+    fn pause(&self) -> Option<BoxFuture<'static, ()>> {
+        let (news, has_more) = (self.partitions.news.clone(), self.partitions.has_more());
+        let pause = async move {
+            if !has_more {
+                tokio::time::timeout(IDLE_PAUSE, news.notified()).await.ok();
+            }
+        };
+        (!self.brokers.only_checks).then(|| pause.boxed())
+    }
+}
+
+impl TopicReader {
+    /// Takes a record, or waits for one. False at the end of the batch.
+    fn advance(&mut self) -> Result<bool> {
+        let stop = &self.intake.run.stop;
+        let Some((number, fetched, place)) = self.partitions.peek(stop)? else {
+            let must_wait = self.key_change_since.is_some_and(|it| it.elapsed() < KEY_CHANGE_TIME)
+                && !stop.is_cancelled();
+            if must_wait {
+                std::thread::sleep(SETTLING_TIME / 10);
+                self.look()?;
+            }
+            return Ok(must_wait);
+        };
+        let (stamp, is_tombstone) = (fetched.stamp.as_ref(), fetched.is_tombstone());
+        let is_skipped = self.history.is_outdated(number, stamp, is_tombstone);
+        if !is_skipped && !fetched.is_committed {
+            let record = self
+                .history
+                .check(number, stamp)
+                .map_err(Refusal::Lasting)
+                .and_then(|()| fetched.record());
+            if !self.intake.offer(record, place, |it| fetched.add_parts(it))? {
+                return Ok(false);
+            }
+            if !is_tombstone {
+                self.key_change_since = fetched.starts_key_change.then(Instant::now);
+            }
+        }
+        self.history.note(number, self.partitions.take(number).and_then(|it| it.stamp), is_skipped);
+        Ok(true)
+    }
+}
