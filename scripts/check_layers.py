@@ -17,7 +17,7 @@ LAYERS = {
     "delta-merge": [
         ["error"],
         ["task", "location"],
-        ["schema", "keys"],
+        ["schema"],
         ["sql"],
         ["protocol"],
         ["files"],

@@ -15,6 +15,8 @@ from typing import Any
 
 Merge = Callable[[str], object]
 
+DELTA_SQL = "io.delta.sql.DeltaSparkSessionExtension"
+ICEBERG_SQL = "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions"
 DELETE = "s.op = 'DELETE'"
 UPSERT = "s.op <> 'DELETE'"
 MARK_DELETED = {"_pixels_is_deleted": "true", "_pixels_deleted_at": "current_timestamp()"}
@@ -84,7 +86,7 @@ def spark(job: Job) -> Iterator[Merge]:
 
 
 @contextmanager
-def spark_session(scratch: str) -> Iterator[Any]:
+def spark_session(scratch: str, *extensions: str, heap: str = "6g") -> Iterator[Any]:
     from pyspark.sql import SparkSession
 
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
@@ -93,13 +95,13 @@ def spark_session(scratch: str) -> Iterator[Any]:
         "spark.master": f"local[{cores}]",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.memory": "6g",
+        "spark.driver.memory": heap,
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.local.dir": scratch,
         "spark.sql.warehouse.dir": scratch,
         "spark.sql.session.timeZone": "UTC",
-        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+        "spark.sql.extensions": ",".join(extensions or [DELTA_SQL]),
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
         # The defaults, 200 and 50, suit a cluster and would slow Spark down on one machine.
         "spark.sql.shuffle.partitions": cores,

@@ -21,6 +21,7 @@ type RowStream = BoxStream<'static, Result<RecordBatch>>;
 pub struct Batch {
     rows: Rows,
     offsets: Offsets,
+    row_offsets: Option<Arc<[u64]>>,
     origin: Option<Arc<str>>,
     attachment: Option<Arc<dyn Any + Send + Sync>>,
     is_urgent: bool,
@@ -47,13 +48,30 @@ impl Batch {
     }
 
     fn of(rows: Rows) -> Self {
-        Self { rows, offsets: Offsets::default(), origin: None, attachment: None, is_urgent: false }
+        Self {
+            rows,
+            offsets: Offsets::default(),
+            row_offsets: None,
+            origin: None,
+            attachment: None,
+            is_urgent: false,
+        }
     }
 
     /// Records that, with these rows, `stream` has been read up to and including `offset`.
     pub fn with_offset(mut self, stream: impl Into<String>, offset: u64) -> Self {
         self.offsets.extend([(stream, offset)]);
         self
+    }
+
+    /// Gives each row's own offset, by which a log tells a key's latest row.
+    pub fn with_row_offsets(self, offsets: impl Into<Arc<[u64]>>) -> Self {
+        Self { row_offsets: Some(offsets.into()), ..self }
+    }
+
+    /// The offset of each row, if the source has given them.
+    pub fn row_offsets(&self) -> Option<&[u64]> {
+        self.row_offsets.as_deref()
     }
 
     /// Names where the rows come from, such as a file, for messages.

@@ -31,6 +31,9 @@ pub struct Description {
     /// Columns about the change itself, such as its transaction. A log keeps them, and a keyed table
     /// leaves them out.
     pub context_columns: Vec<String>,
+    /// The name under which a log keeps the [offset of each row](crate::Batch::with_row_offsets), if
+    /// batches have those.
+    pub offset_column: Option<String>,
     /// Columns that the source computes from the key, and adds only if the table has them. A sink
     /// creates one only to partition by it, and an update does not change it.
     pub derived_columns: Vec<FieldRef>,

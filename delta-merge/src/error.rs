@@ -230,6 +230,17 @@ impl From<lake_store::Error> for Error {
     }
 }
 
+impl From<key_index::Error> for Error {
+    fn from(error: key_index::Error) -> Self {
+        match error {
+            key_index::Error::Column { column, problem } => Self::Column { column, problem },
+            key_index::Error::Invalid(problem) => Self::InvalidOption(problem),
+            key_index::Error::Spill(cause) => Self::Spill(cause),
+            key_index::Error::Arrow(cause) => cause.into(),
+        }
+    }
+}
+
 impl From<OffsetConflict> for Error {
     fn from(conflict: OffsetConflict) -> Self {
         match conflict {

@@ -92,7 +92,6 @@ mod error;
 mod location;
 mod task;
 
-mod keys;
 mod schema;
 
 mod sql;

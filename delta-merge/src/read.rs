@@ -8,9 +8,9 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
+use key_index::Repeats;
 
 use crate::files::{FileReader, Rows, load_vectors};
-use crate::keys::Repeats;
 use crate::log::{Log, Snapshot};
 use crate::lookup::RepeatedRows;
 use crate::{Error, MemoryBudget, Result, TableLocation};

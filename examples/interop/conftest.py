@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from compare import stores
+from compare.iceberg import rest_catalog
 from harness import iceberg
 from harness import spark as spark_process
 from harness.product import Product
@@ -99,9 +100,19 @@ def writer(iceberg_product):
 
 
 @pytest.fixture
-def rest_port(tmp_path):
-    with iceberg.rest_server(tools_with("iceberg-rest"), tmp_path) as port:
+def rest_jars():
+    return tools_with("iceberg-rest")
+
+
+@pytest.fixture
+def rest_port(rest_jars, tmp_path):
+    with rest_catalog(rest_jars, tmp_path / "rest") as port:
         yield port
+
+
+@pytest.fixture
+def flink_jars():
+    return tools_with("flink")
 
 
 # Of the checks that start Spark or Trino, or wait out a failure, .ci/run has only these.
@@ -111,7 +122,7 @@ QUICK = {
     "test_trino.py::test_trino_follows_a_registered_table",
     "test_outages.py::test_runs_on_a_nearly_full_disk_lose_nothing",
 }
-SLOW_FIXTURES = {"spark", "spark4", "spark_tools", "trino_tools", "reference_tables"}
+SLOW_FIXTURES = {"spark", "spark4", "spark_tools", "trino_tools", "flink_jars", "reference_tables"}
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -3,8 +3,7 @@
 import random
 import time
 from dataclasses import replace
-from datetime import UTC, date, datetime, timedelta
-from decimal import Decimal
+from datetime import UTC, datetime
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,44 +12,11 @@ from pyiceberg.transforms import BucketTransform, DayTransform, IdentityTransfor
 
 from compare import process
 from compare.simulator import DATABASE
-from harness.iceberg import Writer, losing_replies
+from harness.clicks import FILTERS, SCHEMA, clicks
+from harness.iceberg import Writer, losing_replies, s3_properties
+from harness.model import Model
 from harness.rows import assert_same
 from harness.stream import serving
-
-SCHEMA = pa.schema(
-    {
-        "id": pa.int64(),
-        "site": pa.string(),
-        "at": pa.timestamp("us", "UTC"),
-        "price": pa.decimal128(9, 2),
-        "born": pa.date32(),
-    }
-)
-SITES = ["a b", "a/b", "100%", "é#?", "..", None, "long" * 100]
-FILTERS = {
-    "site = 'a/b'": lambda row: row["site"] == "a/b",
-    "site IS NULL": lambda row: row["site"] is None,
-    "id = 7": lambda row: row["id"] == 7,
-    "price < -3.00": lambda row: row["price"] < -3,
-    "at < '1970-01-01T00:00:00+00:00'": lambda row: row["at"].year < 1970,
-    "born = '1969-12-31'": lambda row: row["born"] == date(1969, 12, 31),
-}
-
-
-def clicks(ids):
-    """Times and numbers on both sides of zero, where transforms round."""
-    epoch = datetime(1970, 1, 1, tzinfo=UTC)
-    rows = [
-        {
-            "id": n,
-            "site": SITES[n % len(SITES)],
-            "at": epoch + timedelta(hours=12 * (n % 9 - 4), microseconds=n % 3 - 1),
-            "price": Decimal(n % 11 - 5) + Decimal("0.25"),
-            "born": date(1970, 1, 1) + timedelta(days=n % 5 - 2),
-        }
-        for n in ids
-    ]
-    return pa.Table.from_pylist(rows, SCHEMA)
 
 
 def create_partitioned(writer):
@@ -65,8 +31,8 @@ def create_partitioned(writer):
 
 def check(writer, spark, expected):
     expected = expected.to_pylist()
-    name = spark.add_iceberg_catalog(writer.catalog_name, writer.uri, writer.warehouse)
-    for where, holds in ({"true": bool} | FILTERS).items():
+    name = spark.iceberg_table(writer)
+    for where, holds in FILTERS.items():
         wanted = [row for row in expected if holds(row)]
         assert_same(f"PyIceberg, {where}", writer.rows(where), wanted)
         assert_same(f"Spark, {where}", spark.sql(f"SELECT * FROM {name} WHERE {where}"), wanted)
@@ -94,13 +60,13 @@ def test_kills_leave_every_row_once(writer, spark, mode):
 
     check(writer, spark, clicks(range(60)))
     operations = {snapshot.summary.operation.value for snapshot in writer.table.snapshots()}
-    assert operations == {"append" if mode == "append" else "overwrite"}
+    assert operations - {"replace"} == {"append" if mode == "append" else "overwrite"}
     assert "commits=0" in writer.run(outputMode=mode)
 
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_table_of_spark_keeps_its_spec_through_both_modes(writer, spark, version):
-    name = spark.add_iceberg_catalog(writer.catalog_name, writer.uri, writer.warehouse)
+    name = spark.iceberg_table(writer)
     spark.sql(f"""
         CREATE TABLE {name} (born DATE, id BIGINT NOT NULL, site STRING, at TIMESTAMP,
             price DECIMAL(9, 2))
@@ -126,7 +92,7 @@ def test_a_table_of_spark_keeps_its_spec_through_both_modes(writer, spark, versi
 
 
 def test_progress_survives_expiry_and_a_long_chain_of_lists(writer):
-    trigger = {"mode": "processingTime"}
+    trigger = {"mode": "processingTime", "interval": "1 millisecond"}
     with process.start([writer.product.binary, *writer.flags(writer.job(trigger=trigger))]) as job:
         lists = writer.product.scratch / "checkpoint/files" / f"{writer.catalog_name}.web.clicks"
         for number in range(1, 104):
@@ -154,11 +120,13 @@ def test_rest_commits_land_once_though_their_replies_are_lost(iceberg_product, r
             writer.arrive(str(number), clicks([number]))
             assert "commits=1" in writer.run(outputMode=mode)
         assert not faults
+        writer.arrive("4", clicks([4]))
+        assert "commits=1" in replace(writer, properties={"credential": "id:secret"}).run()
         assert "401" in replace(writer, properties={"token": "a-wrong-token"}).run(status=1)
 
     direct = replace(writer, uri=f"http://127.0.0.1:{rest_port}", properties={})
-    assert_same("PyIceberg", direct.rows(), clicks(range(4)).to_pylist())
-    assert len(direct.table.snapshots()) == 4
+    assert_same("PyIceberg", direct.rows(), clicks(range(5)).to_pylist())
+    assert len(direct.table.snapshots()) == 5
     assert "-token" not in iceberg_product.transcript
 
 
@@ -170,16 +138,12 @@ def test_table_files_and_checkpoint_may_be_in_s3(writer, minio):
         minio.bucket.upload_file(str(writer.folder / "new.parquet"), f"in/{number}.parquet")
         job = writer.job(options={"checkpointLocation": "s3a://lake/checkpoint"})
         assert "rows=7" in writer.product.run(*writer.flags(job, "s3://lake/in")).stdout
-    writer.properties = {
-        "s3.endpoint": minio.endpoint,
-        "s3.region": "us-east-1",
-        "s3.access-key-id": minio.user,
-        "s3.secret-access-key": minio.password,
-    }
+    writer.properties = s3_properties(minio)
     assert_same("PyIceberg", writer.rows(), clicks(range(14)).to_pylist())
 
 
-def test_a_pixels_table_becomes_a_change_log(writer, product):
+@pytest.mark.parametrize("mode", ["append", "update"])
+def test_a_pixels_table_becomes_a_change_log_or_a_copy(writer, product, mode):
     record = product.new_path("record")
     serve = process.flags(tables="savingaccount", rows=100, changes=500, record=record)
     with serving(product, serve) as (server, source):
@@ -187,7 +151,7 @@ def test_a_pixels_table_becomes_a_change_log(writer, product):
         view = f"pixels://127.0.0.1:{flags['--rpc-port']}/{DATABASE}/savingaccount"
 
         def run(status=0, **changed):
-            words = writer.flags(writer.job(**changed), view)
+            words = writer.flags(writer.job(**{"outputMode": mode} | changed), view)
             metadata = process.flags(metadata_port=flags["--metadata-port"])
             return writer.product.run(*words, *metadata, status=status)
 
@@ -198,6 +162,43 @@ def test_a_pixels_table_becomes_a_change_log(writer, product):
         assert "rows=0" in run().stdout
         server.stop()
 
-    sent = pq.read_table(record / "savingaccount.parquet").select(["accountID", "op"])
-    logged = writer.table.scan(selected_fields=("accountID", "_pixels_op")).to_arrow()
-    assert_same("PyIceberg", logged.rename_columns(sent.column_names).to_pylist(), sent.to_pylist())
+    sent = pq.read_table(record / "savingaccount.parquet")
+    if mode == "update":
+        model = Model(["accountID"])
+        model.apply(sent.to_pylist())
+        return assert_same("PyIceberg", writer.rows(), model.rows)
+    logged = sorted(writer.rows(), key=lambda row: (row["accountID"], row["_pixels_offset"]))
+    in_order = sorted(sent.to_pylist(), key=lambda row: row["accountID"])
+    assert [(it["accountID"], it["_pixels_op"]) for it in logged] == [
+        (it["accountID"], it["op"]) for it in in_order
+    ]
+
+
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_tags_and_branches_outlast_commits_and_upkeep(writer, version):
+    properties = {"format-version": version, "history.expire.max-snapshot-age-ms": "1"}
+    writer.catalog.create_namespace("web")
+    writer.catalog.create_table("web.clicks", SCHEMA, properties=properties).append(clicks([0]))
+    first = writer.table.current_snapshot().snapshot_id
+    writer.table.manage_snapshots().create_tag(first, "tag").create_branch(first, "side").commit()
+    writer.table.append(clicks([1]), branch="side")
+    for number in (2, 3):
+        writer.arrive(str(number), clicks([number]))
+        writer.run(outputMode="complete")
+    writer.product.run(*writer.flags(writer.job()), "--upkeep")
+
+    assert len(writer.table.snapshots()) == 3
+    for name, ids in {"tag": [0], "side": [0, 1], "main": [2, 3]}.items():
+        rows = writer.table.scan().use_ref(name).to_arrow().to_pylist()
+        assert_same(name, rows, clicks(ids).to_pylist())
+
+
+def test_a_partition_name_that_avro_cannot_spell_is_read_and_written(writer):
+    rows = pa.table({"región": ["norte", "sur"]})
+    writer.catalog.create_namespace("web")
+    with writer.catalog.create_table("web.clicks", rows.schema).update_spec() as spec:
+        spec.add_identity("región")
+    writer.table.append(rows)
+    writer.arrive("1", rows[:1])
+    writer.run(outputMode="complete")
+    assert writer.rows() == [{"región": "norte"}]

@@ -64,7 +64,7 @@ def test_yaml_json_and_xml_are_one_job(writer):
 def test_a_mistake_in_the_job_is_named(writer, name):
     for right, wrong, named in [
         ("outputMode", "outputMod", "outputMod`"),
-        ("complete", "update", "`update`"),
+        ("complete", "upsert", "`upsert`"),
         ("processingTime", "continuous", "`continuous`"),
         ("5 seconds", "soon", "`soon`"),
         ("true", '"yes"' if name == "job.json" else "yes", "fanout-enabled"),
@@ -131,8 +131,13 @@ def test_the_sample_checkpoint_opens_and_a_newer_one_is_refused(writer):
 @pytest.mark.parametrize(
     ("kind", "transform"), [(pa.uuid(), IdentityTransform()), (pa.binary(), TruncateTransform(2))]
 )
-def test_a_partition_spec_that_cannot_be_written_is_refused_by_name(writer, kind, transform):
+def test_bytes_may_be_a_partition(writer, kind, transform):
+    rows = pa.table({"c": pa.array([bytes(range(16)), bytes(16)], kind)})
     writer.catalog.create_namespace("web")
-    with writer.catalog.create_table("web.clicks", pa.schema({"c": kind})).update_spec() as spec:
+    with writer.catalog.create_table("web.clicks", rows.schema).update_spec() as spec:
         spec.add_field("c", transform)
-    assert "column `c`" in writer.run(status=1)
+    writer.arrive("1", rows)
+    writer.run()
+    assert_same("DuckDB", writer.duckdb_rows(), rows.to_pylist() if kind != pa.uuid() else
+        [{"c": str(it["c"])} for it in rows.to_pylist()])
+    assert writer.table.current_snapshot().summary["total-data-files"] == "2"

@@ -36,8 +36,8 @@ def test_trino_follows_a_registered_table(product, minio, trino_tools):
     merge(seed=1)
     expected = merge(seed=2)
     assert any("deletion_vector" in entry.key for entry in minio.bucket.objects.all())
-    catalog, folder = from_the_guide("properties"), product.new_path("trino")
-    with trino_server.start(trino_tools, folder, catalog, minio.options) as trino:
+    catalogs, folder = {"delta": from_the_guide("properties")}, product.new_path("trino")
+    with trino_server.start(trino_tools, folder, "delta-lake", catalogs, minio.options) as trino:
         *setup, count, _ = from_the_guide("sql").split(";")
         for statement in setup:
             trino.sql(statement)

@@ -1,7 +1,9 @@
 //! The crate's one error type.
 
-use change_stream::{ErrorKind, OffsetConflict};
+use arrow::error::ArrowError;
+use change_stream::{ErrorKind, OffsetConflict, Rejection};
 use lake_store::Transient;
+use parquet::errors::ParquetError;
 
 /// A result whose error is [`Error`] unless another is named.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -40,6 +42,10 @@ pub enum Error {
         problem: String,
     },
 
+    /// In update mode, these rows cannot be applied. Nothing was committed.
+    #[error("{} of the rows cannot be applied, such as {}", .0.len(), .0.first().map(Rejection::to_string).unwrap_or_default())]
+    RejectedRows(Vec<Rejection>),
+
     /// Another writer has advanced one of the commit's streams. Nothing was committed.
     #[error(
         "another writer has taken stream `{stream}` to offset {committed}; only one may write it"
@@ -71,7 +77,7 @@ impl Error {
             Self::InvalidOption(_) => ErrorKind::Invalid,
             Self::TableNotFound { .. } => ErrorKind::NotFound,
             Self::TableReplaced { .. } | Self::Fenced { .. } => ErrorKind::Conflict,
-            Self::Column { .. } | Self::Input(_) => ErrorKind::BadData,
+            Self::Column { .. } | Self::RejectedRows(_) | Self::Input(_) => ErrorKind::BadData,
             Self::Unavailable(_) => ErrorKind::Unavailable,
             Self::Data(_) => ErrorKind::Damaged,
         }
@@ -80,6 +86,10 @@ impl Error {
     /// Whether the same call may succeed later.
     pub fn is_retryable(&self) -> bool {
         matches!(self, Self::Unavailable(_))
+    }
+
+    pub(crate) fn invalid(problem: impl Into<String>) -> Self {
+        Self::InvalidOption(problem.into())
     }
 
     pub(crate) fn column(column: &str, problem: impl Into<String>) -> Self {
@@ -103,6 +113,43 @@ impl From<iceberg::Error> for Error {
                 Self::unavailable(error)
             }
             _ => Self::data(error),
+        }
+    }
+}
+
+#[doc(hidden)]
+impl From<object_store::Error> for Error {
+    fn from(error: object_store::Error) -> Self {
+        Self::unavailable(error)
+    }
+}
+
+#[doc(hidden)]
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        Self::data(error)
+    }
+}
+
+#[doc(hidden)]
+impl From<ParquetError> for Error {
+    fn from(error: ParquetError) -> Self {
+        match error {
+            // A failure of the storage stays one that may pass.
+            ParquetError::External(cause) => cause.downcast().map_or_else(Self::Data, |own| *own),
+            other => Self::data(other),
+        }
+    }
+}
+
+#[doc(hidden)]
+impl From<key_index::Error> for Error {
+    fn from(error: key_index::Error) -> Self {
+        match error {
+            key_index::Error::Column { column, problem } => Self::Column { column, problem },
+            key_index::Error::Invalid(problem) => Self::InvalidOption(problem),
+            spill @ key_index::Error::Spill(_) => Self::unavailable(spill),
+            key_index::Error::Arrow(cause) => cause.into(),
         }
     }
 }

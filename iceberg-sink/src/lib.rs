@@ -1,4 +1,5 @@
-//! Writes any stream of Arrow batches to an Apache Iceberg table, exactly once.
+//! Writes any stream of Arrow batches to an Apache Iceberg table, exactly once: as new rows, or as
+//! changes by key.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -23,11 +24,37 @@
 //! # }
 //! ```
 //!
+//! # Changes by key
+//!
+//! In [update mode](OutputMode::Update) an index finds each key's old row, which is deleted by position: with
+//! deletion vectors in format version 3, and with position deletes in version 2. No equality delete is written.
+//!
+//! ```
+//! # use std::sync::Arc;
+//! # use iceberg_sink::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+//! # use iceberg_sink::{CatalogConfig, IcebergSink, OutputMode};
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let catalog = CatalogConfig::new().with_warehouse(folder.path().to_str().unwrap());
+//! let change = |op: &str| {
+//!     let (id, op) = (Arc::new(Int64Array::from(vec![7])), Arc::new(StringArray::from(vec![op])));
+//!     RecordBatch::try_from_iter([("id", id as ArrayRef), ("op", op)])
+//! };
+//! let sink = IcebergSink::builder(catalog, "lake.shop.orders").output_mode(OutputMode::Update);
+//! let mut sink = sink.schema(change("INSERT")?.schema()).primary_key(["id"]).op_column("op").open().await?;
+//! sink.write(&change("INSERT")?, [("orders", 1)]).await?;
+//! assert_eq!(sink.write(&change("DELETE")?, [("orders", 2)]).await?.removed_rows, 1);
+//! sink.close().await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
 //! # Columns
 //!
-//! Columns are matched by name, in any order and letter case. One that a batch lacks is NULL. One
-//! that the table lacks is an error, and so is a value that its column cannot hold exactly: the
-//! sink never changes a table's schema or partition spec. A time with no zone is taken as UTC.
+//! Columns are matched by name, in any order and letter case. In a new row, one that its batch lacks has its
+//! default or NULL. A value that its column cannot hold exactly is an error. So is a column that the table
+//! lacks, except in update mode, which adds it. A time with no zone is taken as UTC.
 //!
 //! # Ordering, durability and cancellation
 //!
@@ -40,20 +67,31 @@
 
 mod builder;
 mod catalog;
-mod commit;
+mod change_log;
+mod creation;
 mod data;
 mod error;
+mod format;
+mod landing;
 mod mode;
 mod offsets;
+mod options;
 mod pipeline;
+mod report;
 mod sink;
 mod storage;
+mod table;
+mod task;
+mod update;
+mod upkeep;
 
 pub use arrow;
-pub use change_stream::{self, ErrorKind};
+pub use change_stream::{self, ErrorKind, MemoryBudget};
+pub use lake_store::Clock;
 
 pub use builder::IcebergSinkBuilder;
 pub use catalog::CatalogConfig;
 pub use error::{BoxError, Error, Result};
 pub use mode::OutputMode;
-pub use sink::{IcebergSink, WriteReport};
+pub use report::{UpkeepReport, WriteReport};
+pub use sink::IcebergSink;

@@ -9,4 +9,6 @@ pub enum OutputMode {
     Append,
     /// They go, whoever wrote them: each commit holds the whole result.
     Complete,
+    /// Each row is a change to the one with its key. The table needs format version 2 or 3.
+    Update,
 }

@@ -1,11 +1,11 @@
 //! How far each stream has been written, kept in table properties.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use change_stream::{Offsets, StoredOffset};
-use iceberg::spec::TableMetadata;
 use serde::{Deserialize, Serialize};
 
+use crate::format::Metadata;
 use crate::{Error, Result};
 
 const PROPERTY_PREFIX: &str = "iceberg-sink.offset.";
@@ -27,7 +27,7 @@ pub(crate) struct KnownOffsets {
 }
 
 impl KnownOffsets {
-    pub(crate) fn of(table: &TableMetadata) -> Result<Self> {
+    pub(crate) fn of(table: &Metadata) -> Result<Self> {
         Ok(Self { writer: uuid::Uuid::new_v4().to_string(), known: stored(table)? })
     }
 
@@ -39,12 +39,12 @@ impl KnownOffsets {
         self.known.iter().map(|(stream, stored)| (stream, stored.offset)).collect()
     }
 
-    pub(crate) fn take_over(&mut self, table: &TableMetadata) -> Result<()> {
+    pub(crate) fn take_over(&mut self, table: &Metadata) -> Result<()> {
         stored(table).map(|stored| self.known = stored)
     }
 
     /// Takes note of this writer's commits.
-    pub(crate) fn follow(&mut self, table: &TableMetadata) -> Result<()> {
+    pub(crate) fn follow(&mut self, table: &Metadata) -> Result<()> {
         self.known.extend(stored(table)?.into_iter().filter(|(_, it)| it.writer == self.writer));
         Ok(())
     }
@@ -52,9 +52,9 @@ impl KnownOffsets {
     /// The properties that take `table` to the `wanted` offsets. `None` if it has them all.
     pub(crate) fn properties(
         &self,
-        table: &TableMetadata,
+        table: &Metadata,
         wanted: &Offsets,
-    ) -> Result<Option<HashMap<String, String>>> {
+    ) -> Result<Option<BTreeMap<String, String>>> {
         let current = stored(table)?;
         let stored_offset = |stream: &str| match current.get(stream)? {
             it if it.writer == self.writer || self.known.get(stream) == Some(it) => {
@@ -74,23 +74,10 @@ impl KnownOffsets {
     }
 }
 
-fn stored(table: &TableMetadata) -> Result<HashMap<String, Stored>> {
-    let read = |(name, value): (&String, &String)| {
+fn stored(table: &Metadata) -> Result<HashMap<String, Stored>> {
+    let read = |name: &String| {
         let stream = name.strip_prefix(PROPERTY_PREFIX)?.to_owned();
-        let parsed = parse(value)
-            .map_err(|cause| Error::data(format!("the table property `{name}` {cause}")));
-        Some(parsed.map(|stored| (stream, stored)))
+        table.own_property(name).map(|stored| stored.map(|it| (stream, it))).transpose()
     };
-    table.properties().iter().filter_map(read).collect()
-}
-
-fn parse(value: &str) -> Result<Stored, String> {
-    let damaged = |cause| format!("is damaged: {cause}");
-    let value: serde_json::Value = serde_json::from_str(value).map_err(damaged)?;
-    match &value["version"] {
-        version if *version == FORMAT_VERSION => serde_json::from_value(value).map_err(damaged),
-        version => Err(format!(
-            "has format version {version}, and this release reads {FORMAT_VERSION}; upgrade"
-        )),
-    }
+    table.properties.keys().filter_map(read).collect()
 }

@@ -1,56 +1,67 @@
 //! The Iceberg sink as the end of a [`Pipeline`](change_stream::Pipeline).
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::Schema;
-use arrow::error::ArrowError;
 use async_trait::async_trait;
 use change_stream::{
-    Commit, CommitReport, Description, OffsetConflict, Outcome, Result, Run, Sink, Target, Writer,
-    field_named,
+    Commit, CommitReport, DeadLetterFile, Description, OffsetConflict, Outcome, Result, Run, Sink,
+    TableSummary, Target, Writer,
 };
-use futures::{StreamExt, stream};
 
-use crate::{Error, IcebergSink, IcebergSinkBuilder};
+use crate::change_log::ChangeLog;
+use crate::update::{ColumnRecord, former_names};
+use crate::upkeep::Pacer;
+use crate::{Error, IcebergSink, IcebergSinkBuilder, OutputMode};
 
-struct LogWriter {
+struct IcebergWriter {
     sink: IcebergSink,
-    /// Columns that the table may lack for as long as they have no value.
-    optional_columns: Vec<String>,
+    /// `None` in update mode.
+    log: Option<ChangeLog>,
+    pacer: Pacer,
 }
 
 #[async_trait]
 impl Sink for IcebergSinkBuilder {
-    async fn open(&self, changes: &Description, _: &Run) -> Result<Box<dyn Writer>> {
-        let optional_columns = changes
-            .previous_key_column
-            .iter()
-            .chain(&changes.unchanged_column)
-            .cloned()
-            .collect::<Vec<_>>();
-        let opened = match (&changes.schema, self.clone().open().await) {
-            (Some(schema), Err(Error::TableNotFound { .. })) => {
-                self.clone().schema(schema.clone()).open().await
+    async fn open(&self, changes: &Description, run: &Run) -> Result<Box<dyn Writer>> {
+        let builder = self.clone().completed(changes, run);
+        let log =
+            (builder.options.mode != OutputMode::Update).then(|| ChangeLog::new(changes, run));
+        let schema = changes
+            .schema
+            .clone()
+            .map(|it| log.as_ref().map_or(it.clone(), |log| log.table_schema(&it)));
+        let sink = builder.open_or_create(schema.clone()).await.map_err(|error| {
+            match change_stream::Error::from(error) {
+                error if self.catalog.is_rest() => error,
+                // A file that cannot be used is a mistake, not an outage.
+                error => error.after_retries(),
             }
-            (Some(schema), Ok(sink)) => {
-                let no_rows = RecordBatch::new_empty(schema.clone());
-                let needed =
-                    without_unneeded(&no_rows, &optional_columns, &sink.schema())?.schema();
-                self.clone().schema(needed).open().await
-            }
-            (_, opened) => opened,
-        };
-        // Iceberg reports a wrong token or path as it does an outage, so opening is not tried again.
-        let sink = opened.map_err(|error| change_stream::Error::from(error).after_retries())?;
-        Ok(Box::new(LogWriter { sink, optional_columns }))
+        })?;
+        log.iter()
+            .zip(schema)
+            .try_for_each(|(log, schema)| log.check_fits(schema, &sink.layout))?;
+        Ok(Box::new(IcebergWriter { sink, log, pacer: Pacer::default() }))
     }
 }
 
 #[async_trait]
-impl Writer for LogWriter {
+impl Writer for IcebergWriter {
     fn target(&self) -> Target {
-        Target::new(Some(self.sink.table_id()), self.sink.schema(), self.sink.offsets())
+        let (sink, table) = (&self.sink, &self.sink.version.metadata);
+        let mut target = Target::new(Some(sink.table_id()), sink.schema(), sink.offsets());
+        let name_of =
+            |id: &i32| table.definition.current_schema().name_by_field_id(*id).map(str::to_owned);
+        if let Some(log) = &self.log {
+            target.own_columns.extend(log.offset_column.clone());
+        } else {
+            target.sequence_columns = sink.options.sequence.iter().filter_map(name_of).collect();
+            target.renames = former_names(&table.definition)
+                .iter()
+                .filter_map(|(old, id)| Some(((*old).to_owned(), name_of(id)?)))
+                .collect();
+            target.source_columns = ColumnRecord::of(table).unwrap_or_default().source_columns();
+        }
+        target
     }
 
     async fn refresh(&mut self) -> Result<()> {
@@ -58,51 +69,54 @@ impl Writer for LogWriter {
     }
 
     async fn commit(&mut self, commit: &Commit) -> Result<Outcome> {
-        // A batch is written before the next is read, so a misfit is in the last that was read.
-        let (table, optional, last_read) =
-            (self.sink.schema(), &self.optional_columns, AtomicUsize::new(0));
-        let rows = stream::iter(0..commit.batches.len()).flat_map(|at| {
-            last_read.store(at, Relaxed);
-            commit.batches[at].rows()
-        });
-        let rows =
-            rows.map(|rows| Result::<_>::Ok(without_unneeded(&rows?, optional, &table)?)).boxed();
-        let offsets: Vec<_> = commit.offsets.iter().collect();
-        let report = match self.sink.write_all(rows, offsets).await {
+        let outcome = match &self.log {
+            Some(log) => log.write(&mut self.sink, commit).await,
+            None => self.sink.merge(&commit.batches, &commit.skipped_rows, &commit.offsets).await,
+        };
+        let report = match outcome {
             Ok(report) => report,
             Err(Error::Fenced { stream, committed }) => {
                 return Ok(Outcome::Conflict(OffsetConflict::Fenced { stream, committed }));
             }
-            Err(error @ Error::Column { .. }) => {
-                let origin = commit.batches.get(last_read.load(Relaxed)).and_then(|it| it.origin());
-                return Err(origin.into_iter().fold(error.into(), change_stream::Error::context));
-            }
+            Err(Error::RejectedRows(rejections)) => return Ok(Outcome::Rejected(rejections)),
             Err(error) => return Err(error.into()),
         };
         tracing::info!(
             snapshot = report.snapshot_id,
             rows = report.row_count,
+            removed = report.removed_rows,
             files = report.written_files,
             millis = report.duration.as_millis(),
             "committed"
         );
-        let mut committed = CommitReport::new(report.snapshot_id.is_some(), report.row_count);
-        committed.retries = report.retries;
+        if report.snapshot_id.is_some() {
+            self.pacer.charge(
+                self.sink.version.metadata_bytes,
+                report.delete_bytes,
+                self.sink.options.clock.now_millis(),
+            );
+        }
+        let mut committed = CommitReport::new(report.snapshot_id.is_some(), report.change_count);
+        (committed.retries, committed.late_changes) = (report.retries, report.late_change_count);
         Ok(Outcome::Committed(committed))
     }
-}
 
-/// `rows` without those of the `optional` columns that the table lacks and that have no value.
-fn without_unneeded(
-    rows: &RecordBatch,
-    optional: &[String],
-    table: &Schema,
-) -> Result<RecordBatch, ArrowError> {
-    let is_needed = |&at: &usize| {
-        let name = rows.schema_ref().field(at).name();
-        !optional.contains(name)
-            || field_named(table, name).is_some()
-            || rows.column(at).null_count() < rows.num_rows()
-    };
-    rows.project(&(0..rows.num_columns()).filter(is_needed).collect::<Vec<_>>())
+    async fn keep_dead_letters(&mut self, file: &DeadLetterFile) -> Result<()> {
+        let table = &self.sink.version;
+        Ok(table
+            .storage
+            .put(&table.metadata.folder(&[], &file.path), file.content.clone().into())
+            .await?)
+    }
+
+    fn advised_pause(&self) -> Duration {
+        self.pacer.pause(self.sink.options.clock.now_millis())
+    }
+
+    async fn close(self: Box<Self>) -> Result<TableSummary> {
+        let mut summary = TableSummary::default();
+        summary.index_bytes = self.sink.options.memory.index_bytes();
+        self.sink.close().await?;
+        Ok(summary)
+    }
 }

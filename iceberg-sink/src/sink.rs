@@ -1,78 +1,61 @@
 //! The sink as a caller holds it.
 
+use std::collections::BTreeSet;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use change_stream::Offsets;
+use change_stream::{Batch, Offsets};
 use futures::{Stream, TryStreamExt, stream};
-use iceberg::table::Table;
-use tokio::runtime::Handle;
+use tokio::sync::Mutex;
 
-use crate::catalog::Catalog;
-use crate::commit::Commit;
-use crate::data::{FileWriters, WriteLayout, WriteOptions};
+use crate::catalog::Version;
+use crate::data::{FileWriters, Layout};
+use crate::format::ContentFile;
+use crate::landing::{Landing, Work};
 use crate::offsets::KnownOffsets;
-use crate::{BoxError, Error, OutputMode, Result};
+use crate::options::Options;
+use crate::table::Head;
+use crate::task::blocking;
+use crate::update::Remembered;
+use crate::upkeep::{Effort, Upkeep, Worker};
+use crate::{BoxError, Error, OutputMode, Result, UpkeepReport, WriteReport};
 
 /// Writes batches to one Iceberg table, a snapshot for each call.
 ///
-/// It holds no rows between calls, so it needs no closing.
+/// It holds no rows between calls. [Closing](Self::close) it only finishes its upkeep.
 #[derive(Debug)]
 pub struct IcebergSink {
-    catalog: Arc<Catalog>,
-    table: Table,
-    layout: Arc<WriteLayout>,
-    mode: OutputMode,
-    options: WriteOptions,
+    head: Arc<Mutex<Head>>,
+    pub(crate) options: Arc<Options>,
+    /// The table as the last call saw it.
+    pub(crate) version: Version,
+    pub(crate) layout: Arc<Layout>,
     offsets: KnownOffsets,
+    remembered: Remembered,
     /// In complete mode, the last batch and the snapshot that holds it.
     last_result: Option<(RecordBatch, i64)>,
-}
-
-/// What a commit did.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct WriteReport {
-    /// The snapshot that was written. `None` if there was nothing to write.
-    pub snapshot_id: Option<i64>,
-    /// Whether the table had these offsets already, so that the commit was skipped.
-    pub is_replay: bool,
-    /// The rows that were written.
-    pub row_count: u64,
-    /// New data files.
-    pub written_files: u64,
-    /// Their size.
-    pub written_bytes: u64,
-    /// How often the commit had to be tried again.
-    pub retries: u32,
-    /// How long the call took.
-    pub duration: Duration,
+    worker: Option<Worker>,
 }
 
 impl IcebergSink {
-    pub(crate) fn new(
-        catalog: Catalog,
-        table: Table,
-        mode: OutputMode,
-        options: WriteOptions,
-        source: Option<SchemaRef>,
-    ) -> Result<Self> {
-        let layout = Arc::new(WriteLayout::of(&table, options)?);
-        if let Some(source) = source {
-            layout.conform(&RecordBatch::new_empty(source))?;
-        }
-        let offsets = KnownOffsets::of(table.metadata())?;
+    pub(crate) fn new(head: Head) -> Result<Self> {
+        let (options, version, layout) =
+            (head.options.clone(), head.version.clone(), head.layout()?);
+        let (offsets, head) = (KnownOffsets::of(&version.metadata)?, Arc::new(Mutex::new(head)));
+        let worker =
+            options.tends.then(|| Worker::start(Upkeep::new(head.clone(), options.clone())));
         Ok(Self {
-            catalog: Arc::new(catalog),
-            table,
-            layout,
-            mode,
+            head,
             options,
+            version,
+            layout,
             offsets,
+            remembered: Remembered::default(),
             last_result: None,
+            worker,
         })
     }
 
@@ -92,20 +75,22 @@ impl IcebergSink {
         let offsets = Offsets::from_iter(offsets);
         async move {
             self.catch_up().await?;
-            let current = self.table.metadata().current_snapshot_id();
+            let current = self.version.metadata.current_snapshot().map(|it| it.snapshot_id);
             let last = self.last_result.as_ref().filter(|_| offsets.is_empty());
             if last.is_some_and(|(last, snapshot)| Some(*snapshot) == current && last == rows) {
                 return Ok(WriteReport::default());
             }
-            let report = self.commit(stream::iter([Ok(rows.clone())]), offsets).await?;
-            let snapshot = report.snapshot_id.filter(|_| self.mode == OutputMode::Complete);
+            let report = self.commit(stream::iter([Ok(rows.clone())]), &offsets).await?;
+            let snapshot = report.snapshot_id.filter(|_| self.options.mode == OutputMode::Complete);
             self.last_result = snapshot.map(|snapshot| (rows.clone(), snapshot));
             Ok(report)
         }
     }
 
-    /// Commits all of `batches` as one snapshot, holding only the open files in memory. If the
-    /// table has the offsets already, they are not read.
+    /// Commits all of `batches` as one snapshot. If the table has the offsets already, they are not read.
+    ///
+    /// Only the open files are held in memory. In update mode the batches are too, since they are applied
+    /// again if another writer gets in first; a [pipeline](change_stream::Pipeline) can do without that.
     ///
     /// # Errors
     ///
@@ -119,61 +104,68 @@ impl IcebergSink {
         let offsets = Offsets::from_iter(offsets);
         async move {
             self.catch_up().await?;
-            self.commit(batches.map_err(|cause| Error::Input(cause.into())), offsets).await
+            self.commit(batches.map_err(|cause| Error::Input(cause.into())), &offsets).await
         }
+    }
+
+    /// In update mode, commits `batches` less the `skipped_rows`.
+    pub(crate) async fn merge(
+        &mut self,
+        batches: &[Batch],
+        skipped_rows: &BTreeSet<usize>,
+        offsets: &Offsets,
+    ) -> Result<WriteReport> {
+        self.catch_up().await?;
+        self.land(Work::Merge { batches, skipped_rows }, offsets, Instant::now()).await
     }
 
     async fn commit(
         &mut self,
         batches: impl Stream<Item = Result<RecordBatch>>,
-        offsets: Offsets,
+        offsets: &Offsets,
     ) -> Result<WriteReport> {
         let started = Instant::now();
-        if self.offsets.properties(self.table.metadata(), &offsets)?.is_none() {
+        if self.offsets.properties(&self.version.metadata, offsets)?.is_none() {
             return Ok(WriteReport { is_replay: true, ..WriteReport::default() });
+        } else if self.options.mode == OutputMode::Update {
+            let batches: Vec<_> = batches.map_ok(Batch::new).try_collect().await?;
+            return self
+                .land(
+                    Work::Merge { batches: &batches, skipped_rows: &BTreeSet::new() },
+                    offsets,
+                    started,
+                )
+                .await;
         }
-        let (mut writers, mut batches) = (FileWriters::new(self.layout.clone()), pin!(batches));
-        while let Some(rows) = batches.try_next().await? {
-            writers =
-                off_runtime(async move { writers.write(&rows).await.map(|()| writers) }).await?;
-        }
-        let files = off_runtime(writers.finish()).await?;
-        if files.is_empty() && offsets.is_empty() && self.mode == OutputMode::Append {
-            return Ok(WriteReport::default());
-        }
+        let files = write_files(self.layout.clone(), batches).await?;
+        self.land(Work::Add(files), offsets, started).await
+    }
 
-        let report = WriteReport {
-            row_count: files.iter().map(|file| file.record_count()).sum(),
-            written_files: files.len() as u64,
-            written_bytes: files.iter().map(|file| file.file_size_in_bytes()).sum(),
-            ..WriteReport::default()
-        };
-        let commit =
-            Commit::new(self.layout.clone(), self.mode, files, self.offsets.clone(), offsets);
-        let landed = off_runtime(commit.land(self.catalog.clone(), self.table.clone())).await?;
-        self.follow(landed.table)?;
-        let report = if landed.snapshot_id.is_some() {
-            report
-        } else {
-            WriteReport { is_replay: true, ..WriteReport::default() }
-        };
-        Ok(WriteReport {
-            snapshot_id: landed.snapshot_id,
-            retries: landed.retries,
-            duration: started.elapsed(),
-            ..report
-        })
+    async fn land(
+        &mut self,
+        work: Work<'_>,
+        offsets: &Offsets,
+        started: Instant,
+    ) -> Result<WriteReport> {
+        let landing = Landing::new(work, offsets, &self.offsets, &mut self.remembered);
+        let (report, version) = landing.run(&self.head).await?;
+        self.follow(version)?;
+        self.worker.iter().for_each(Worker::note_commit);
+        Ok(WriteReport { duration: started.elapsed(), ..report })
     }
 
     async fn catch_up(&mut self) -> Result<()> {
-        let table = self.catalog.refresh(&self.table).await?;
-        self.layout = Arc::new(WriteLayout::of(&table, self.options)?);
-        self.follow(table)
+        let mut head = self.head.lock().await;
+        head.catch_up().await?;
+        let version = head.version.clone();
+        drop(head);
+        self.follow(version)
     }
 
-    fn follow(&mut self, table: Table) -> Result<()> {
-        self.table = table;
-        self.offsets.follow(self.table.metadata())
+    fn follow(&mut self, version: Version) -> Result<()> {
+        self.layout = Layout::of(&version.metadata, &version.storage, &self.options)?;
+        self.version = version;
+        self.offsets.follow(&self.version.metadata)
     }
 
     /// The offset that the table holds for `stream`, to resume after. Another writer's progress
@@ -189,7 +181,7 @@ impl IcebergSink {
     /// Reads what other writers have committed and takes over their offsets, which ends a fence.
     pub async fn refresh(&mut self) -> Result<()> {
         self.catch_up().await?;
-        self.offsets.take_over(self.table.metadata())
+        self.offsets.take_over(&self.version.metadata)
     }
 
     /// The table's columns, as the last call saw them.
@@ -199,14 +191,41 @@ impl IcebergSink {
 
     /// The table's id, which differs if the table is dropped and made again.
     pub fn table_id(&self) -> String {
-        self.table.metadata().uuid().to_string()
+        self.version.metadata.definition.uuid().to_string()
+    }
+
+    /// Does all upkeep now, whether or not it is due: it merges all small files and manifests, purges every
+    /// deleted row, expires snapshots and deletes orphans. Other writers may commit meanwhile.
+    pub async fn tend(&mut self) -> Result<UpkeepReport> {
+        let mut upkeep = Upkeep::new(self.head.clone(), self.options.clone());
+        upkeep.round(Effort::Thorough).await.map(|_| upkeep.report)
+    }
+
+    /// Finishes the [upkeep](crate::IcebergSinkBuilder::upkeep) that is due, and says what it has done since
+    /// the sink was opened. Dropping the sink instead is safe.
+    pub async fn close(self) -> Result<UpkeepReport> {
+        match self.worker {
+            Some(worker) => worker.close().await,
+            None => Ok(UpkeepReport::default()),
+        }
     }
 }
 
-/// The `iceberg` crate encodes Parquet and Avro inside its futures, which would stall the runtime.
-async fn off_runtime<T: Send + 'static>(
-    work: impl Future<Output = Result<T>> + Send + 'static,
-) -> Result<T> {
-    let runtime = Handle::current();
-    tokio::task::spawn_blocking(move || runtime.block_on(work)).await.map_err(Error::data)?
+async fn write_files(
+    layout: Arc<Layout>,
+    batches: impl Stream<Item = Result<RecordBatch>>,
+) -> Result<Vec<Arc<ContentFile>>> {
+    let (mut writers, mut batches) = (FileWriters::new(layout.clone()), pin!(batches));
+    while let Some(rows) = batches.try_next().await? {
+        // A batch with no columns brings only offsets.
+        if rows.num_columns() == 0 && rows.num_rows() == 0 {
+            continue;
+        }
+        let own_layout = layout.clone();
+        writers =
+            blocking(move || writers.write(&own_layout.conform(&rows)?).map(|()| writers)).await?;
+        layout.storage.put_new(std::mem::take(&mut writers.closed.uploads)).await?;
+    }
+    let last = blocking(move || writers.finish()).await?;
+    layout.storage.put_new(last.uploads).await.map(|()| last.files)
 }

@@ -1,194 +1,199 @@
-//! Local disk and S3, as the `iceberg` crate wants them. Its own local storage does not sync.
+//! Local disk and S3, by Iceberg's locations. Those are plain text: a `%` in one is a `%` in the name.
 
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use async_trait::async_trait;
 use bytes::Bytes;
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
-use iceberg::io::{self as iceberg_io, FileMetadata, FileRead, FileWrite, InputFile, OutputFile};
-use iceberg::io::{Storage, StorageConfig, StorageFactory};
-use iceberg::{Error, ErrorKind, Result};
+use futures::{StreamExt, TryStreamExt, stream};
 use lake_store::Location;
-use object_store::aws::AmazonS3ConfigKey;
+use lake_store::disk::Caching;
+use object_store::ObjectStoreExt;
 use object_store::path::Path;
-use object_store::{ObjectStoreExt, PutPayload};
-use serde::{Deserialize, Serialize};
 
-const S3_PROPERTIES: [(&str, AmazonS3ConfigKey); 6] = [
-    (iceberg_io::S3_ENDPOINT, AmazonS3ConfigKey::Endpoint),
-    (iceberg_io::S3_ACCESS_KEY_ID, AmazonS3ConfigKey::AccessKeyId),
-    (iceberg_io::S3_SECRET_ACCESS_KEY, AmazonS3ConfigKey::SecretAccessKey),
-    (iceberg_io::S3_SESSION_TOKEN, AmazonS3ConfigKey::Token),
-    (iceberg_io::CLIENT_REGION, AmazonS3ConfigKey::Region),
-    (iceberg_io::S3_REGION, AmazonS3ConfigKey::Region),
+use crate::task::STORAGE_CONCURRENCY;
+use crate::{Error, Result};
+
+/// Each of Iceberg's properties, and object_store's option for it.
+const S3_PROPERTIES: [(&str, &str); 6] = [
+    ("s3.endpoint", "aws_endpoint"),
+    ("s3.access-key-id", "aws_access_key_id"),
+    ("s3.secret-access-key", "aws_secret_access_key"),
+    ("s3.session-token", "aws_session_token"),
+    ("client.region", "aws_region"),
+    ("s3.region", "aws_region"),
 ];
 
-/// For each bucket, its client and the properties that it was made with.
-type Buckets = HashMap<String, (StorageConfig, Location)>;
+/// Files that are yet to be stored, each with its location.
+pub(crate) type Uploads = Vec<(String, Bytes)>;
+type S3Options = Vec<(&'static str, String)>;
+/// Each bucket's client with the options that it was made with. Under no name is the local disk.
+type Roots = HashMap<String, (Arc<S3Options>, Location)>;
 
-/// The `iceberg` crate asks for `Serialize`, but nothing here is ever serialized.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Stores {
-    #[serde(skip)]
-    config: StorageConfig,
-    /// Shared, because a REST catalog builds the storage again for each load of a table.
-    #[serde(skip)]
-    buckets: Arc<Mutex<Buckets>>,
+#[derive(Clone, Default)]
+pub(crate) struct Storage {
+    options: Arc<S3Options>,
+    roots: Arc<Mutex<Roots>>,
 }
 
-impl std::fmt::Debug for Stores {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Stores").finish_non_exhaustive()
-    }
+/// A file that was listed.
+#[derive(Debug)]
+pub(crate) struct Listed {
+    pub(crate) location: String,
+    pub(crate) size: u64,
+    pub(crate) modified_millis: i64,
 }
 
-/// One file. Iceberg's locations are plain text: a `%` in one is a `%` in the name.
-struct Object {
-    /// The bucket, or the root of the local disk.
-    root: Location,
-    path: Path,
-}
-
-impl Stores {
-    fn object(&self, location: &str) -> Result<Object> {
-        let (root, path) = match location.split_once("://") {
-            Some(("s3" | "s3a" | "s3n", rest)) => {
-                let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-                (self.bucket(bucket)?, Path::parse(key))
-            }
-            Some(("file", _)) | None => {
-                let path = location.trim_start_matches("file://").trim_start_matches("file:");
-                (
-                    Location::local("/").map_err(failure)?,
-                    Path::from_absolute_path(std::path::absolute(path)?),
-                )
-            }
-            Some((scheme, _)) => {
-                let advice = format!("`{scheme}://` is not supported; use a path or `s3://`");
-                return Err(Error::new(ErrorKind::FeatureUnsupported, advice));
+impl Storage {
+    /// It keeps its clients for as long as `properties` give them the same options.
+    pub(crate) fn with_properties(&self, properties: &HashMap<String, String>) -> Result<Self> {
+        let option = |(name, option): (&str, _)| Some((option, properties.get(name)?.clone()));
+        let mut options = Vec::from_iter(S3_PROPERTIES.into_iter().filter_map(option));
+        let encryption = match properties.get("s3.sse.type").map_or("none", String::as_str) {
+            "none" => None,
+            "s3" => Some(("AES256", None)),
+            "kms" => Some(("aws:kms", Some("aws_sse_kms_key_id"))),
+            "dsse-kms" => Some(("aws:kms:dsse", Some("aws_sse_kms_key_id"))),
+            "custom" => Some(("sse-c", Some("aws_sse_customer_key_base64"))),
+            other => {
+                return Err(Error::invalid(format!(
+                    "`s3.sse.type` is `{other}`, not none, s3, kms, dsse-kms or custom"
+                )));
             }
         };
-        Ok(Object { root, path: path.map_err(failure)? })
-    }
-
-    fn bucket(&self, name: &str) -> Result<Location> {
-        let mut buckets = self.buckets.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, bucket)) = buckets.get(name).filter(|(config, _)| *config == self.config) {
-            return Ok(bucket.clone());
+        if let Some((kind, key_option)) = encryption {
+            options.push(("aws_server_side_encryption", kind.to_owned()));
+            options.extend(key_option.and_then(|it| option(("s3.sse.key", it))));
         }
-        let options = S3_PROPERTIES
-            .iter()
-            .filter_map(|(property, key)| Some((key, self.config.get(property)?)));
-        let bucket =
-            Location::parse_with_options(&format!("s3://{name}"), options).map_err(failure)?;
-        buckets.insert(name.to_owned(), (self.config.clone(), bucket.clone()));
-        Ok(bucket)
+        Ok(Self { options: Arc::new(options), roots: self.roots.clone() })
     }
-}
 
-fn failure(cause: impl std::error::Error + Send + Sync + 'static) -> Error {
-    Error::new(ErrorKind::Unexpected, "the storage failed").with_source(cause)
-}
-
-#[typetag::serde]
-impl StorageFactory for Stores {
-    fn build(&self, config: &StorageConfig) -> Result<Arc<dyn Storage>> {
-        Ok(Arc::new(Self { config: config.clone(), buckets: self.buckets.clone() }))
+    fn resolve(&self, location: &str) -> Result<(Location, Path)> {
+        let (bucket, path) = match location.split_once("://") {
+            Some(("s3" | "s3a" | "s3n", rest)) => {
+                let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
+                (bucket, Path::parse(key))
+            }
+            Some(("file", _)) | None => {
+                let path = std::path::absolute(
+                    location.trim_start_matches("file://").trim_start_matches("file:"),
+                );
+                ("", Path::from_absolute_path(path.map_err(Error::data)?))
+            }
+            Some((scheme, _)) => {
+                return Err(Error::data(format!(
+                    "`{scheme}://` is not supported; use a path or `s3://`"
+                )));
+            }
+        };
+        let (mut roots, path) =
+            (self.roots.lock().unwrap_or_else(PoisonError::into_inner), path.map_err(Error::data)?);
+        if let Some((_, root)) = roots.get(bucket).filter(|(options, _)| *options == self.options) {
+            return Ok((root.clone(), path));
+        }
+        let root = match bucket {
+            "" => Location::local("/"),
+            _ => Location::parse_with_options(
+                &format!("s3://{bucket}"),
+                self.options.iter().cloned(),
+            ),
+        };
+        let root = root.map_err(|cause| Error::invalid(cause.to_string()))?;
+        roots.insert(bucket.to_owned(), (self.options.clone(), root.clone()));
+        Ok((root, path))
     }
-}
 
-#[async_trait]
-#[typetag::serde]
-impl Storage for Stores {
-    async fn exists(&self, location: &str) -> Result<bool> {
-        let Object { root, path } = self.object(location)?;
+    /// Whether `location` is within `folder`, however the two spell their scheme.
+    pub(crate) fn is_within(&self, location: &str, folder: &str) -> bool {
+        let both = self.resolve(location).ok().zip(self.resolve(folder).ok());
+        both.is_some_and(|((a, path), (b, folder))| {
+            a.bucket() == b.bucket() && path.prefix_matches(&folder)
+        })
+    }
+
+    pub(crate) async fn read(&self, location: &str) -> Result<Bytes> {
+        let (root, path) = self.resolve(location)?;
+        Ok(root.store().get(&path).await?.bytes().await?)
+    }
+
+    pub(crate) async fn read_ranges(
+        &self,
+        location: &str,
+        ranges: &[Range<u64>],
+    ) -> Result<Vec<Bytes>> {
+        let (root, path) = self.resolve(location)?;
+        Ok(root.store().get_ranges(&path, ranges).await?)
+    }
+
+    /// Stores and syncs files whose names nothing refers to yet.
+    pub(crate) async fn put_new(&self, uploads: Uploads) -> Result<()> {
+        let mut by_bucket = HashMap::new();
+        for (location, content) in uploads {
+            let (root, path) = self.resolve(&location)?;
+            by_bucket
+                .entry(root.bucket().map(str::to_owned))
+                .or_insert((root, Vec::new()))
+                .1
+                .push((path, content));
+        }
+        for (root, files) in by_bucket.into_values() {
+            root.put_new(files, Caching::Keep).await.map_err(Error::unavailable)?;
+        }
+        Ok(())
+    }
+
+    /// When the file was last written, if it is there.
+    pub(crate) async fn modified_millis(&self, location: &str) -> Result<Option<i64>> {
+        let (root, path) = self.resolve(location)?;
         match root.store().head(&path).await {
-            Err(object_store::Error::NotFound { .. }) => Ok(false),
-            found => found.map(|_| true).map_err(failure),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            found => Ok(Some(found?.last_modified.timestamp_millis())),
         }
     }
 
-    async fn metadata(&self, location: &str) -> Result<FileMetadata> {
-        let Object { root, path } = self.object(location)?;
-        Ok(FileMetadata { size: root.store().head(&path).await.map_err(failure)?.size })
+    /// Writes a file, also in place of one.
+    pub(crate) async fn put(&self, location: &str, content: Vec<u8>) -> Result<()> {
+        let (root, path) = self.resolve(location)?;
+        root.put(&path, content.into()).await.map_err(Error::unavailable)
     }
 
-    async fn read(&self, location: &str) -> Result<Bytes> {
-        let Object { root, path } = self.object(location)?;
-        root.store().get(&path).await.map_err(failure)?.bytes().await.map_err(failure)
-    }
-
-    async fn reader(&self, location: &str) -> Result<Box<dyn FileRead>> {
-        Ok(Box::new(self.object(location)?))
-    }
-
-    async fn write(&self, location: &str, content: Bytes) -> Result<()> {
-        self.object(location)?.put(content.into()).await
-    }
-
-    async fn writer(&self, location: &str) -> Result<Box<dyn FileWrite>> {
-        Ok(Box::new(Upload { object: self.object(location)?, parts: Vec::new() }))
-    }
-
-    async fn delete(&self, location: &str) -> Result<()> {
-        let Object { root, path } = self.object(location)?;
-        root.store().delete(&path).await.map_err(failure)
-    }
-
-    async fn delete_prefix(&self, location: &str) -> Result<()> {
-        let Object { root, path } = self.object(location)?;
-        let paths = root.store().list(Some(&path)).map_ok(|file| file.location).boxed();
-        root.store().delete_stream(paths).try_for_each(async |_| Ok(())).await.map_err(failure)
-    }
-
-    async fn delete_stream(&self, mut locations: BoxStream<'static, String>) -> Result<()> {
-        while let Some(location) = locations.next().await {
-            self.delete(&location).await?;
+    /// The files at any depth in `folder` that were last written before `cutoff_millis`.
+    pub(crate) async fn list_older(&self, folder: &str, cutoff_millis: i64) -> Result<Vec<Listed>> {
+        let (root, prefix) = self.resolve(folder)?;
+        let (mut listing, mut files) = (root.store().list(Some(&prefix)), Vec::new());
+        while let Some(file) = listing.try_next().await? {
+            let location = format!("{folder}{}", &file.location.as_ref()[prefix.as_ref().len()..]);
+            let listed = Listed {
+                location,
+                size: file.size,
+                modified_millis: file.last_modified.timestamp_millis(),
+            };
+            files.extend(Some(listed).filter(|it| it.modified_millis < cutoff_millis));
         }
-        Ok(())
+        Ok(files)
     }
 
-    fn new_input(&self, location: &str) -> Result<InputFile> {
-        Ok(InputFile::new(Arc::new(self.clone()), location.to_owned()))
-    }
-
-    fn new_output(&self, location: &str) -> Result<OutputFile> {
-        Ok(OutputFile::new(Arc::new(self.clone()), location.to_owned()))
-    }
-}
-
-impl Object {
-    async fn put(&self, content: PutPayload) -> Result<()> {
-        self.root.put(&self.path, content).await.map_err(failure)
-    }
-}
-
-#[async_trait]
-impl FileRead for Object {
-    async fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        self.root.store().get_range(&self.path, range).await.map_err(failure)
+    /// Gives the count of those that it has deleted. A file that stays is only an orphan, so a failure is logged.
+    pub(crate) async fn delete_all(&self, locations: impl IntoIterator<Item = String>) -> u64 {
+        let delete = |location: String| async move {
+            let (root, path) = self.resolve(&location)?;
+            match root.store().delete(&path).await {
+                Err(object_store::Error::NotFound { .. }) => Ok(0),
+                outcome => Ok::<_, Error>(outcome.map(|()| 1)?),
+            }
+        };
+        let deletions = Vec::from_iter(locations.into_iter().map(delete));
+        let outcomes: Vec<_> =
+            stream::iter(deletions).buffer_unordered(STORAGE_CONCURRENCY).collect().await;
+        if let Some(Err(error)) = outcomes.iter().find(|it| it.is_err()) {
+            tracing::warn!(%error, "cannot delete an unused file");
+        }
+        outcomes.into_iter().flatten().sum()
     }
 }
 
-/// A file that is gathered in memory, so that an abandoned one leaves nothing behind.
-struct Upload {
-    object: Object,
-    parts: Vec<Bytes>,
-}
-
-#[async_trait]
-impl FileWrite for Upload {
-    async fn write(&mut self, part: Bytes) -> Result<()> {
-        self.parts.push(part);
-        Ok(())
-    }
-
-    async fn close(&mut self) -> Result<FileMetadata> {
-        let content: PutPayload = self.parts.drain(..).collect();
-        let size = content.content_length() as u64;
-        self.object.put(content).await.map(|()| FileMetadata { size })
+impl std::fmt::Debug for Storage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Storage").finish_non_exhaustive()
     }
 }

@@ -21,6 +21,7 @@ use crate::{
     target_columns::{earlier_column_count, sent_name},
 };
 
+const OFFSET_COLUMN: &str = "_pixels_offset";
 /// A waiting change is held as it came and as decoded, and again in the commit that takes it.
 const MEMORY_PER_WIRE_BYTE: usize = 4;
 const LEAST_BATCH_BYTES: usize = 64 << 10;
@@ -78,6 +79,7 @@ impl Source for PixelsSource {
         changes.previous_key_column = Some(PREVIOUS_KEY_COLUMN.into());
         changes.unchanged_column = Some(UNCHANGED_COLUMN.into());
         changes.context_columns = TRANSACTION_COLUMNS.map(String::from).into();
+        changes.offset_column = Some(OFFSET_COLUMN.into());
         changes.derived_columns = vec![bucket_field()];
         changes.is_brief = self.is_leftover;
         if let Some((shard, count)) = self.builder.shard.filter(|(it, _)| *it != Shard::WHOLE) {
@@ -255,7 +257,8 @@ impl BatchMaker {
         let is_whole = self.handle.shared.settings.evolution.follows
             && !changes.is_outdated
             && has_all_columns;
-        let batch = Batch::new(if is_whole { mark_whole(rows) } else { rows });
+        let batch = Batch::new(if is_whole { mark_whole(rows) } else { rows })
+            .with_row_offsets(&changes.row_offsets[..]);
         let offsets = self.handle.offsets_to_commit(changes.last_offset);
         // A second offset marks changes that the spool lacks. Only a commit saves them, or makes room.
         let is_full = self.handle.shared.spool.as_ref().is_some_and(|spool| !spool.has_room());

@@ -96,6 +96,17 @@ impl ReplicationBuilder {
         })
     }
 
+    /// The tables of the publication or, until it has some, those that could be in it. It makes nothing.
+    pub async fn table_names(&self) -> Result<Vec<TableName>> {
+        let tables =
+            list_tables(&Session::new(self.address.clone()), &self.publication_name()).await?;
+        let is_published = tables.iter().any(|it| it.membership.is_some());
+        let chosen = tables
+            .into_iter()
+            .filter(|it| if is_published { it.membership.is_some() } else { it.is_logged });
+        Ok(chosen.map(|it| it.name).collect())
+    }
+
     /// Drops the slot, so that the server keeps no WAL for it, and the publication unless it was named.
     /// Gives the slot's name if there was one.
     pub async fn drop_slot(self) -> Result<Option<String>> {

@@ -16,6 +16,7 @@ from . import (
     streaming,
     sustained,
     targets,
+    upserts,
 )
 
 SCENARIOS: dict[str, Callable[[Bench], Outcome]] = {
@@ -47,5 +48,6 @@ SCENARIOS: dict[str, Callable[[Bench], Outcome]] = {
     "many-tables": replication.many_tables,
     "shards": streaming.shards,
     "iceberg": extras.iceberg,
+    "iceberg-upserts": upserts.iceberg_upserts,
     "sql-scan": extras.sql_scan,
 }

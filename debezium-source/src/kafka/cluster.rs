@@ -1,5 +1,6 @@
 //! The settings of Kafka's clients, and the questions that all tables put to the brokers.
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -13,6 +14,8 @@ use super::identity::{Identity, describe};
 use super::registry::Registry;
 
 pub(super) const REPLY_TIME: Duration = Duration::from_secs(10);
+/// A fetch is unpacked at once, and events with schemas are this many times larger then.
+const COMPRESSION_RATIO: usize = 16;
 const START_OPTION: &str = "auto.offset.reset";
 /// Another value for one of these would lose changes, or take in some that were never committed.
 const FIXED_OPTIONS: [(&str, &str); 5] = [
@@ -40,6 +43,8 @@ pub(super) struct Cluster {
     pub(super) registry: Option<Registry>,
     /// Whether a new table may start at records that are not the topic's first.
     pub(super) may_start_late: bool,
+    /// How many tables share the memory for reading ahead.
+    pub(super) table_count: AtomicUsize,
 }
 
 /// Keeps the reason of a client's last failure, which its calls report only as a timeout.
@@ -86,14 +91,25 @@ impl Cluster {
                 _ => _ = config.set(key, value),
             }
         }
-        Ok(Self { asker: create(&config)?, config, registry, may_start_late })
+        Ok(Self {
+            asker: create(&config)?,
+            config,
+            registry,
+            may_start_late,
+            table_count: AtomicUsize::new(0),
+        })
     }
 
     /// One that reads ahead by about `queue_bytes` in each partition.
     pub(super) fn new_client(&self, queue_bytes: usize) -> Result<Client> {
-        let (mut config, option) = (self.config.clone(), "queued.max.messages.kbytes");
-        if config.get(option).is_none() {
-            config.set(option, (queue_bytes >> 10).max(1).to_string());
+        let mut config = self.config.clone();
+        for (option, value) in [
+            ("queued.max.messages.kbytes", queue_bytes >> 10),
+            ("max.partition.fetch.bytes", queue_bytes / COMPRESSION_RATIO),
+        ] {
+            if config.get(option).is_none() {
+                config.set(option, value.max(1).to_string());
+            }
         }
         create(&config)
     }

@@ -1,6 +1,7 @@
 //! Reads one table's events from its topic, in rounds that each end at offsets known beforehand.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use change_stream::{Batch, Error, ErrorKind, Offsets, Result};
@@ -18,7 +19,9 @@ use crate::intake::Intake;
 use crate::source::{Medium, Reader};
 use crate::topics::Topic;
 
+/// For one table, and for all together.
 const READ_AHEAD_BYTES: usize = 16 << 20;
+const TOTAL_READ_AHEAD_BYTES: usize = 64 << 20;
 /// So many committed records of each partition are read again, to learn which events the table has.
 const RECALLED_RECORDS: i64 = 8;
 /// How much later than the next an event may reach its partition, and still be applied before it.
@@ -63,8 +66,9 @@ impl Medium for Brokers {
         let starts = Vec::from_iter(
             committed.iter().zip(&firsts).map(|(it, first)| (it - RECALLED_RECORDS).max(*first)),
         );
-        let memory_bytes =
-            intake.run.buffer_bytes.map_or(READ_AHEAD_BYTES, |it| (it / 4).min(READ_AHEAD_BYTES));
+        let share = (TOTAL_READ_AHEAD_BYTES / cluster.table_count.load(Relaxed).max(1))
+            .min(READ_AHEAD_BYTES);
+        let memory_bytes = intake.run.buffer_bytes.map_or(share, |it| (it / 4).min(share));
         let mut partitions = Partitions::open(cluster, &topic, &starts, memory_bytes)?;
         partitions.all.iter_mut().zip(committed).for_each(|(it, offset)| it.committed = offset);
         let (brokers, history) = (self.clone(), History::new(identity.partition_count));

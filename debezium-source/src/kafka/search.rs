@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use change_stream::{CancellationToken, Error, ErrorKind, Result};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -150,6 +151,7 @@ impl DebeziumKafka {
         }
         self.has_looked = true;
         sources.extend(self.topics.take_new()?.into_iter().map(|topic| source(topic, false)));
+        cluster.table_count.fetch_add(sources.len(), Relaxed);
         Ok(sources)
     }
 

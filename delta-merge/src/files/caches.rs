@@ -3,10 +3,9 @@
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use change_stream::Reservation;
+use key_index::FileIndex;
 use lake_store::LegacyCalendar;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
-
-use crate::keys::FileIndex;
 
 /// The file's Parquet footer, once it has been read.
 #[derive(Debug, Default)]

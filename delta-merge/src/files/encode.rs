@@ -1,11 +1,10 @@
 //! Rows as the bytes of a Parquet file, with the encodings that suit each column.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array, make_array};
-use arrow::compute::take;
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
 use arrow::datatypes::{DataType, Float32Type, Float64Type, Schema};
+use key_index::is_mostly_distinct;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::Compression;
@@ -15,7 +14,6 @@ use parquet::schema::types::ColumnPath;
 
 use super::batch_bytes;
 use crate::Result;
-use crate::keys::Keys;
 use crate::protocol::Layout;
 use crate::schema::to_stored;
 
@@ -23,7 +21,7 @@ use crate::schema::to_stored;
 const ROW_GROUP_ROWS: usize = 1 << 18;
 /// Small, because fetching one old row decodes the whole page that it is in.
 pub(super) const PAGE_ROWS: usize = 4096;
-const DICTIONARY_SAMPLE_ROWS: usize = 256;
+const TINY_FILE_ROWS: usize = 256;
 const COMPRESSION_SAMPLE_BYTES: usize = 8 << 10;
 /// The least saving, in percent, for which a column is compressed.
 const LEAST_SAVING: usize = 12;
@@ -47,7 +45,7 @@ pub(super) fn stored_columns(layout: &Layout, rows: &RecordBatch) -> Result<Reco
 
 pub(super) fn encode(rows: &RecordBatch) -> Result<(Vec<u8>, ParquetMetaData)> {
     // For so few rows, setting up dictionaries and page indexes takes longer than the encoding.
-    let is_tiny = rows.num_rows() <= DICTIONARY_SAMPLE_ROWS;
+    let is_tiny = rows.num_rows() <= TINY_FILE_ROWS;
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_key_value_metadata(Some(vec![lake_store::proleptic_marker()]))
@@ -87,16 +85,6 @@ pub(super) fn encode(rows: &RecordBatch) -> Result<(Vec<u8>, ParquetMetaData)> {
     writer.write(rows)?;
     let footer = writer.close()?;
     Ok((content, footer))
-}
-
-/// A dictionary on such a column costs most of the encoding time and saves nothing.
-fn is_mostly_distinct(column: &ArrayRef) -> Result<bool> {
-    let step = column.len().div_ceil(DICTIONARY_SAMPLE_ROWS).max(1);
-    let rows = UInt32Array::from_iter_values((0..column.len() as u32).step_by(step));
-    let sample = Keys::of_columns(&[take(column, &rows, None)?])?;
-    let values: Vec<_> = sample.valid_tags().collect();
-    let distinct: HashSet<_, foldhash::fast::FixedState> = values.iter().collect();
-    Ok(distinct.len() * 20 >= values.len() * 19)
 }
 
 /// Whether Snappy saves next to nothing on values from the middle of the column.

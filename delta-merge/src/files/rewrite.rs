@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, take, take_record_batch};
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
+use key_index::Keys;
 use roaring::RoaringBitmap;
 
 use super::read::without;
@@ -16,7 +17,6 @@ use super::{
     partition,
 };
 use crate::Result;
-use crate::keys::Keys;
 use crate::protocol::{Layout, PartitionValues};
 use crate::schema::conform;
 use crate::task::{blocking, in_order};

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use key_index::vector::{FRAME_BYTES, append, decode, decode_framed, size_of};
 use lake_store::disk::Caching;
-use roaring::{RoaringBitmap, RoaringTreemap};
+use roaring::RoaringBitmap;
 use uuid::Uuid;
 
 use super::DataFile;
@@ -14,7 +15,6 @@ use crate::task::{STORAGE_CONCURRENCY, blocking, in_order};
 use crate::{Error, Result, TableLocation};
 
 const FILE_FORMAT_VERSION: u8 = 1;
-const PORTABLE_MAGIC: u32 = 1_681_511_377;
 const ENCODED_UUID_LEN: usize = 20;
 
 /// The deleted rows of each of `files`. A vector file is fetched once however many it serves.
@@ -26,12 +26,11 @@ pub(crate) async fn load_vectors(
     for file in files.iter().filter(|file| file.deleted.get().is_none()) {
         let Some(vector) = &file.add.deletion_vector else { continue };
         if let Some(path) = vector_path(vector)? {
-            // The size before the bitmap and the checksum after it take four bytes each.
             let start = u64::from(vector.offset.unwrap_or(1));
-            wanted
-                .entry(path)
-                .or_default()
-                .push((file.clone(), start..start + u64::from(vector.size_in_bytes) + 8));
+            wanted.entry(path).or_default().push((
+                file.clone(),
+                start..start + u64::from(vector.size_in_bytes) + FRAME_BYTES as u64,
+            ));
         } else {
             let bitmap = z85::decode(&vector.path_or_inline_dv).map_err(|cause| cause.to_string());
             let deleted = bitmap
@@ -57,35 +56,12 @@ async fn fetch(
     let records = location.store().get_ranges(&location.resolve(&path)?, &ranges).await?;
     blocking(move || {
         for ((file, _), record) in users.iter().zip(records) {
-            let deleted = checked_bitmap(&record)
-                .and_then(decode)
-                .map_err(|cause| Error::damaged(&path, cause))?;
+            let deleted = decode_framed(&record).map_err(|cause| Error::damaged(&path, cause))?;
             file.deleted.get_or_init(|| Arc::new(deleted));
         }
         Ok(())
     })
     .await
-}
-
-fn checked_bitmap(record: &[u8]) -> Result<&[u8], String> {
-    let parts = record.split_first_chunk::<4>().and_then(|(_, rest)| rest.split_last_chunk::<4>());
-    match parts {
-        Some((bitmap, checksum)) if crc32fast::hash(bitmap) == u32::from_be_bytes(*checksum) => {
-            Ok(bitmap)
-        }
-        _ => Err("a deletion vector does not match its checksum".into()),
-    }
-}
-
-fn decode(bitmap: &[u8]) -> Result<RoaringBitmap, String> {
-    let portable = bitmap
-        .strip_prefix(&PORTABLE_MAGIC.to_le_bytes())
-        .ok_or("a deletion vector is in an unknown format")?;
-    let rows = RoaringTreemap::deserialize_from(portable).map_err(|cause| cause.to_string())?;
-    if rows.max().is_some_and(|row| row > u32::MAX.into()) {
-        return Err("a deletion vector names a row past 2^32".into());
-    }
-    Ok(rows.bitmaps().next().map(|(_, low)| low.clone()).unwrap_or_default())
 }
 
 /// The file that holds `vector`, spelt as a data file's path would be. `None` if it is inline.
@@ -144,12 +120,12 @@ pub(crate) async fn write_vectors(
         });
         let mut vectors = unions.collect::<Result<Vec<_>>>()?;
         vectors.retain(|(file, deleted)| Some(deleted.len()) != file.row_count());
-        let size: usize = vectors.iter().map(|(_, deleted)| record_size(deleted) + 8).sum();
+        let size: usize = vectors.iter().map(|(_, deleted)| size_of(deleted) + FRAME_BYTES).sum();
         let (mut content, mut files) = (Vec::with_capacity(1 + size), Vec::new());
         content.push(FILE_FORMAT_VERSION);
         for (file, deleted) in vectors {
-            let descriptor =
-                append(&mut content, id, &deleted).map_err(|cause| Error::Data(cause.into()))?;
+            let descriptor = append_described(&mut content, id, &deleted)
+                .map_err(|cause| Error::Data(cause.into()))?;
             files.push(Arc::new(file.with_vector(descriptor, deleted)));
         }
         Ok((files, content))
@@ -163,12 +139,7 @@ pub(crate) async fn write_vectors(
     Ok(WrittenVectors { files, bytes })
 }
 
-/// The magic number and the bitmap, without the size before them and the checksum after.
-fn record_size(deleted: &RoaringBitmap) -> usize {
-    4 + 8 + 4 + deleted.serialized_size()
-}
-
-fn append(
+fn append_described(
     content: &mut Vec<u8>,
     id: Uuid,
     deleted: &RoaringBitmap,
@@ -176,21 +147,12 @@ fn append(
     let to_u32 =
         |len: usize| i32::try_from(len).map(i32::cast_unsigned).map_err(std::io::Error::other);
     let offset = content.len();
-    let size = record_size(deleted);
-    content.extend(to_u32(size)?.to_be_bytes());
-    content.extend(PORTABLE_MAGIC.to_le_bytes());
-    // A 64-bit bitmap that is one 32-bit bitmap, under the high bits zero.
-    content.extend(1_u64.to_le_bytes());
-    content.extend(0_u32.to_le_bytes());
-    let start = content.len();
-    content.resize(offset + 4 + size, 0);
-    deleted.serialize_into(&mut content[start..])?;
-    content.extend(crc32fast::hash(&content[offset + 4..]).to_be_bytes());
+    append(content, deleted)?;
     Ok(VectorDescriptor {
         storage_type: "u".into(),
         path_or_inline_dv: z85::encode(id.as_bytes()),
         offset: Some(to_u32(offset)?),
-        size_in_bytes: to_u32(size)?,
+        size_in_bytes: to_u32(size_of(deleted))?,
         cardinality: deleted.len(),
     })
 }

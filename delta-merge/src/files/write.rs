@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use bytes::Bytes;
+use key_index::{FileIndex, Keys};
 use lake_store::disk::Caching;
 use object_store::path::Path;
 
@@ -13,7 +14,6 @@ use super::encode::{encode, stored_columns};
 use super::read::detached;
 use super::shard::SHARD_TAG;
 use super::{DataFile, TableContext, batch_bytes, partition, statistics};
-use crate::keys::{FileIndex, Keys};
 use crate::protocol::{Add, Cdc, PartitionValues};
 use crate::task::{blocking, in_order};
 use crate::{Error, Result};

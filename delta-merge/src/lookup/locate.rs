@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
+use key_index::{DistinctKeys, FileIndex, Hit, Keys, SortedKeys};
 
 use crate::files::{DataFile, FileReader, KeyForm, Rows, ShardScope, TableContext, load_vectors};
-use crate::keys::{DistinctKeys, FileIndex, Hit, Keys, SortedKeys};
 use crate::task::{CORES, blocking, in_order};
 use crate::{MemoryBudget, Result, TableLocation};
 
@@ -89,7 +89,7 @@ impl Locator {
         files: &[Arc<DataFile>],
         wanted: &Arc<DistinctKeys>,
     ) -> Result<Vec<Located>> {
-        if wanted.len() == 0 {
+        if wanted.is_empty() {
             return Ok(Vec::new());
         }
         self.index(files).await?;

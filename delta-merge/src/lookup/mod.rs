@@ -6,4 +6,4 @@ mod stored;
 
 pub(crate) use locate::{Located, Locator};
 pub(crate) use repeated::RepeatedRows;
-pub(crate) use stored::{Fetched, StoredRows, places_of};
+pub(crate) use stored::{Fetched, StoredRows};

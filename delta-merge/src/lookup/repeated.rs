@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
+use key_index::{Keys, RepeatFinder, Repeats};
 use roaring::{RoaringBitmap, RoaringTreemap};
 
 use crate::files::{DataFile, FileReader, Rows, load_vectors};
-use crate::keys::{Keys, RepeatFinder, Repeats};
 use crate::task::blocking;
 use crate::{MemoryBudget, Result};
 
@@ -51,7 +51,8 @@ impl RepeatedRows {
                 .await?;
             }
         }
-        let places = blocking(move || finder.add(keys, &places).and_then(|()| finder.finish()));
+        let places =
+            blocking(move || Ok(finder.add(keys, &places).and_then(|()| finder.finish())?));
         Ok(Self { places: places.await?, files })
     }
 

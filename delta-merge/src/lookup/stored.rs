@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
+use key_index::{DistinctKeys, Hit, places_of};
 
 use super::{Located, Locator};
 use crate::Result;
 use crate::files::{DataFile, TableContext, fetch};
-use crate::keys::{DistinctKeys, Hit};
 
 /// Rows found by key. They are numbered file by file, oldest file first.
 #[derive(Debug, Default)]
@@ -20,7 +20,7 @@ pub(crate) struct StoredRows {
 pub(crate) struct Fetched {
     pub(crate) values: RecordBatch,
     /// For each stored row that was asked for, where it is in `values`.
-    places: Vec<u32>,
+    pub(crate) places: Vec<u32>,
 }
 
 impl Fetched {
@@ -74,12 +74,4 @@ impl StoredRows {
         let values = fetch(context, columns, self.positions(is_wanted)).await?;
         Ok(Fetched { values, places: places_of(is_wanted) })
     }
-}
-
-/// For each row that `is_wanted`, how many wanted ones come before it.
-pub(crate) fn places_of(is_wanted: &[bool]) -> Vec<u32> {
-    let next_place = |place: &mut u32, &is_wanted: &bool| {
-        Some(std::mem::replace(place, *place + u32::from(is_wanted)))
-    };
-    is_wanted.iter().scan(0, next_place).collect()
 }

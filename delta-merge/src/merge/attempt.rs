@@ -6,14 +6,14 @@ use std::sync::Arc;
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use futures::TryStreamExt;
+use key_index::{ChangeRows, LACKS_NOT_NULL, NULL_IN_NOT_NULL};
 
-use super::changes::ChangeRows;
+use super::changes::admit;
 use super::land::{PlanBasis, land};
 use super::options::Options;
 use super::plan::Plan;
 use super::prepare::Written;
 use super::row_ages::RowAges;
-use super::row_rules::{LACKS_NOT_NULL, NULL_IN_NOT_NULL};
 use super::rules::Rules;
 use super::stage::{HeadStart, TakenIn};
 use super::{Commit, MergeReport};
@@ -154,7 +154,7 @@ impl<'a> Attempts<'a> {
         let rules =
             Rules::allowing_null(self.options, &snapshot.definition, schemas, &self.nullable)?;
         let location = &self.options.location;
-        let changes = ChangeRows::admit(&rules, Vec::new(), self.commit).await?;
+        let changes = admit(&rules, Vec::new(), self.commit).await?;
         if !(changes.has_truncate() && rules.truncates_row_by_row()) {
             self.intake = Some(TakenIn {
                 layout: snapshot.layout().clone(),
@@ -167,7 +167,7 @@ impl<'a> Attempts<'a> {
         let keys = live_rows(location, snapshot, &key_columns);
         let touched =
             keys.and_then(|keys| std::future::ready(own_keys(&rules, keys))).try_collect().await?;
-        Ok((rules.clone(), ChangeRows::admit(&rules, touched, self.commit).await?))
+        Ok((rules.clone(), admit(&rules, touched, self.commit).await?))
     }
 }
 

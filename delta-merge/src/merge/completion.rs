@@ -4,10 +4,8 @@
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array, new_null_array};
 use arrow::compute::{nullif, take};
 use arrow::datatypes::DataType;
+use key_index::{Keep, Operation, ValueSource, places_of};
 
-use super::changes::Keep;
-use super::fold::{Outcome, ValueSource};
-use super::operation::Operation;
 use super::plan::Plan;
 use crate::files::fetch_row_ids;
 use crate::protocol::Definition;
@@ -41,7 +39,7 @@ impl Plan {
                 rules.numbered(column, &columns[column], self.needs_number(column), 0)?;
         }
         // The values of a soft-deleted row are not the change's, so they are generated anew.
-        let is_flagged = || self.written().map(|(_, it)| Some(it.is_flagged)).collect();
+        let is_flagged = || self.folded.written().map(|(_, it)| Some(it.is_flagged)).collect();
         for column in rules.generated_from(|input| self.folded.is_patchable(input)) {
             columns[column] = nullif(&columns[column], &is_flagged())?;
         }
@@ -55,7 +53,7 @@ impl Plan {
             return Ok(rows);
         }
         let (keys, causes): (Vec<_>, _) =
-            (self.written().map(|(key, _)| key).collect(), self.last_changes());
+            (self.folded.written().map(|(key, _)| key).collect(), self.last_changes());
         let of_change =
             |it: Rejection| Some(Rejection::new(causes[keys[it.row]]?, it.column, it.problem));
         let mut rejections: Vec<_> = rejections.into_iter().filter_map(of_change).collect();
@@ -76,21 +74,12 @@ impl Plan {
                 _ => {}
             }
         }
-        for (key, outcome) in self.written() {
+        for (key, outcome) in self.folded.written() {
             if let (Some(ValueSource::Change(row)), false) = (outcome.after, outcome.is_flagged) {
                 last[key] = Some(row as usize);
             }
         }
         last.into_iter().map(|row| Some(row? - changes.touched_count)).collect()
-    }
-
-    /// The keys that end with a new row, in the order of those rows.
-    pub(super) fn written(&self) -> impl Iterator<Item = (usize, &Outcome)> {
-        self.folded
-            .outcomes
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| it.is_changed && it.after.is_some())
     }
 
     /// Under row tracking, the id that each new row takes over from the row that it replaces.
@@ -99,11 +88,11 @@ impl Plan {
             return Ok(None);
         }
         let keeps_files = !self.drops_all_files();
-        let replaced = || self.written().map(|(_, it)| it.before.filter(|_| keeps_files));
+        let replaced = || self.folded.written().map(|(_, it)| it.before.filter(|_| keeps_files));
         let mut is_wanted = vec![false; self.stored.len()];
         replaced().flatten().for_each(|stored| is_wanted[stored as usize] = true);
         let ids = fetch_row_ids(&self.rules.context, self.stored.positions(&is_wanted)).await?;
-        let places = crate::lookup::places_of(&is_wanted);
+        let places = places_of(&is_wanted);
         let places: UInt32Array = replaced().map(|stored| Some(places[stored? as usize])).collect();
         Ok(Some(take(&ids, &places, None)?))
     }

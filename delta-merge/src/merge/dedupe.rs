@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::changes::ChangeRows;
+use super::changes::admit;
 use super::options::Options;
 use super::plan::Plan;
 use super::prepare::{remove_rows, write_rows};
@@ -86,7 +86,7 @@ async fn attempt(
     };
     for rows in repeated.last_rows(slice_len) {
         let keys = vec![key_reader.read_positions(rows).await?];
-        let changes = ChangeRows::admit(&rules, keys, &Commit::new()).await?;
+        let changes = admit(&rules, keys, &Commit::new()).await?;
         let plan = Plan::new(rules.clone(), changes, &files, deletes, ages.as_ref()).await?;
         let (plan, with_feed) = (Arc::new(plan), rules.definition.records_changes());
         let (added, change_files) = write_rows(&plan, with_feed, &mut None).await?;

@@ -7,11 +7,11 @@ use arrow::compute::kernels::cmp::gt_eq;
 use arrow::compute::{concat_batches, filter_record_batch};
 use arrow::datatypes::{DataType, Field, Int64Type};
 use futures::TryStreamExt;
+use key_index::DistinctKeys;
 
 use super::rules::Rules;
 use crate::Result;
 use crate::files::{DataFile, FileWriter, Label, Rows, TableContext};
-use crate::keys::DistinctKeys;
 use crate::log::deletes::Columns;
 use crate::log::{DELETES_FOLDER, RememberedDeletes};
 use crate::lookup::StoredRows;

@@ -4,14 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
+use key_index::{DistinctKeys, FileIndex, Keys, StoredState, fold};
 
 use super::MergeSinkBuilder;
-use super::changes::ChangeRows;
-use super::fold::{StoredState, fold};
+use super::changes::read_changes;
 use super::open::table_fields;
 use super::rules::Rules;
-use crate::keys::{DistinctKeys, FileIndex, Keys};
-use crate::lookup::StoredRows;
 use crate::protocol::Definition;
 use crate::{MemoryBudget, Result};
 
@@ -29,9 +27,8 @@ impl Folder {
 
     /// How many rows are left of `changes`, which have the builder's schema.
     pub fn fold(&self, changes: &RecordBatch) -> Result<usize> {
-        let changes =
-            ChangeRows::new(&self.0, &[], std::slice::from_ref(changes), &BTreeSet::new())?;
-        let folded = fold(&self.0, &changes, &StoredRows::default(), &StoredState::default());
+        let changes = read_changes(&self.0, &[], std::slice::from_ref(changes), &BTreeSet::new())?;
+        let folded = fold(&self.0.roles, &changes, &[], &StoredState::default());
         Ok(folded.outcomes.iter().filter(|outcome| outcome.after.is_some()).count())
     }
 }
@@ -43,7 +40,7 @@ pub struct Index(FileIndex);
 impl Index {
     /// Indexes key columns that have a table's types.
     pub fn build(keys: &[ArrayRef], memory: &MemoryBudget) -> Result<Self> {
-        FileIndex::of(Keys::of_columns(keys)?, memory).map(Self)
+        Ok(Self(FileIndex::of(Keys::of_columns(keys)?, memory)?))
     }
 
     /// How many rows hold one of `keys`.

@@ -8,13 +8,11 @@ mod commit;
 mod completion;
 mod dedupe;
 mod deletes;
-mod fold;
 mod follow;
 #[cfg(feature = "internals")]
 pub mod internals;
 mod land;
 mod open;
-mod operation;
 mod options;
 mod pieces;
 mod pipeline;
@@ -26,7 +24,6 @@ mod row_rules;
 mod rules;
 mod sink;
 mod stage;
-mod text_sequences;
 
 pub use builder::MergeSinkBuilder;
 pub use commit::{Commit, MergeReport};

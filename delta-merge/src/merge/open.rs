@@ -46,7 +46,7 @@ pub(super) async fn open(mut options: Options) -> Result<MergeSink> {
         }
         races.pause().await?;
     };
-    if rules.soft.is_some() && !options.has_delete_mode {
+    if rules.roles.soft.is_some() && !options.has_delete_mode {
         tracing::warn!(
             "the table has soft deletes, but with no delete mode set this run removes rows"
         );
@@ -138,7 +138,8 @@ async fn prepare(options: &Arc<Options>, table: &mut Table) -> Result<Option<Arc
         () => "ADD COLUMNS",
     };
     let mut transaction = Transaction { operation, definition: altered, ..Transaction::default() };
-    if let Some(soft) = rules.soft.filter(|soft| soft.flag >= current.layout.schema.fields().len())
+    if let Some(soft) =
+        rules.roles.soft.filter(|soft| soft.flag >= current.layout.schema.fields().len())
     {
         transaction.removed = table.snapshot.live_files();
         transaction.added =

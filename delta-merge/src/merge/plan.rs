@@ -6,16 +6,14 @@ use std::sync::Arc;
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, RecordBatch, TimestampMicrosecondArray,
 };
-use arrow::compute::{concat, interleave, interleave_record_batch, take};
-use arrow::datatypes::DataType;
-use arrow::row::{RowConverter, SortField};
+use arrow::compute::{interleave, interleave_record_batch};
+use key_index::{
+    ChangeRows, ColumnSources, Folded, Keep, Operation, SequenceValues, Sequences, StoredState,
+    deletes_to_remember, fold,
+};
 
-use super::changes::{ChangeRows, Keep};
-use super::fold::{Folded, Sequences, StoredState, ValueSource, fold};
-use super::operation::Operation;
 use super::row_ages::RowAges;
 use super::rules::Rules;
-use super::text_sequences;
 use crate::feed::{ChangeType, with_change_types};
 use crate::files::{DataFile, check_zone_is_known, load_vectors, time_of_unknown_zone};
 use crate::log::{RememberedDeletes, Snapshot};
@@ -34,13 +32,6 @@ pub(super) struct Plan {
     is_removed: Vec<bool>,
     /// The sequence values of the stored rows, by column.
     stored_sequences: Vec<ArrayRef>,
-}
-
-/// Where the values of the new rows come from, for a group of columns.
-#[derive(Debug, Clone, PartialEq)]
-pub(super) struct ColumnSources {
-    columns: Vec<usize>,
-    sources: Vec<ValueSource>,
 }
 
 /// The values that a commit writes.
@@ -81,36 +72,15 @@ impl Plan {
             remembered = Some(deletes.find(&rules, &changes.keys).await?);
         }
         blocking(move || {
-            if let Some((deleted_keys, of_deletes)) = remembered {
-                let of_changes = changes.rows.project(&rules.sequence)?;
-                for (at, field) in of_changes.schema_ref().fields().iter().enumerate() {
-                    if *field.data_type() == DataType::Utf8View {
-                        let changed: Vec<_> = (0..of_changes.num_rows())
-                            .map(|row| changes.keys.number_at(row))
-                            .collect();
-                        let found: Vec<_> = stored.hits().map(|hit| Some(hit.key)).collect();
-                        let deleted: Vec<_> = deleted_keys.iter().copied().map(Some).collect();
-                        let runs = [
-                            (of_changes.column(at), &changed[..]),
-                            (&stored_sequences[at], &found),
-                            (of_deletes.column(at), &deleted),
-                        ];
-                        text_sequences::check_order(field.name(), &runs)?;
-                    }
-                }
-                let fields = of_changes
-                    .columns()
-                    .iter()
-                    .map(|column| SortField::new(column.data_type().clone()));
-                let converter = RowConverter::new(fields.collect())?;
-                stored_state.sequences = Some(Sequences {
-                    of_changes: converter.convert_columns(of_changes.columns())?,
-                    of_stored: converter.convert_columns(&stored_sequences)?,
-                    of_deletes: converter.convert_columns(of_deletes.columns())?,
-                    deleted_keys,
-                });
+            let stored_keys = Vec::from_iter(stored.hits().map(|hit| hit.key));
+            if let Some((keys, of_deletes)) = remembered {
+                let of_stored =
+                    SequenceValues { keys: stored_keys.clone(), columns: stored_sequences.clone() };
+                let of_deletes = SequenceValues { keys, columns: of_deletes.columns().to_vec() };
+                stored_state.sequences =
+                    Some(Sequences::new(&rules.roles, &changes, &of_stored, of_deletes)?);
             }
-            let folded = fold(&rules, &changes, &stored, &stored_state);
+            let folded = fold(&rules.roles, &changes, &stored_keys, &stored_state);
             let is_removed =
                 stored.hits().map(|hit| folded.outcomes[hit.key as usize].is_changed).collect();
             Ok(Self { rules, changes, stored, folded, is_removed, stored_sequences })
@@ -174,9 +144,7 @@ impl Plan {
     }
 
     pub(super) fn rejections(&self) -> Vec<Rejection> {
-        let mut rejections = [&self.changes.rejections[..], &self.folded.rejections].concat();
-        rejections.sort_by_key(|rejection| rejection.row);
-        rejections
+        self.folded.all_rejections(&self.changes)
     }
 
     /// The rows that leave the table, file by file.
@@ -185,10 +153,11 @@ impl Plan {
     }
 
     pub(super) fn report(&self) -> MergeReport {
-        let updated_rows = self.written().filter(|(_, it)| it.before.is_some()).count() as u64;
+        let updated_rows =
+            self.folded.written().filter(|(_, it)| it.before.is_some()).count() as u64;
         MergeReport {
             late_change_count: self.folded.late_change_count,
-            inserted_rows: self.written().count() as u64 - updated_rows,
+            inserted_rows: self.folded.written().count() as u64 - updated_rows,
             updated_rows,
             deleted_rows: self.is_removed.iter().filter(|&&is_removed| is_removed).count() as u64
                 - updated_rows,
@@ -198,24 +167,8 @@ impl Plan {
         }
     }
 
-    /// Where the new rows' values come from. The columns that no change patches are one group.
     pub(super) fn column_sources(&self) -> Vec<ColumnSources> {
-        let (patchable, whole): (Vec<_>, Vec<_>) = self
-            .rules
-            .layout()
-            .all_columns()
-            .into_iter()
-            .partition(|&column| self.folded.is_patchable(column));
-        let mut groups: Vec<ColumnSources> = Vec::new();
-        for columns in patchable.into_iter().map(|column| vec![column]).chain([whole]) {
-            let Some(&first) = columns.first() else { continue };
-            let sources = self.folded.sources(first);
-            match groups.iter_mut().find(|group| group.sources == sources) {
-                Some(group) => group.columns.extend(columns),
-                None => groups.push(ColumnSources { columns, sources }),
-            }
-        }
-        groups
+        ColumnSources::of(&self.folded, self.rules.roles.fields.len())
     }
 
     /// Gathers the new rows, reading the stored values that they keep.
@@ -254,8 +207,7 @@ impl Plan {
             let mut columns = plan.changes.rows.columns().to_vec();
             for (number, group) in groups.iter().enumerate() {
                 let fetched = &fetches[if with_feed { 0 } else { number }];
-                let places: Vec<_> =
-                    group.sources.iter().map(|&source| place(source, fetched)).collect();
+                let places = group.places(&fetched.places);
                 for (at, &column) in group.columns.iter().enumerate() {
                     let stored = fetched.column(if with_feed { column } else { at });
                     columns[column] = plan.gather(column, stored, &places, now_micros)?;
@@ -280,7 +232,7 @@ impl Plan {
         now_micros: i64,
     ) -> Result<ArrayRef> {
         let changed = self.changes.rows.column(column);
-        let soft_delete: ArrayRef = match self.rules.soft_deletes() {
+        let soft_delete: ArrayRef = match self.rules.roles.soft_deletes() {
             Some(soft) if soft.flag == column => Arc::new(BooleanArray::from(vec![true])),
             Some(soft) if soft.time == column => {
                 let now: ArrayRef = Arc::new(TimestampMicrosecondArray::from(vec![now_micros]));
@@ -301,7 +253,7 @@ impl Plan {
                 types.push(if is_updated { ChangeType::Preimage } else { ChangeType::Delete });
             }
         }
-        for (row, (_, outcome)) in self.written().enumerate() {
+        for (row, (_, outcome)) in self.folded.written().enumerate() {
             places.push((1, row));
             types.push(if outcome.before.is_some() {
                 ChangeType::Postimage
@@ -338,57 +290,12 @@ impl Plan {
 
     /// The key columns and then the sequence columns of the deletes to remember, if there are any.
     pub(super) fn deletes_to_remember(&self) -> Result<Option<Vec<ArrayRef>>> {
-        let (changes, deletes) = (&self.changes, &self.folded.deletes);
-        if deletes.is_empty() {
-            return Ok(None);
-        }
-        let positions = deletes.iter().map(|&(key, _)| changes.keys.last_positions()[key as usize]);
-        let positions = arrow::array::UInt32Array::from_iter_values(positions);
-        let mut columns = Vec::new();
-        for (at, &column) in self.rules.key.iter().enumerate() {
-            let previous = changes.previous_keys.iter().map(|previous| previous[at].as_ref());
-            let run: Vec<&dyn Array> =
-                [changes.rows.column(column).as_ref()].into_iter().chain(previous).collect();
-            columns.push(take(&concat(&run)?, &positions, None)?);
-        }
-        let place = |&(_, source): &(u32, ValueSource)| match source {
-            ValueSource::Stored(row) => Some((1, row as usize)),
-            ValueSource::Change(row) => Some((0, row as usize)),
-            ValueSource::SoftDelete => None,
-        };
-        let places: Vec<_> = deletes.iter().filter_map(place).collect();
-        for (&column, stored) in self.rules.sequence.iter().zip(&self.stored_sequences) {
-            columns.push(interleave(
-                &[changes.rows.column(column).as_ref(), stored.as_ref()],
-                &places,
-            )?);
-        }
-        Ok(Some(columns))
-    }
-}
-
-impl ColumnSources {
-    /// Whether the values are the same whatever the table holds.
-    pub(super) fn is_from_changes(&self) -> bool {
-        !self.sources.iter().any(|source| matches!(source, ValueSource::Stored(_)))
-    }
-
-    fn stored_rows(&self, stored_count: usize) -> Vec<bool> {
-        let mut is_wanted = vec![false; stored_count];
-        for source in &self.sources {
-            if let ValueSource::Stored(row) = *source {
-                is_wanted[row as usize] = true;
-            }
-        }
-        is_wanted
-    }
-}
-
-fn place(source: ValueSource, fetched: &Fetched) -> (usize, usize) {
-    match source {
-        ValueSource::Change(row) => (0, row as usize),
-        ValueSource::Stored(row) => (1, fetched.place(row)),
-        ValueSource::SoftDelete => (2, 0),
+        Ok(deletes_to_remember(
+            &self.rules.roles,
+            &self.changes,
+            &self.folded,
+            &self.stored_sequences,
+        )?)
     }
 }
 
@@ -398,10 +305,10 @@ async fn fetch_flags(
     changes: &ChangeRows,
     stored: &StoredRows,
 ) -> Result<Vec<bool>> {
-    let Some(soft) = rules.soft else { return Ok(Vec::new()) };
+    let Some(soft) = rules.roles.soft else { return Ok(Vec::new()) };
     let mut matters = vec![changes.has_truncate(); changes.keys.len()];
     let depends_on_flag = |&row: &usize| {
-        changes.operations[row] == Operation::Delete && rules.soft_deletes().is_some()
+        changes.operations[row] == Operation::Delete && rules.roles.soft_deletes().is_some()
             || changes.keeps.values().any(|keeps| keeps[row] != Keep::No)
     };
     let row_count = changes.operations.len();

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use key_index::ColumnSources;
+
 use super::MergeReport;
-use super::plan::{ColumnSources, Plan};
+use super::plan::Plan;
 use super::rules::Rules;
 use crate::Result;
 use crate::files::{

@@ -7,10 +7,11 @@ use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
+use key_index::ChangeRows;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::NewColumns;
-use super::changes::ChangeRows;
+use super::changes::read_changes;
 use super::land::check_still_stored;
 use super::open::{plan_table, record_key, table_fields};
 use super::options::Options;
@@ -216,7 +217,7 @@ async fn write_piece(
     let (rows, key_range) = blocking(move || {
         let schemas = batches.iter().map(|batch| batch.schema_ref().as_ref());
         let rules = Rules::new(&shared.options, &shared.definition, schemas)?;
-        let changes = ChangeRows::new(&rules, &[], &batches, &BTreeSet::new())?;
+        let changes = read_changes(&rules, &[], &batches, &BTreeSet::new())?;
         drop(batches);
         let (rows, keys) =
             (completed(&rules, &changes, numbered_columns(&shared), first_row)?, changes.keys);

@@ -11,15 +11,13 @@ use arrow::compute::take;
 use arrow::datatypes::{DataType, Int64Type, Schema};
 use arrow::util::display::array_value_to_string;
 use chrono::DateTime;
+use key_index::NULL_IN_NOT_NULL;
 
 use crate::files::unstorable_partition_value;
 use crate::protocol::declarations::{DEFAULT, GENERATION, Identity, constraints};
 use crate::protocol::{Definition, Draft, Layout, properties};
 use crate::sql::{Evaluated, Expression, Scope};
 use crate::{Error, Rejection, Result};
-
-pub(super) const NULL_IN_NOT_NULL: &str = "is NULL, but it is NOT NULL in the table";
-pub(super) const LACKS_NOT_NULL: &str = "is NOT NULL in the table, but the source lacks it";
 
 #[derive(Debug)]
 pub(super) struct RowRules {

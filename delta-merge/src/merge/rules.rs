@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema};
+use key_index::{Roles, SoftColumns};
 
 use super::DeleteMode;
 use super::binding::Binding;
@@ -28,15 +29,7 @@ pub(super) struct Rules {
     pub(super) context: TableContext,
     pub(super) key: Arc<[usize]>,
     pub(super) sequence: Vec<usize>,
-    pub(super) insert_only: Vec<usize>,
-    /// Kept right in every delete mode, if the table has them.
-    pub(super) soft: Option<SoftColumns>,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(super) struct SoftColumns {
-    pub(super) flag: usize,
-    pub(super) time: usize,
+    pub(super) roles: Roles,
 }
 
 impl Rules {
@@ -70,6 +63,29 @@ impl Rules {
         let any_batch =
             |column: usize, has_it| bindings.iter().any(|it| it[column].is_some() == has_it);
         let now_millis = options.clock.now_millis();
+        let rows =
+            RowRules::new(layout, now_millis, |it| any_batch(it, false), |it| any_batch(it, true))?;
+        let sequence =
+            layout.positions(&options.sequence_columns_for(layout), "a sequence column")?;
+        let columns = || 0..layout.schema.fields().len();
+        let roles = Roles {
+            fields: layout.schema.fields().clone(),
+            key: key.to_vec(),
+            sequence: sequence.clone(),
+            insert_only: options
+                .insert_only_columns
+                .iter()
+                .filter_map(|name| layout.find(name))
+                .collect(),
+            generated: columns().filter(|it| rows.is_generated(*it)).collect(),
+            filled_in: columns().filter(|it| rows.fills_in(*it)).collect(),
+            soft: soft_columns(options, layout)?,
+            deletes_softly: options.delete_mode == DeleteMode::Soft,
+            ignores_deletes: options.delete_mode == DeleteMode::Ignore,
+            op_column: options.op_column.clone(),
+            previous_key_column: options.previous_key_column.clone(),
+            unchanged_column: options.unchanged_column.clone(),
+        };
         Ok(Arc::new(Self {
             context: TableContext {
                 location: options.location.clone(),
@@ -84,22 +100,11 @@ impl Rules {
             alters_table,
             outdates_files,
             column_changes,
-            rows: RowRules::new(
-                layout,
-                now_millis,
-                |it| any_batch(it, false),
-                |it| any_batch(it, true),
-            )?,
+            rows,
             bindings,
             key,
-            sequence: layout
-                .positions(&options.sequence_columns_for(layout), "a sequence column")?,
-            insert_only: options
-                .insert_only_columns
-                .iter()
-                .filter_map(|name| layout.find(name))
-                .collect(),
-            soft: soft_columns(options, layout)?,
+            sequence,
+            roles,
             definition,
         }))
     }
@@ -108,20 +113,12 @@ impl Rules {
         &self.definition.layout
     }
 
-    /// The columns that soft deletes set, if that is the mode.
-    pub(super) fn soft_deletes(&self) -> Option<SoftColumns> {
-        self.soft.filter(|_| self.options.delete_mode == DeleteMode::Soft)
-    }
-
     /// Whether dropping the files will not do for a truncate: each row needs a flag or a remembered
     /// delete, or some rows belong to another shard.
     pub(super) fn truncates_row_by_row(&self) -> bool {
-        self.soft_deletes().is_some() || !self.sequence.is_empty() || self.options.scope.is_some()
-    }
-
-    /// Whether a change says which row it is and how new, so that it cannot be left as it was.
-    pub(super) fn identifies_change(&self, column: usize) -> bool {
-        self.key.contains(&column) || self.sequence.contains(&column)
+        self.roles.soft_deletes().is_some()
+            || !self.sequence.is_empty()
+            || self.options.scope.is_some()
     }
 }
 

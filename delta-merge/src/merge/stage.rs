@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use key_index::ChangeRows;
 use tokio::sync::watch;
 
 use super::Commit;
-use super::changes::ChangeRows;
+use super::changes::admit;
 use super::options::Options;
 use super::plan::Plan;
 use super::prepare::{Written, write_rows};
@@ -74,13 +75,13 @@ impl Stager {
         };
         let schemas = commit.batches.iter().map(|batch| batch.schema_ref().as_ref());
         let rules = Rules::new(&self.options, &definition, schemas)?;
-        let changes = ChangeRows::admit(&rules, Vec::new(), commit).await?;
+        let changes = admit(&rules, Vec::new(), commit).await?;
         if rules.alters_table || changes.has_truncate() {
             return Ok(HeadStart::default());
         }
         let mut written = Written::default();
         let ignores_stored_rows = rules.sequence.is_empty()
-            && rules.soft_deletes().is_none()
+            && rules.roles.soft_deletes().is_none()
             && changes.keeps.is_empty()
             && !rules.layout().keeps_row_ids();
         if ignores_stored_rows && changes.rejections.is_empty() {

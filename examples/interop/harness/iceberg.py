@@ -2,9 +2,8 @@
 
 import http.client
 import json
-import socket
 import threading
-import time
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,28 +15,31 @@ import pyarrow.parquet as pq
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.catalog.sql import SqlCatalog
 
-from compare import process
+from compare import iceberg, process
+from compare.stores import Minio
 
 from .product import Product
 from .rows import Row
 
-START_SECONDS = 120
+S3_KEYS = ("access-key-id", "secret-access-key")
 
 
 @dataclass
 class Writer:
-    """A job that writes the files of `folder` to `web.clicks`."""
+    """A job that writes the files of `folder` to the table `name`."""
 
     product: Product
     catalog_name: str
     uri: str
     warehouse: str
     properties: Mapping[str, str] = field(default_factory=dict)
+    name: str = "web.clicks"
 
     @property
     def folder(self) -> Path:
-        (self.product.scratch / "in").mkdir(exist_ok=True)
-        return self.product.scratch / "in"
+        folder = self.product.scratch / "in" / f"{self.catalog_name}.{self.name}"
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
 
     @property
     def catalog(self) -> Any:
@@ -46,10 +48,24 @@ class Writer:
 
     @property
     def table(self) -> Any:
-        return self.catalog.load_table("web.clicks")
+        return self.catalog.load_table(self.name)
 
     def rows(self, where: str = "true") -> list[Row]:
         return list(self.table.scan(row_filter=where).to_arrow().to_pylist())
+
+    def duckdb_rows(self, where: str = "true") -> list[Row]:
+        """DuckDB knows no SQLite catalog, so it is given that table's newest metadata."""
+        with iceberg.connect() as connection:
+            if endpoint := self.properties.get("s3.endpoint"):
+                key, secret = (self.properties[f"s3.{it}"] for it in S3_KEYS)
+                connection.execute(f"""CREATE SECRET (TYPE s3, KEY_ID '{key}', SECRET '{secret}',
+                    ENDPOINT '{endpoint.removeprefix("http://")}', REGION 'us-east-1',
+                    URL_STYLE 'path', USE_SSL false)""")
+            table = f"iceberg_scan('{self.table.metadata_location}')"
+            if self.uri.startswith("http"):
+                iceberg.attach(connection, self.uri)
+                table = f"lake.{self.name}"
+            return list(connection.sql(f"FROM {table} WHERE {where}").to_arrow_table().to_pylist())
 
     def arrive(self, name: str, rows: Any) -> None:
         pq.write_table(rows, self.folder / ".arriving")
@@ -64,7 +80,7 @@ class Writer:
 
     def job(self, **changed: Any) -> Path:
         properties = {
-            "table": f"{self.catalog_name}.web.clicks",
+            "table": f"{self.catalog_name}.{self.name}",
             "view": "clicks",
             "trigger": {"mode": "once"},
             "options": {"checkpointLocation": str(self.product.scratch / "checkpoint")},
@@ -74,46 +90,49 @@ class Writer:
         file.write_text(json.dumps({"actor": actor}))
         return file
 
+    def update_job(self, options: Mapping[str, str] = {}, **changed: Any) -> Path:
+        checkpoint = {"checkpointLocation": str(self.product.scratch / "checkpoint")}
+        return self.job(outputMode="update", options={**checkpoint, **options}, **changed)
+
     def run(self, status: int = 0, **changed: Any) -> str:
         """Returns what it printed or, if it is to fail, its log."""
         done = self.product.run(*self.flags(self.job(**changed)), status=status)
         return done.stderr if status else done.stdout
 
 
-@contextmanager
-def rest_server(tools: Path, folder: Path) -> Iterator[int]:
-    """Runs Apache Iceberg's own REST catalog, and gives its port."""
-    port = process.free_port()
-    variables = {
-        "CATALOG_REST_PORT": str(port),
-        "CATALOG_WAREHOUSE": f"file://{folder}/warehouse",
-        "CATALOG_URI": f"jdbc:sqlite:{folder}/catalog.db",
+def s3_properties(store: Minio) -> dict[str, str]:
+    return {
+        "s3.endpoint": store.endpoint,
+        "s3.region": "us-east-1",
+        "client.region": "us-east-1",
+        "s3.path-style-access": "true",
+        "s3.access-key-id": store.user,
+        "s3.secret-access-key": store.password,
     }
-    main = "org.apache.iceberg.rest.RESTCatalogServer"
-    with process.start(["java", "-cp", f"{tools}/iceberg-rest/*", main], variables) as server:
-        deadline = time.monotonic() + START_SECONDS
-        while True:
-            try:
-                socket.create_connection(("127.0.0.1", port)).close()
-                break
-            except OSError as error:
-                if server.child.poll() is not None or time.monotonic() > deadline:
-                    raise server.failure("did not become ready") from error
-                time.sleep(0.1)
-        yield port
 
 
 @contextmanager
 def losing_replies(port: int, token: str, faults: list[str]) -> Iterator[str]:
     """A gateway with a prefix and a token. Each commit takes one of `faults` while they last:
-    `hang up` or `504` after it has been passed on, or `refuse` before."""
+    `hang up` or `504` after it has been passed on, or `refuse` before. For the credential
+    `id:secret` it gives a token that lasts for two requests, and the first load then gets 503."""
+    issued: list[str] = []
+    was_busy = threading.Event()
 
     class Gateway(BaseHTTPRequestHandler):
         def forward(self) -> None:
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             is_commit = self.command == "POST" and "/tables/" in self.path
             fault = faults.pop() if is_commit and faults else None
-            if self.headers.get("Authorization") != f"Bearer {token}":
+            if self.path.endswith("/oauth/tokens") and b"client_secret=secret" in body:
+                issued.extend([f"Bearer {uuid.uuid4()}"] * 2)
+                return self.reply(200, json.dumps({"access_token": issued[-1][7:]}).encode())
+            if (given := self.headers.get("Authorization")) in issued:
+                issued.remove(given)
+                if "/tables/" in self.path and not was_busy.is_set():
+                    was_busy.set()
+                    return self.reply(503, b"")
+            elif given != f"Bearer {token}":
                 return self.reply(401, b"")
             if self.path.startswith("/v1/config"):
                 return self.reply(200, b'{"defaults": {}, "overrides": {"prefix": "tenant"}}')

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from . import readers
+from .rows import Row
 
 FOLDER = Path(__file__).parent.parent / "shop"
 STEPS = sorted(file.stem for file in (FOLDER / "sql").iterdir())
@@ -14,16 +15,20 @@ KEYS = {"customers": ["id"], "orders": ["id"], "order_lines": ["order_id", "line
 
 
 def assert_mirrored(lake: Path, step: str) -> None:
+    for table in KEYS:
+        for read in (readers.duckdb, readers.delta_rs):
+            assert_true(table, read(lake / "public" / table), step)
+
+
+def assert_true(table: str, rows: list[Row], step: str) -> None:
     """A column that the source has dropped may still be there."""
     truth = json.loads((FOLDER / "truth" / f"{step}.json").read_text(), parse_float=Decimal)
-    for table, key in KEYS.items():
-        expected = {str([row[name] for name in key]): row for row in truth[table]}
-        for read in (readers.duckdb, readers.delta_rs):
-            rows = read(lake / "public" / table)
-            assert sorted(str([row[name] for name in key]) for row in rows) == sorted(expected)
-            for row in rows:
-                for name, true in expected[str([row[name] for name in key])].items():
-                    assert row[name] == _like(row[name], true, name), (step, table, name, row)
+    key = KEYS[table]
+    expected = {str([row[name] for name in key]): row for row in truth[table]}
+    assert sorted(str([row[name] for name in key]) for row in rows) == sorted(expected)
+    for row in rows:
+        for name, true in expected[str([row[name] for name in key])].items():
+            assert row[name] == _like(row[name], true, name), (step, table, name, row)
 
 
 def _like(stored: Any, true: Any, name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Delta on Spark, in a worker process, because pyspark needs an environment of its own."""
+"""Delta and Iceberg on Spark, in a worker process, because pyspark needs an environment of its own."""
 
 import json
 import pickle
@@ -10,6 +10,7 @@ from pathlib import Path
 from compare import process
 from compare.bench import ROOT
 
+from .iceberg import Writer
 from .rows import Row
 
 
@@ -37,18 +38,21 @@ class Spark:
             for name, value in old.items():
                 self.sql(f"SET {name}={value}")
 
-    def add_iceberg_catalog(self, name: str, uri: str, warehouse: str) -> str:
-        """Returns the name of its table `web.clicks`."""
+    def iceberg_table(self, writer: Writer) -> str:
+        """Adds the writer's catalog, and returns the name of its table."""
         settings = {
-            "": "org.apache.iceberg.spark.SparkCatalog",
-            ".type": "jdbc",
-            ".uri": uri.replace("sqlite:///", "jdbc:sqlite:"),
-            ".warehouse": warehouse,
-            ".cache-enabled": "false",
+            "type": "rest" if writer.uri.startswith("http") else "jdbc",
+            "uri": writer.uri.replace("sqlite:///", "jdbc:sqlite:"),
+            "warehouse": writer.warehouse,
+            "io-impl": "org.apache.iceberg.io.ResolvingFileIO",
+            "cache-enabled": "false",
+            **writer.properties,
         }
+        catalog = f"spark.sql.catalog.{writer.catalog_name}"
+        self.sql(f"SET `{catalog}`=org.apache.iceberg.spark.SparkCatalog")
         for key, value in settings.items():
-            self.sql(f"SET `spark.sql.catalog.{name}{key}`={value}")
-        return f"{name}.web.clicks"
+            self.sql(f"SET `{catalog}.{key}`={value}")
+        return f"{writer.catalog_name}.{writer.name}"
 
     def rows(self, table: Path, where: str = "true") -> list[Row]:
         return self.sql(f"SELECT * FROM {{table}} WHERE {where}", table)

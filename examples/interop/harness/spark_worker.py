@@ -4,11 +4,11 @@ import json
 import pickle
 import sys
 
-from compare.peer_merge import spark_session
+from compare.peer_merge import DELTA_SQL, ICEBERG_SQL, spark_session
 
 
 def main(scratch: str) -> None:
-    with spark_session(scratch) as session:
+    with spark_session(scratch, DELTA_SQL, ICEBERG_SQL) as session:
         # Compiling a query costs more than it saves on a few rows.
         session.conf.set("spark.sql.codegen.wholeStage", "false")
         session.conf.set("spark.databricks.delta.retentionDurationCheck.enabled", "false")

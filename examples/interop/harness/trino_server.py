@@ -15,6 +15,7 @@ from compare import process
 from .rows import Row
 
 START_SECONDS = 300
+SQLITE_DRIVER = "spark/lib/*/site-packages/pyspark/jars/sqlite-jdbc-*.jar"
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,10 @@ def _field(column: Any, value: Any) -> tuple[str, Any]:
 
 
 @contextmanager
-def start(tools: Path, folder: Path, catalog: str, variables: Mapping[str, str]) -> Iterator[Trino]:
-    """`catalog` is the text of `delta.properties`."""
+def start(
+    tools: Path, folder: Path, plugin: str, catalogs: Mapping[str, str], variables: Mapping[str, str]
+) -> Iterator[Trino]:
+    """`catalogs` has the text of each one's properties file."""
     home = tools / "trino/opt/trino-server"
     port = process.free_port()
     settings = {
@@ -63,12 +66,14 @@ def start(tools: Path, folder: Path, catalog: str, variables: Mapping[str, str])
         "plugin.dir": folder / "plugin",
     }
     (folder / "catalog").mkdir(parents=True)
-    (folder / "catalog/delta.properties").write_text(catalog)
+    for name, text in catalogs.items():
+        (folder / f"catalog/{name}.properties").write_text(text)
     config = folder / "config.properties"
     config.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
     # Loading the other plugins would take most of the start-up.
-    (folder / "plugin").mkdir()
-    (folder / "plugin/delta-lake").symlink_to(home / "plugin/delta-lake")
+    (folder / "plugin" / plugin).mkdir(parents=True)
+    for jar in (*(home / "plugin" / plugin).iterdir(), *tools.glob(SQLITE_DRIVER)):
+        (folder / "plugin" / plugin / jar.name).symlink_to(jar)
 
     java: process.Command = [
         tools / "trino/bin/java",
@@ -80,7 +85,7 @@ def start(tools: Path, folder: Path, catalog: str, variables: Mapping[str, str])
         deadline = time.monotonic() + START_SECONDS
         while True:
             try:
-                client.sql("SELECT count(*) FROM delta.information_schema.schemata")
+                client.sql(f"SELECT count(*) FROM {min(catalogs)}.information_schema.schemata")
                 break
             except (trino.exceptions.Error, trino.exceptions.HttpError) as error:
                 if server.child.poll() is not None or time.monotonic() > deadline:

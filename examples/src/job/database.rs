@@ -1,4 +1,4 @@
-//! The source of `replicate`, as the settings say.
+//! A database or its Debezium events, as the settings say.
 
 use anyhow::Result;
 use change_stream::{Source, TableName};
@@ -37,18 +37,31 @@ impl std::fmt::Debug for Found {
 /// `None` unless the source is Postgres.
 pub fn postgres_replication(settings: &Settings) -> Result<Option<ReplicationBuilder>> {
     let source = settings.require(&known::SOURCE)?;
-    if !matches!(source.split_once("://"), Some(("postgres" | "postgresql", _))) {
+    if !is_postgres(&source) {
         return Ok(None);
     }
-    let address =
-        Address::parse(&source).map_err(|error| UsageError(format!("--source: {error}")))?;
     let destination =
         match (settings.location_of(&known::LAKE_ROOT)?, settings.is_flag(&known::SLOT)) {
             (Some(root), _) => root.to_string(),
             (None, true) => String::new(),
             (None, false) => bail_usage!("--target-root is required"),
         };
-    let mut builder = Replication::builder(address, destination.trim_end_matches('/'));
+    replication_to(settings, &source, destination.trim_end_matches('/')).map(Some)
+}
+
+pub fn is_postgres(source: &str) -> bool {
+    matches!(source.split_once("://"), Some(("postgres" | "postgresql", _)))
+}
+
+/// The slot and the publication are named after `destination`.
+pub fn replication_to(
+    settings: &Settings,
+    url: &str,
+    destination: &str,
+) -> Result<ReplicationBuilder> {
+    let address =
+        Address::parse(url).map_err(|error| UsageError(format!("the source: {error}")))?;
+    let mut builder = Replication::builder(address, destination);
     builder = settings.get(&known::SLOT)?.into_iter().fold(builder, ReplicationBuilder::slot);
     builder = settings
         .get(&known::PUBLICATION)?
@@ -57,11 +70,11 @@ pub fn postgres_replication(settings: &Settings) -> Result<Option<ReplicationBui
     if let Tables::Named(names) = settings.require(&known::MIRRORED_TABLES)? {
         builder = builder.tables(names);
     }
-    Ok(Some(match settings.get(&known::RESNAPSHOT)? {
+    Ok(match settings.get(&known::RESNAPSHOT)? {
         Some(Tables::All) => builder.resnapshot_all(),
         Some(Tables::Named(names)) => builder.resnapshot(names),
         None => builder,
-    }))
+    })
 }
 
 impl Database {
@@ -71,13 +84,24 @@ impl Database {
         patience: &Patience,
     ) -> Result<Self> {
         let source = settings.require(&known::SOURCE)?;
+        Self::at(&source, postgres_replication(settings)?, settings, is_continuous, patience).await
+    }
+
+    /// `replication` is there if `source` is Postgres.
+    pub async fn at(
+        source: &str,
+        replication: Option<ReplicationBuilder>,
+        settings: &Settings,
+        is_continuous: bool,
+        patience: &Patience,
+    ) -> Result<Self> {
         let scheme = source.split_once("://").map(|it| it.0);
         if scheme != Some("kafka")
             && (settings.is_flag(&known::KAFKA_OPTION) || settings.is_flag(&known::SCHEMA_REGISTRY))
         {
             bail_usage!("--kafka-option and --schema-registry are only for a kafka:// source");
         }
-        if let Some(builder) = postgres_replication(settings)? {
+        if let Some(builder) = replication {
             return Ok(Self::Postgres(Box::new(
                 patience.retry("connect", || builder.clone().connect()).await?,
             )));
@@ -89,7 +113,7 @@ impl Database {
             bail_usage!("--slot, --publication and --resnapshot are only for a postgres:// source");
         }
         match scheme {
-            Some("kafka") => return kafka(settings, &source, is_continuous),
+            Some("kafka") => return kafka(settings, source, is_continuous),
             Some(other) => bail_usage!(
                 "--source cannot read {other}://; give a postgres:// or kafka:// URL, or a local file or folder of Debezium events"
             ),
@@ -131,7 +155,7 @@ fn kafka(settings: &Settings, url: &str, is_continuous: bool) -> Result<Database
     use debezium_source::DebeziumKafka;
 
     let mut kafka =
-        DebeziumKafka::parse(url).map_err(|error| UsageError(format!("--source: {error}")))?;
+        DebeziumKafka::parse(url).map_err(|error| UsageError(format!("the source: {error}")))?;
     for (key, value) in settings.all(&known::KAFKA_OPTION)? {
         kafka = kafka.option(key, value);
     }

@@ -239,6 +239,17 @@ group! { KAFKA, "Kafka":
     SCHEMA_REGISTRY: String = flag("schema-registry", "URL", text).help("The registry of the Avro schemas");
 }
 
+group! { ICEBERG_TABLE, "Iceberg table":
+    ICEBERG_PROPERTY: (String, String) = TABLE_PROPERTY.help("A property of a new table, such as format-version=3; repeatable");
+    ICEBERG_SCHEMA_CHANGE: OnSchemaChange = flag("on-schema-change", "ACTION", on_schema_change)
+        .help("In update mode, when columns are widened, renamed or dropped: `stop` or `follow` [default: follow a database, else stop]");
+    ICEBERG_DELETE_RETENTION: Duration = DELETE_RETENTION.help("With a sequence column, how long a delete holds off late changes");
+}
+
+group! { VIEWED_DATABASE, "Postgres and Debezium":
+    VIEWED_TABLE: Tables = MIRRORED_TABLES.help("The table, as schema.table, if the source has several. With it, a folder is read as Debezium events");
+}
+
 group! { APPLYING, "Change files":
     APPLY_TARGET_PATH: String = TARGET;
     KEY: Vec<String> = flag("key", "A,B", names)

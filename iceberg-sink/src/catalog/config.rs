@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use iceberg::TableIdent;
+
 use super::{Catalog, Rest, Sqlite};
 use crate::{Error, Result};
 
@@ -38,58 +40,65 @@ impl CatalogConfig {
 
     /// Sets a catalog property. REST takes `token`, `credential`, `scope`, `oauth2-server-uri` and
     /// `header.<name>`. S3 takes `s3.endpoint`, `s3.region`, `s3.access-key-id`,
-    /// `s3.secret-access-key` and `s3.session-token`, which override the usual `AWS_*` variables.
+    /// `s3.secret-access-key`, `s3.session-token`, `s3.sse.type` and `s3.sse.key`, which override what a
+    /// REST catalog vends and the usual `AWS_*` variables.
     pub fn with_property(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.properties.insert(name.into(), value.into());
         self
     }
 
-    pub(crate) async fn open(self, name: &str) -> Result<Catalog> {
+    pub(crate) fn is_rest(&self) -> bool {
+        self.uri
+            .as_ref()
+            .is_some_and(|uri| uri.starts_with("http://") || uri.starts_with("https://"))
+    }
+
+    pub(crate) async fn open(self, name: &str, table: TableIdent) -> Result<Catalog> {
+        let is_rest = self.is_rest();
         let Self { uri, warehouse, mut properties } = self;
         let has_password = |uri: &String| {
             uri.split_once("://")
                 .is_some_and(|(_, rest)| rest.split('/').next().unwrap_or(rest).contains('@'))
         };
         if uri.iter().chain(&warehouse).any(has_password) {
-            return Err(invalid("give credentials as catalog properties, not in a URI"));
+            return Err(Error::invalid("give credentials as catalog properties, not in a URI"));
         }
-        if let Some(uri) =
-            uri.as_ref().filter(|uri| uri.starts_with("http://") || uri.starts_with("https://"))
-        {
+        if let Some(uri) = uri.as_ref().filter(|_| is_rest) {
             properties.extend(warehouse.map(|warehouse| ("warehouse".to_owned(), warehouse)));
-            return Ok(Catalog::Rest(Rest::open(name, uri, properties).await?));
+            return Ok(Catalog::Rest(Rest::open(uri, table, properties).await?));
         }
 
-        let warehouse = warehouse.ok_or_else(|| invalid("a SQLite catalog needs a warehouse"))?;
+        let warehouse =
+            warehouse.ok_or_else(|| Error::invalid("a SQLite catalog needs a warehouse"))?;
         let folder = local_folder(&warehouse)?;
         let file = match (&uri, &folder) {
             (Some(uri), _) => {
                 uri.strip_prefix("sqlite:///").map(PathBuf::from).ok_or_else(|| {
-                    invalid(format!(
+                    Error::invalid(format!(
                         "the catalog URI `{uri}` is neither `sqlite:///file.db` nor `http(s)://`"
                     ))
                 })?
             }
             (None, Some(folder)) => folder.join(DEFAULT_DATABASE_FILE),
-            (None, None) => return Err(invalid("a warehouse on S3 needs a catalog URI")),
+            (None, None) => return Err(Error::invalid("a warehouse on S3 needs a catalog URI")),
         };
         if let Some(folder) = &folder {
             let created = tokio::fs::create_dir_all(folder).await;
             created.map_err(|cause| {
-                invalid(format!("cannot create the warehouse {warehouse}: {cause}"))
+                Error::invalid(format!("cannot create the warehouse {warehouse}: {cause}"))
             })?;
         }
         let file = absolute(&file)?;
         if !tokio::fs::try_exists(file.parent().unwrap_or(&file)).await.unwrap_or(false) {
-            return Err(invalid(format!(
+            return Err(Error::invalid(format!(
                 "there is no folder for the catalog {}; an absolute path takes four slashes, as in \
                  `sqlite:////data/catalog.db`",
                 file.display()
             )));
         }
         let warehouse = folder.map_or(warehouse, |folder| format!("file://{}", folder.display()));
-        properties.insert("warehouse".to_owned(), warehouse.trim_end_matches('/').to_owned());
-        Ok(Catalog::Sqlite(Sqlite::open(name, &file, properties).await?))
+        let warehouse = warehouse.trim_end_matches('/').to_owned();
+        Ok(Catalog::Sqlite(Sqlite::open(name, table, &file, warehouse, &properties).await?))
     }
 }
 
@@ -99,19 +108,16 @@ fn local_folder(warehouse: &str) -> Result<Option<PathBuf>> {
         ("s3" | "s3a", _) => Ok(None),
         ("file", path) => absolute(Path::new(path)).map(Some),
         (scheme, _) => {
-            Err(invalid(format!("`{scheme}://` is not supported; use a path or `s3://`")))
+            Err(Error::invalid(format!("`{scheme}://` is not supported; use a path or `s3://`")))
         }
     }
 }
 
 /// With no `..`, which an object store's paths cannot hold.
 fn absolute(path: &Path) -> Result<PathBuf> {
-    let location = lake_store::Location::local(path).map_err(|cause| invalid(cause.to_string()))?;
+    let location =
+        lake_store::Location::local(path).map_err(|cause| Error::invalid(cause.to_string()))?;
     Ok(location.local_path().unwrap_or(path).to_owned())
-}
-
-fn invalid(message: impl Into<String>) -> Error {
-    Error::InvalidOption(message.into())
 }
 
 impl fmt::Debug for CatalogConfig {

@@ -1,27 +1,20 @@
 //! Where tables are registered.
-//!
-//! The `iceberg` crate loads and creates tables. It can commit only plain appends, so the commit
-//! itself is made here, for each kind of catalog.
 
-mod change;
 mod config;
 mod rest;
+mod rest_client;
 mod sqlite;
+mod version;
 
-use std::collections::HashMap;
-
-use iceberg::spec::{Schema, TableMetadata};
-use iceberg::table::Table;
-use iceberg::{ErrorKind, Runtime, TableCreation, TableIdent};
-
-pub(crate) use change::Change;
 pub use config::CatalogConfig;
 use rest::Rest;
-pub(crate) use sqlite::DELETE_OLD_METADATA;
 use sqlite::Sqlite;
+pub(crate) use version::{NewTable, Version, read_metadata};
 
-use crate::{Error, Result};
+use crate::Result;
+use crate::format::Change;
 
+/// The catalog's entry for one table.
 #[derive(Debug)]
 pub(crate) enum Catalog {
     Sqlite(Sqlite),
@@ -29,77 +22,37 @@ pub(crate) enum Catalog {
 }
 
 impl Catalog {
-    fn tables(&self) -> &dyn iceberg::Catalog {
+    /// The table as it is now, which may be the `known` version.
+    pub(crate) async fn load(&self, known: Option<&Version>) -> Result<Option<Version>> {
         match self {
-            Self::Sqlite(sqlite) => &sqlite.tables,
-            Self::Rest(rest) => &rest.tables,
-        }
-    }
-
-    pub(crate) async fn load(&self, name: &TableIdent) -> Result<Option<Table>> {
-        match self.tables().load_table(name).await {
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::TableNotFound | ErrorKind::NamespaceNotFound
-                ) =>
-            {
-                Ok(None)
-            }
-            loaded => Ok(Some(loaded?)),
+            Self::Sqlite(sqlite) => sqlite.load(known).await,
+            Self::Rest(rest) => rest.load().await,
         }
     }
 
     /// Creates the table and its namespace, unless another writer just has.
-    pub(crate) async fn create(
+    pub(crate) async fn create(&self, table: NewTable) -> Result<()> {
+        match self {
+            Self::Sqlite(sqlite) => sqlite.create(table).await,
+            Self::Rest(rest) => rest.create(table).await,
+        }
+    }
+
+    /// Makes `change` once `storing` has stored its files. `None` if another writer got in first. After an
+    /// error, the change may or may not have been made.
+    pub(crate) async fn commit(
         &self,
-        name: &TableIdent,
-        schema: Schema,
-        properties: HashMap<String, String>,
-    ) -> Result<Table> {
-        let (tables, namespace) = (self.tables(), name.namespace());
-        if !tables.namespace_exists(namespace).await?
-            && let Err(error) = tables.create_namespace(namespace, HashMap::new()).await
-            && !tables.namespace_exists(namespace).await?
-        {
-            return Err(error.into());
-        }
-        let creation = TableCreation::builder().name(name.name().to_owned()).schema(schema);
-        match tables.create_table(namespace, creation.properties(properties).build()).await {
-            Ok(table) => Ok(table),
-            Err(error) => self.load(name).await?.ok_or(error.into()),
+        base: &Version,
+        change: &Change,
+        now_millis: i64,
+        storing: impl Future<Output = Result<()>>,
+    ) -> Result<Option<Version>> {
+        match self {
+            Self::Sqlite(sqlite) => sqlite.commit(base, change, now_millis, storing).await,
+            Self::Rest(rest) => {
+                storing.await?;
+                rest.commit(base, change).await
+            }
         }
     }
-
-    /// The table as it is now.
-    pub(crate) async fn refresh(&self, table: &Table) -> Result<Table> {
-        if let Self::Sqlite(sqlite) = self
-            && sqlite.is_current(table).await?
-        {
-            return Ok(table.clone());
-        }
-        let fresh = self.load(table.identifier()).await?;
-        fresh
-            .filter(|fresh| fresh.metadata().uuid() == table.metadata().uuid())
-            .ok_or_else(|| Error::TableReplaced { table: table.identifier().to_string() })
-    }
-
-    /// The table after the change. `None` if another writer got in first. After an error, the
-    /// change may or may not have been made.
-    pub(crate) async fn commit(&self, table: &Table, change: Change) -> Result<Option<Table>> {
-        let committed = match self {
-            Self::Sqlite(sqlite) => sqlite.commit(table, change).await?,
-            Self::Rest(rest) => rest.commit(table, change).await?,
-        };
-        committed.map(|(location, metadata)| with_metadata(table, location, metadata)).transpose()
-    }
-}
-
-fn with_metadata(table: &Table, location: String, metadata: TableMetadata) -> Result<Table> {
-    let builder = Table::builder()
-        .identifier(table.identifier().clone())
-        .file_io(table.file_io().clone())
-        .runtime(Runtime::try_current()?)
-        .disable_cache();
-    Ok(builder.metadata_location(location).metadata(metadata).build()?)
 }

@@ -1,148 +1,153 @@
 //! A catalog that speaks Iceberg's REST protocol.
 
 use std::collections::HashMap;
-use std::fmt;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::Arc;
 
-use async_trait::async_trait;
-use iceberg::CatalogBuilder;
-use iceberg::spec::TableMetadata;
-use iceberg::table::Table;
-use iceberg_catalog_rest::{
-    AuthManager, AuthSession, CommitTableRequest, CommitTableResponse, HttpClient, HttpRequest,
-    OAuth2Manager, RestCatalog, RestCatalogBuilder,
-};
-use reqwest::{Client, StatusCode, Url};
+use bytes::Bytes;
+use iceberg::TableIdent;
+use reqwest::{StatusCode, Url};
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
 
-use super::Change;
-use crate::storage::Stores;
+use super::rest_client::RestClient;
+use super::{NewTable, Version};
+use crate::format::{Change, Metadata};
+use crate::storage::Storage;
+use crate::task::blocking;
 use crate::{Error, Result};
 
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
-
+#[derive(Debug)]
 pub(crate) struct Rest {
-    pub(super) tables: RestCatalog,
-    client: Client,
-    session: Arc<OnceLock<Session>>,
+    client: RestClient,
+    table: TableIdent,
+    /// Those that the user gave, which count for more than a table's.
+    own_properties: Secrets,
+    storage: Storage,
 }
 
-/// What the catalog's client has settled with the server, which a commit needs too.
-struct Session {
-    auth: Arc<dyn AuthSession>,
-    properties: HashMap<String, String>,
+#[derive(Default, Deserialize)]
+struct Secrets(HashMap<String, String>);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Loaded<M> {
+    metadata_location: String,
+    metadata: M,
+    config: Option<Secrets>,
+    storage_credentials: Option<Vec<Credential>>,
 }
 
-/// Authenticates as the `iceberg` crate would, and keeps the session.
-struct SessionKeeper {
-    oauth: OAuth2Manager,
-    session: Arc<OnceLock<Session>>,
+#[derive(Deserialize)]
+struct Credential {
+    prefix: String,
+    config: Secrets,
 }
 
 impl Rest {
     pub(super) async fn open(
-        name: &str,
         uri: &str,
-        mut properties: HashMap<String, String>,
+        table: TableIdent,
+        properties: HashMap<String, String>,
     ) -> Result<Self> {
-        let uri = uri.trim_end_matches('/');
-        properties.insert("uri".to_owned(), uri.to_owned());
-        let client =
-            Client::builder().timeout(REQUEST_TIMEOUT).build().map_err(Error::unavailable)?;
-        let session = Arc::new(OnceLock::new());
-        let oauth = OAuth2Manager::new(format!("{uri}/v1/oauth/tokens"));
-        let builder = RestCatalogBuilder::default()
-            .with_client(client.clone())
-            .with_auth_manager(SessionKeeper { oauth, session: session.clone() })
-            .with_storage_factory(Arc::new(Stores::default()));
-        Ok(Self { tables: builder.load(name, properties).await?, client, session })
+        let client = RestClient::connect(uri, properties.clone()).await?;
+        Ok(Self { client, table, own_properties: Secrets(properties), storage: Storage::default() })
     }
 
-    pub(super) async fn commit(
-        &self,
-        table: &Table,
-        change: Change,
-    ) -> Result<Option<(String, TableMetadata)>> {
-        let (requirements, updates) = (change.requirements, change.built.changes);
-        let body = CommitTableRequest {
-            identifier: Some(table.identifier().clone()),
-            requirements,
-            updates,
-        };
-        let reply =
-            self.request(table).await?.json(&body).send().await.map_err(Error::unavailable)?;
-        match reply.status() {
-            StatusCode::OK => {
-                let reply: CommitTableResponse = reply.json().await.map_err(Error::unavailable)?;
-                Ok(Some((reply.metadata_location, reply.metadata)))
-            }
-            // The refresh that follows tells a table that was dropped.
-            StatusCode::CONFLICT | StatusCode::NOT_FOUND => Ok(None),
-            status => {
-                let text: serde_json::Value = reply.json().await.unwrap_or_default();
-                let reason = text["error"]["message"].as_str().unwrap_or("it gave no reason");
-                let message = format!("the catalog answered a commit with {status}: {reason}");
-                let is_passing =
-                    status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
-                Err(if is_passing { Error::unavailable(message) } else { Error::data(message) })
+    pub(super) async fn load(&self) -> Result<Option<Version>> {
+        let reply = self.client.get(self.url(&["tables", self.table.name()])?).await?;
+        if reply.status == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        let (metadata_bytes, loaded) =
+            (reply.body.len(), parse(reply.success("the request for the table")?).await?);
+        let folder = loaded.metadata.definition.location();
+        let credentials = loaded.storage_credentials.into_iter().flatten();
+        let credential = credentials
+            .filter(|it| format!("{folder}/").starts_with(&it.prefix))
+            .max_by_key(|it| it.prefix.len());
+        let mut properties = self.client.properties.clone();
+        properties.extend(loaded.config.unwrap_or_default().0);
+        properties.extend(credential.map(|it| it.config).unwrap_or_default().0);
+        // A token that was vended for other keys would spoil the user's.
+        if self.own_properties.0.contains_key("s3.access-key-id") {
+            properties.remove("s3.session-token");
+        }
+        properties.extend(self.own_properties.0.clone());
+        let (location, storage) =
+            (loaded.metadata_location, self.storage.with_properties(&properties)?);
+        Ok(Some(Version { location, metadata: Arc::new(loaded.metadata), metadata_bytes, storage }))
+    }
+
+    pub(super) async fn create(&self, mut table: NewTable) -> Result<()> {
+        let mut requests = Vec::new();
+        if self.client.get(self.url(&[])?).await?.status == StatusCode::NOT_FOUND {
+            let namespace = json!({"namespace": self.table.namespace().as_ref(), "properties": {}});
+            requests.push((self.client.url(&["namespaces"], true)?, namespace));
+        }
+        table
+            .properties
+            .insert("format-version".to_owned(), (table.format_version as u8).to_string());
+        let spec = table
+            .spec
+            .bind(table.schema.clone())
+            .map_err(|cause| Error::invalid(cause.to_string()))?;
+        let body = json!({"name": self.table.name(), "schema": table.schema, "partition-spec": spec, "properties": table.properties});
+        requests.push((self.url(&["tables"])?, body));
+        for (url, body) in requests {
+            let reply = self.client.post(url, &body).await?;
+            if reply.status != StatusCode::CONFLICT {
+                reply.success("the request to create the table")?;
             }
         }
+        Ok(())
     }
 
-    async fn request(&self, table: &Table) -> Result<reqwest::RequestBuilder> {
-        let Session { auth, properties } =
-            self.session.get().ok_or_else(|| Error::data("the catalog has no session"))?;
-        let base = ["uri", "prefix"].map(|name| properties.get(name).map_or("", String::as_str));
-        let mut url = Url::parse(&base.join("/v1/")).map_err(Error::data)?;
-        let name = table.identifier();
-        url.path_segments_mut()
-            .map_err(|()| Error::data("the catalog's URI has no path"))?
-            .pop_if_empty()
-            .extend(["namespaces", &name.namespace().to_url_string(), "tables", name.name()]);
-
-        let mut signed =
-            HttpRequest::new(reqwest::Request::new(reqwest::Method::POST, url.clone()));
-        auth.authenticate(&mut signed).await?;
-        let headers = properties
-            .iter()
-            .filter_map(|(name, value)| Some((name.strip_prefix("header.")?, value)));
-        let request = self.client.post(url).headers(signed.headers().clone());
-        Ok(headers.fold(request, |request, (name, value)| request.header(name, value)))
-    }
-}
-
-#[async_trait]
-impl AuthManager for SessionKeeper {
-    async fn init_session(
-        &self,
-        client: &HttpClient,
-        properties: &HashMap<String, String>,
-    ) -> iceberg::Result<Box<dyn AuthSession>> {
-        self.oauth.init_session(client, properties).await
+    pub(super) async fn commit(&self, base: &Version, change: &Change) -> Result<Option<Version>> {
+        let body = json!({
+            "identifier": {"namespace": self.table.namespace().as_ref(), "name": self.table.name()},
+            "requirements": change.requirements(&base.metadata),
+            "updates": change.updates(&base.metadata),
+        });
+        let reply = self.client.post(self.url(&["tables", self.table.name()])?, &body).await?;
+        match reply.status {
+            // The refresh that follows tells a table that was dropped.
+            StatusCode::CONFLICT | StatusCode::NOT_FOUND => return Ok(None),
+            // That is the answer if a commit on another branch has taken the sequence number.
+            StatusCode::BAD_REQUEST
+                if self.load().await?.is_none_or(|now| now.location != base.location) =>
+            {
+                return Ok(None);
+            }
+            _ => {}
+        }
+        let (metadata_bytes, loaded) = (reply.body.len(), parse(reply.success("a commit")?).await?);
+        let (location, storage) = (loaded.metadata_location, base.storage.clone());
+        Ok(Some(Version { location, metadata: Arc::new(loaded.metadata), metadata_bytes, storage }))
     }
 
-    async fn catalog_session(
-        &self,
-        client: &HttpClient,
-        properties: &HashMap<String, String>,
-    ) -> iceberg::Result<Arc<dyn AuthSession>> {
-        let auth = self.oauth.catalog_session(client, properties).await?;
-        Ok(self
-            .session
-            .get_or_init(|| Session { auth, properties: properties.clone() })
-            .auth
-            .clone())
+    fn url(&self, within_namespace: &[&str]) -> Result<Url> {
+        let namespace = self.table.namespace().to_url_string();
+        self.client.url(&[&["namespaces", &namespace], within_namespace].concat(), true)
     }
 }
 
-impl fmt::Debug for SessionKeeper {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.oauth.fmt(f)
-    }
+async fn parse(body: Bytes) -> Result<Loaded<Metadata>> {
+    blocking(move || {
+        let Loaded::<&RawValue> { metadata_location, metadata, config, storage_credentials } =
+            serde_json::from_slice(&body).map_err(Error::unavailable)?;
+        Ok(Loaded {
+            metadata_location,
+            metadata: Metadata::parse(metadata.get().as_bytes())?,
+            config,
+            storage_credentials,
+        })
+    })
+    .await
 }
 
-impl fmt::Debug for Rest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.tables.fmt(f)
+impl std::fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
     }
 }

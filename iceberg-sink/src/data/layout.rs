@@ -1,148 +1,165 @@
-//! How one version of a table wants its files written.
+//! How one version of a table has its files written and read.
+
+use std::sync::Arc;
 
 use arrow::array::{RecordBatch, StructArray};
-use arrow::datatypes::SchemaRef;
-use iceberg::arrow::{PartitionValueCalculator, schema_to_arrow_schema};
-use iceberg::compression::CompressionCodec;
-use iceberg::io::FileIO;
-use iceberg::spec::{PartitionSpec, PrimitiveType, Transform};
-use iceberg::spec::{PartitionSpecRef, TableProperties};
-use iceberg::table::Table;
-use iceberg::writer::file_writer::ParquetWriterBuilder;
-use iceberg::writer::file_writer::location_generator::DefaultLocationGenerator;
-use parquet58::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
-use parquet58::file::properties::WriterProperties;
+use arrow::datatypes::{Fields, Schema, SchemaRef};
+use change_stream::MemoryBudget;
+use iceberg::spec::TableMetadata;
+use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
+use parquet::file::properties::WriterProperties;
+use serde::Deserialize;
 
-use super::{bridge, conform};
-use crate::{Error, Result};
+use super::Conformer;
+use super::metrics::Metrics;
+use crate::format::{KeyForm, Metadata, Partitioning, arrow_field, field_id, lineage_fields};
+use crate::options::Options;
+use crate::storage::Storage;
+use crate::{Error, OutputMode, Result};
 
-const FANOUT_PROPERTY: &str = "write.spark.fanout.enabled";
-const MERGE_PROPERTY: &str = "commit.manifest-merge.enabled";
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct WriteOptions {
-    pub(crate) fanout: Option<bool>,
-    pub(crate) memory_limit: usize,
-}
+/// Small enough for readers to skip by key and to scan in parallel.
+const ROW_GROUP_ROWS: usize = 1 << 18;
+const NAME_MAPPING: &str = "schema.name-mapping.default";
 
 #[derive(Debug)]
-pub(crate) struct WriteLayout {
+pub(crate) struct Layout {
+    pub(crate) definition: Arc<TableMetadata>,
     pub(crate) schema: SchemaRef,
-    pub(crate) table_schema: iceberg::spec::SchemaRef,
-    pub(crate) spec: PartitionSpecRef,
-    pub(crate) merges_manifests: bool,
-    /// `None` if the table is not partitioned.
-    pub(super) partitioner: Option<PartitionValueCalculator>,
+    /// With the columns of row lineage, if the table has that.
+    pub(crate) stored_schema: SchemaRef,
+    pub(crate) format_version: u8,
+    /// The positions of the columns by which rewritten rows are sorted and, in update mode, found.
+    pub(crate) key: Vec<usize>,
+    /// Set in update mode.
+    pub(crate) key_form: Option<KeyForm>,
+    pub(crate) storage: Storage,
+    pub(crate) memory: MemoryBudget,
+    pub(crate) target_file_bytes: usize,
+    pub(super) partitioning: Partitioning,
     pub(super) has_fanout: bool,
-    pub(super) memory_limit: usize,
-    pub(super) target_file_bytes: usize,
-    pub(super) parquet: ParquetWriterBuilder,
-    pub(super) locations: DefaultLocationGenerator,
-    pub(super) file_io: FileIO,
+    pub(super) open_file_bytes: usize,
+    pub(super) parquet: WriterProperties,
+    pub(super) metrics: Metrics,
+    pub(super) data_folder: String,
+    pub(super) name_mapping: Vec<MappedName>,
 }
 
-impl WriteLayout {
-    pub(crate) fn of(table: &Table, options: WriteOptions) -> Result<Self> {
-        let metadata = table.metadata();
-        let (table_schema, spec) = (metadata.current_schema(), metadata.default_partition_spec());
-        let properties = metadata.table_properties();
-        if properties.encryption_key_id()?.is_some() {
-            return Err(Error::InvalidOption(
-                "the table is encrypted, which is not supported".into(),
-            ));
+/// The id of a column in files that were written without ids.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) struct MappedName {
+    pub(super) field_id: Option<i32>,
+    pub(super) names: Vec<String>,
+    #[serde(default)]
+    pub(super) fields: Vec<MappedName>,
+}
+
+impl Layout {
+    pub(crate) fn of(table: &Metadata, storage: &Storage, options: &Options) -> Result<Arc<Self>> {
+        if table.properties.contains_key("encryption.key-id") {
+            return Err(Error::invalid("the table is encrypted, which is not supported"));
         }
-        let flag = |name: &str, default: bool| match metadata.properties().get(name) {
-            None => Ok(default),
-            Some(value) => value.trim().to_lowercase().parse().map_err(|_| {
-                Error::InvalidOption(format!(
-                    "the table property `{name}` is `{value}`, not true or false"
-                ))
+        let (definition, format_version) = (table.definition.clone(), table.format_version());
+        let columns = definition.current_schema().as_struct().fields();
+        let fields: Fields = columns.iter().map(|it| arrow_field(it)).collect::<Result<_>>()?;
+        let lineage = lineage_fields().into_iter().filter(|_| format_version >= 3);
+        let is_keyed = options.mode == OutputMode::Update;
+        let key = Vec::from_iter(
+            options
+                .key
+                .iter()
+                .filter_map(|id| fields.iter().position(|it| field_id(it) == Some(*id))),
+        );
+        if is_keyed && key.len() < options.key.len() {
+            return Err(Error::invalid("a key column has been dropped from the table"));
+        }
+        let name_mapping =
+            table.properties.get(NAME_MAPPING).map(|json| serde_json::from_str(json)).transpose();
+        let fanout = options
+            .fanout
+            .map_or_else(|| table.property("write.spark.fanout.enabled"), |it| Ok(Some(it)))?;
+        Ok(Arc::new(Self {
+            stored_schema: Arc::new(Schema::new(
+                fields.iter().cloned().chain(lineage).collect::<Fields>(),
+            )),
+            key_form: is_keyed.then(|| {
+                options
+                    .key
+                    .iter()
+                    .zip(&key)
+                    .map(|(id, at)| (*id, fields[*at].data_type().clone()))
+                    .collect()
             }),
-        };
-        check_supported(spec, table_schema)?;
-        let partitioner = (!spec.is_unpartitioned())
-            .then(|| PartitionValueCalculator::try_new(spec, table_schema));
-        Ok(Self {
-            schema: bridge::schema_to_new(&schema_to_arrow_schema(table_schema)?)?,
-            table_schema: table_schema.clone(),
-            spec: spec.clone(),
-            merges_manifests: flag(MERGE_PROPERTY, true)?,
-            partitioner: partitioner.transpose()?,
-            has_fanout: options.fanout.map_or_else(|| flag(FANOUT_PROPERTY, false), Ok)?,
-            memory_limit: options.memory_limit,
-            target_file_bytes: properties.write_target_file_size_bytes()?,
-            parquet: ParquetWriterBuilder::new(
-                parquet_properties(&properties)?,
-                table_schema.clone(),
-            ),
-            locations: DefaultLocationGenerator::new(metadata)?,
-            file_io: table.file_io().clone(),
-        })
+            schema: Arc::new(Schema::new(fields)),
+            format_version,
+            key,
+            storage: storage.clone(),
+            memory: options.memory.clone(),
+            target_file_bytes: table.property("write.target-file-size-bytes")?.unwrap_or(512 << 20),
+            partitioning: Partitioning::of(&definition, definition.default_partition_spec_id())?,
+            has_fanout: fanout.unwrap_or(false),
+            open_file_bytes: options
+                .open_file_bytes
+                .min((options.memory.limit() / 8).max(20 << 20)),
+            parquet: parquet_properties(table)?,
+            metrics: Metrics::of(table)?,
+            data_folder: table.data_folder(),
+            name_mapping: name_mapping
+                .map_err(|cause| {
+                    Error::invalid(format!("the table property `{NAME_MAPPING}`: {cause}"))
+                })?
+                .unwrap_or_default(),
+            definition,
+        }))
     }
 
+    pub(crate) fn conformer(&self) -> Conformer<'_> {
+        Conformer(self.definition.current_schema())
+    }
+
+    /// `rows` with exactly the table's columns, matched by name.
     pub(crate) fn conform(&self, rows: &RecordBatch) -> Result<RecordBatch> {
-        let source = StructArray::from(rows.clone());
-        let with_default =
-            self.table_schema.as_struct().fields().iter().filter(|it| it.write_default.is_some());
-        if let Some(field) = with_default
-            .into_iter()
-            .find(|it| conform::position_of(source.fields(), &it.name).is_none())
-        {
-            return Err(Error::column(
-                &field.name,
-                "is missing, and its default is not applied; give its values",
-            ));
-        }
-        let columns = conform::columns(&source, self.schema.fields(), "")?;
-        RecordBatch::try_new(self.schema.clone(), columns).map_err(Error::data)
+        let columns =
+            self.conformer().columns(&StructArray::from(rows.clone()), self.schema.fields(), "")?;
+        Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
+    }
+
+    pub(crate) fn position_of(&self, id: i32) -> Option<usize> {
+        self.schema.fields().iter().position(|it| field_id(it) == Some(id))
+    }
+
+    pub(crate) fn has_lineage(&self) -> bool {
+        self.format_version >= 3
     }
 }
 
-fn parquet_properties(table: &TableProperties<'_>) -> Result<WriterProperties> {
-    let compression = match table.parquet_compression_codec()? {
-        CompressionCodec::None => Ok(Compression::UNCOMPRESSED),
-        CompressionCodec::Snappy => Ok(Compression::SNAPPY),
-        CompressionCodec::Lz4 => Ok(Compression::LZ4),
-        CompressionCodec::Lz4Raw => Ok(Compression::LZ4_RAW),
-        CompressionCodec::Zstd(level) => ZstdLevel::try_new(level.into()).map(Compression::ZSTD),
-        CompressionCodec::Gzip(level) => GzipLevel::try_new(level.into()).map(Compression::GZIP),
-        CompressionCodec::Brotli(level) => {
-            BrotliLevel::try_new(level.into()).map(Compression::BROTLI)
-        }
-        CompressionCodec::Lzo => {
-            return Err(Error::InvalidOption("LZO compression is not supported".into()));
+fn parquet_properties(table: &Metadata) -> Result<WriterProperties> {
+    let (codec, level) = (
+        "write.parquet.compression-codec",
+        table.property::<u8>("write.parquet.compression-level")?,
+    );
+    let compression = match table.property::<String>(codec)?.as_deref().unwrap_or("zstd") {
+        "none" | "uncompressed" => Ok(Compression::UNCOMPRESSED),
+        "snappy" => Ok(Compression::SNAPPY),
+        "lz4" => Ok(Compression::LZ4),
+        "lz4_raw" => Ok(Compression::LZ4_RAW),
+        "zstd" => ZstdLevel::try_new(level.unwrap_or(1).into()).map(Compression::ZSTD),
+        "gzip" => GzipLevel::try_new(level.unwrap_or(6).into()).map(Compression::GZIP),
+        "brotli" => BrotliLevel::try_new(level.unwrap_or(1).into()).map(Compression::BROTLI),
+        other => {
+            return Err(Error::invalid(format!(
+                "the table property `{codec}` is `{other}`, which is not supported"
+            )));
         }
     };
+    let size =
+        |name: &str, default: usize| table.property(name).map(|it| it.unwrap_or(default).max(1));
     Ok(WriterProperties::builder()
-        .set_compression(compression.map_err(Error::data)?)
-        .set_max_row_group_bytes(Some(table.parquet_row_group_size_bytes()?.max(1)))
-        .set_data_page_size_limit(table.parquet_page_size_bytes()?)
-        .set_data_page_row_count_limit(table.parquet_page_row_limit()?)
-        .set_dictionary_page_size_limit(table.parquet_dict_size_bytes()?)
-        // The `iceberg` crate passes over a row group's truncated bounds, and would then take the
-        // others for the bounds of the whole file.
-        .set_statistics_truncate_length(None)
+        .set_compression(compression.map_err(|cause| Error::invalid(cause.to_string()))?)
+        .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
+        .set_max_row_group_bytes(Some(size("write.parquet.row-group-size-bytes", 128 << 20)?))
+        .set_data_page_size_limit(size("write.parquet.page-size-bytes", 1 << 20)?)
+        .set_data_page_row_count_limit(size("write.parquet.page-row-limit", 20_000)?)
+        .set_dictionary_page_size_limit(size("write.parquet.dict-size-bytes", 2 << 20)?)
         .build())
-}
-
-/// Refuses the specs that the `iceberg` crate would fail on only at a commit.
-fn check_supported(spec: &PartitionSpec, schema: &iceberg::spec::SchemaRef) -> Result<()> {
-    for field in spec.fields() {
-        let Some(source) = schema.field_by_id(field.source_id) else { continue };
-        let problem = match (field.transform, source.field_type.as_primitive_type()) {
-            (Transform::Identity, Some(PrimitiveType::Uuid)) => "is a UUID and a partition column",
-            (Transform::Truncate(_), Some(PrimitiveType::Binary)) => {
-                "is binary and truncated for partitioning"
-            }
-            (Transform::Void, _) if field.name == source.name => {
-                "was a partition column in format version 1"
-            }
-            _ => continue,
-        };
-        return Err(Error::column(
-            &source.name,
-            format!("{problem}, which this writer does not support"),
-        ));
-    }
-    Ok(())
 }

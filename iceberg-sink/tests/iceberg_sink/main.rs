@@ -3,5 +3,9 @@
 mod columns;
 mod commits;
 mod files;
+mod partitions;
 mod pipeline;
+mod stored_formats;
 mod support;
+mod updates;
+mod upkeep;

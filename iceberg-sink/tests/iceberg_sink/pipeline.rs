@@ -1,18 +1,42 @@
 //! The Iceberg sink as a pipeline's sink.
 
-use change_stream::testing::{Keeps, check_sink, named_rows};
+use change_stream::testing::{Keeps, check_against_model, check_following, check_sink};
+use iceberg_sink::{IcebergSinkBuilder, OutputMode};
 
-use crate::support::Lake;
+use crate::support::{Lake, quick_or_long};
+
+fn in_update_mode(lake: &Lake, format_version: u64) -> IcebergSinkBuilder {
+    lake.sink()
+        .output_mode(OutputMode::Update)
+        .table_property("format-version", format_version.to_string())
+}
 
 #[tokio::test(flavor = "multi_thread")]
 async fn it_keeps_the_rules_of_a_sink() {
     let lake = Lake::new();
-    // Through text, as the `iceberg` crate reads with another version of Arrow.
-    let batch_of = |row: String| {
-        let (id, name) = row.split_once(',').unwrap();
-        let id = id.parse().unwrap();
-        named_rows(id..id + 1, name)
-    };
-    let read = async || lake.rows().await.into_iter().map(batch_of).collect();
-    check_sink(lake.sink(), Keeps::EveryChange, read).await;
+    check_sink(lake.sink(), Keeps::EveryChange, async || lake.batches().await).await;
+    for version in [2, 3] {
+        let lake = Lake::new();
+        check_sink(in_update_mode(&lake, version), Keeps::LastOfKey, async || lake.batches().await)
+            .await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_equals_the_model_of_a_keyed_sink() {
+    for seed in 0..quick_or_long(8, 400) {
+        let (lake, has_sequence) = (Lake::new(), seed % 2 == 1);
+        let sink = in_update_mode(&lake, 2 + seed / 4 % 2)
+            .sequence_columns(has_sequence.then_some("sequence"))
+            .partition_by((seed % 4 > 1).then_some("part"));
+        check_against_model(sink, seed, has_sequence, async || lake.batches().await).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_follows_the_columns_of_its_source() {
+    for version in [2, 3] {
+        let lake = Lake::new();
+        check_following(in_update_mode(&lake, version), async || lake.batches().await).await;
+    }
 }

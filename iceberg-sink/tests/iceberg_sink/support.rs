@@ -1,17 +1,20 @@
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch};
-use arrow58::util::display::{ArrayFormatter, FormatOptions};
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use arrow::ipc::reader::StreamReader;
+use change_stream::testing::spelt_rows;
 use futures::TryStreamExt;
 use iceberg::io::LocalFsStorageFactory;
 use iceberg::spec::{
-    FormatVersion, ManifestFile, NestedField, PartitionSpec, PrimitiveType, Schema, Transform, Type,
+    DataFile, FormatVersion, ManifestFile, NestedField, PartitionSpec, PrimitiveType, Schema,
+    Transform, Type,
 };
 use iceberg::table::Table;
 use iceberg::{Catalog, CatalogBuilder, TableCreation, TableIdent};
 use iceberg_catalog_sql::{SqlCatalog, SqlCatalogBuilder};
-use iceberg_sink::{CatalogConfig, IcebergSink, IcebergSinkBuilder};
+use iceberg_sink::{CatalogConfig, IcebergSink, IcebergSinkBuilder, OutputMode};
 
 pub(crate) const NO_OFFSETS: [(&str, u64); 0] = [];
 
@@ -71,23 +74,53 @@ impl Lake {
         self.catalog().await.load_table(&name()).await.unwrap()
     }
 
+    /// Through IPC, as the `iceberg` crate reads with another version of Arrow.
+    pub(crate) async fn batches(&self) -> Vec<RecordBatch> {
+        let scan = self.table().await.scan().build().unwrap().to_arrow().await.unwrap();
+        let convert = |batch: arrow58::array::RecordBatch| {
+            let mut writer =
+                arrow58::ipc::writer::StreamWriter::try_new(Vec::new(), &batch.schema()).unwrap();
+            writer.write(&batch).unwrap();
+            let bytes = writer.into_inner().unwrap();
+            StreamReader::try_new(&bytes[..], None).unwrap().next().unwrap().unwrap()
+        };
+        scan.map_ok(convert).try_collect().await.unwrap()
+    }
+
     /// The rows in order, each as its values joined by commas, with `_` for NULL.
     pub(crate) async fn rows(&self) -> Vec<String> {
-        let scan = self.table().await.scan().build().unwrap().to_arrow().await.unwrap();
-        let (options, mut rows) = (FormatOptions::new().with_null("_"), Vec::new());
-        for batch in scan.try_collect::<Vec<_>>().await.unwrap() {
-            let columns: Vec<_> = batch
-                .columns()
-                .iter()
-                .map(|it| ArrayFormatter::try_new(it, &options).unwrap())
-                .collect();
-            let row = |row| {
-                columns.iter().map(|it| it.value(row).to_string()).collect::<Vec<_>>().join(",")
-            };
-            rows.extend((0..batch.num_rows()).map(row));
+        let batches = self.batches().await;
+        let Some(schema) = batches.first().map(RecordBatch::schema) else { return Vec::new() };
+        spelt_rows(&batches, &Vec::from_iter(schema.fields().iter().map(|it| it.name().as_str())))
+    }
+
+    /// The data and delete files of the current snapshot.
+    pub(crate) async fn files(&self) -> Vec<DataFile> {
+        let (table, mut files) = (self.table().await, Vec::new());
+        for listed in self.manifests().await {
+            let manifest = table.manifest_reader().read(&listed).await.unwrap();
+            files.extend(
+                manifest
+                    .entries()
+                    .iter()
+                    .filter(|it| it.is_alive())
+                    .map(|it| it.data_file().clone()),
+            );
         }
-        rows.sort();
-        rows
+        files
+    }
+
+    pub(crate) fn folder(&self) -> PathBuf {
+        self.0.path().join("web/clicks")
+    }
+
+    /// A sink in update mode for [`changes`].
+    pub(crate) fn keyed(&self, format_version: u8) -> IcebergSinkBuilder {
+        let sink = self
+            .sink()
+            .output_mode(OutputMode::Update)
+            .table_property("format-version", format_version.to_string());
+        sink.schema(changes([]).schema()).primary_key(["id"]).op_column("op")
     }
 
     pub(crate) async fn ids(&self) -> Vec<i64> {
@@ -116,6 +149,23 @@ pub(crate) fn name() -> TableIdent {
 pub(crate) fn ids(ids: impl IntoIterator<Item = i64>) -> RecordBatch {
     RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from_iter_values(ids)) as ArrayRef)])
         .unwrap()
+}
+
+/// Each is an operation, an id and a number.
+pub(crate) fn changes(changes: impl IntoIterator<Item = (&'static str, i64, i64)>) -> RecordBatch {
+    let (ops, ids, numbers): (Vec<_>, Vec<_>, Vec<_>) = changes.into_iter().collect();
+    let [ids, numbers] = [ids, numbers].map(|it| Arc::new(Int64Array::from(it)) as ArrayRef);
+    RecordBatch::try_from_iter([
+        ("op", Arc::new(StringArray::from(ops)) as ArrayRef),
+        ("id", ids),
+        ("number", numbers),
+    ])
+    .unwrap()
+}
+
+/// `LONG_TESTS=1` makes a test run for longer.
+pub(crate) fn quick_or_long<T>(quick: T, long: T) -> T {
+    if std::env::var_os("LONG_TESTS").is_some() { long } else { quick }
 }
 
 #[track_caller]

@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use iceberg_sink::OutputMode;
 use pixels_cdc_source::Trigger;
 use pixels_examples::interval::parse_interval;
-use pixels_examples::settings::choice;
+use pixels_examples::settings::{choice, names};
 
 use syntax::Entries;
 
@@ -22,8 +22,25 @@ const TRIGGER_INTERVAL: &str = "actor.properties.trigger.interval";
 const FANOUT: &str = "actor.properties.options.fanout-enabled";
 const CHECKPOINT: &str = "actor.properties.options.checkpointLocation";
 const WAIT_TIME: &str = "actor.properties.test.waittimeMS";
-const KEYS: [&str; 9] =
-    [TYPE, TABLE, VIEW, OUTPUT_MODE, TRIGGER_MODE, TRIGGER_INTERVAL, FANOUT, CHECKPOINT, WAIT_TIME];
+const PRIMARY_KEY: &str = "actor.properties.options.primary-key";
+const OP_COLUMN: &str = "actor.properties.options.op-column";
+const SEQUENCE_COLUMN: &str = "actor.properties.options.sequence-column";
+const PARTITION_BY: &str = "actor.properties.options.partition-by";
+const KEYS: [&str; 13] = [
+    TYPE,
+    TABLE,
+    VIEW,
+    OUTPUT_MODE,
+    TRIGGER_MODE,
+    TRIGGER_INTERVAL,
+    FANOUT,
+    CHECKPOINT,
+    PRIMARY_KEY,
+    OP_COLUMN,
+    SEQUENCE_COLUMN,
+    PARTITION_BY,
+    WAIT_TIME,
+];
 
 /// The last two are how existing jobs name this writer.
 const TYPES: [&str; 3] =
@@ -37,6 +54,10 @@ pub(crate) struct JobFile {
     pub(crate) trigger: Trigger,
     pub(crate) fanout: Option<bool>,
     pub(crate) checkpoint: Option<String>,
+    pub(crate) key: Vec<String>,
+    pub(crate) op_column: Option<String>,
+    pub(crate) sequence_columns: Vec<String>,
+    pub(crate) partition_fields: Vec<String>,
     pub(crate) stop_after: Option<Duration>,
 }
 
@@ -64,7 +85,18 @@ impl JobFile {
             TYPES[0]
         );
 
-        let modes = [("append", OutputMode::Append), ("complete", OutputMode::Complete)];
+        let modes = [
+            ("append", OutputMode::Append),
+            ("complete", OutputMode::Complete),
+            ("update", OutputMode::Update),
+        ];
+        let output_mode =
+            parsed(entries, OUTPUT_MODE, |text| choice(text, &modes))?.unwrap_or_default();
+        if let Some(key) =
+            [PRIMARY_KEY, OP_COLUMN, SEQUENCE_COLUMN].into_iter().find(|it| text(it).is_some())
+        {
+            ensure!(output_mode == OutputMode::Update, "`{key}` needs `outputMode: update`");
+        }
         let interval = parsed(entries, TRIGGER_INTERVAL, parse_interval)?.unwrap_or_default();
         let triggers =
             [("once", Trigger::Once), ("processingTime", Trigger::ProcessingTime(interval))];
@@ -72,17 +104,33 @@ impl JobFile {
         Ok(Self {
             table: required(TABLE)?,
             view: required(VIEW)?,
-            output_mode: parsed(entries, OUTPUT_MODE, |text| choice(text, &modes))?
-                .unwrap_or_default(),
+            output_mode,
             trigger: parsed(entries, TRIGGER_MODE, |text| choice(text, &triggers))?
                 .unwrap_or(Trigger::ProcessingTime(interval)),
             fanout: parsed(entries, FANOUT, |text| {
                 choice(text, &[("true", true), ("false", false)])
             })?,
             checkpoint: text(CHECKPOINT),
+            key: parsed(entries, PRIMARY_KEY, names)?.unwrap_or_default(),
+            op_column: text(OP_COLUMN),
+            sequence_columns: parsed(entries, SEQUENCE_COLUMN, names)?.unwrap_or_default(),
+            partition_fields: text(PARTITION_BY)
+                .as_deref()
+                .map(partition_fields)
+                .unwrap_or_default(),
             stop_after: parsed(entries, WAIT_TIME, millis)?.map(Duration::from_millis),
         })
     }
+}
+
+/// The comma in `bucket(16, id)` separates no fields.
+fn partition_fields(text: &str) -> Vec<String> {
+    let mut is_in_call = false;
+    let is_separator = |letter| {
+        is_in_call = letter == '(' || is_in_call && letter != ')';
+        letter == ',' && !is_in_call
+    };
+    text.split(is_separator).map(|it| it.trim().to_owned()).collect()
 }
 
 fn parsed<T>(

@@ -1,0 +1,131 @@
+"""Keyed changes to Iceberg, beside our Delta merge and the engines that delete by position."""
+
+import json
+import os
+import statistics
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pyiceberg.catalog import load_catalog
+
+from .. import check, iceberg, peer_iceberg, process
+from ..bench import ROOT, Bench
+from ..datasets import OP, Dataset, Workload
+from ..engines import run_ours
+from ..results import Figure, Outcome, mebibytes, milliseconds
+from .figures import our_time, speed
+from .headline import COMMITS
+
+MEMORY_LIMIT_MIB = 1024
+NAMESPACE = "bench"
+
+
+@dataclass(frozen=True)
+class Lake:
+    bench: Bench
+    uri: str
+    warehouse: Path
+
+    @property
+    def catalog(self) -> Any:
+        return load_catalog("lake", uri=self.uri)
+
+    def ours(self, version: int, data: Dataset) -> tuple[process.Finished, float, float]:
+        """The run, and the seconds of a scan before it and after it."""
+        features = "--features=pixels-benches/iceberg"
+        program = self.bench.built("iceberg_upserts", "--bin=iceberg_upserts", features)
+        table = f"{NAMESPACE}.ours{version}"
+        flags = process.flags(
+            catalog_uri=self.uri,
+            warehouse=self.warehouse,
+            table=f"lake.{table}",
+            format_version=version,
+            key=data.key[0],
+            # As much as `--memory-limit` gives the sinks.
+            memory_bytes=(MEMORY_LIMIT_MIB << 20) * 3 // 4,
+        )
+        print(f"   version {version}: {len(data.changes)} commits", file=sys.stderr)
+        process.run([program, *flags, *sorted(data.base.iterdir())])
+        fresh = self.scan_seconds(table)
+        os.sync()
+        run = process.run([program, *flags, "--op-column", OP, *data.changes])
+        self.check(table, data)
+        return run, fresh, self.scan_seconds(table)
+
+    def peer(self, engine: str, version: int, data: Dataset) -> tuple[float, float]:
+        """The warm seconds of a commit, and those of a scan afterwards."""
+        print(f"   {engine}: {len(data.changes)} commits", file=sys.stderr)
+        python = self.bench.installed("spark" if engine == "Spark" else "python") / "bin/python"
+        table = f"{NAMESPACE}.{engine.lower()}{version}"
+        job = {
+            "engine": engine,
+            "uri": self.uri,
+            "table": table,
+            "version": version,
+            "key": data.key[0],
+            "columns": data.schema.names,
+            "base": str(data.base),
+            "memory_mib": MEMORY_LIMIT_MIB,
+            "scratch": str(self.bench.new_path("spill")),
+        }
+        command: process.Command = [python, "-P", peer_iceberg.__file__, json.dumps(job)]
+        run = process.run([*command, *data.changes], {"PYTHONPATH": str(ROOT / "benches")})
+        self.check(table, data)
+        seconds = [float(word) for word in run.printed["seconds"].split(",")]
+        return statistics.mean(seconds[1:]), self.scan_seconds(table)
+
+    def scan(self, table: str) -> str:
+        return f"iceberg_scan('{self.catalog.load_table(table).metadata_location}')"
+
+    def check(self, table: str, data: Dataset) -> None:
+        rows = self.bench.new_path("rows")
+        with iceberg.connect() as connection:
+            connection.sql(f"FROM {self.scan(table)}").write_parquet(str(rows))
+        check.require_equal(table, check.of_file(rows, data), check.of_model(data))
+        rows.unlink()
+
+    def scan_seconds(self, table: str) -> float:
+        times, query = [], check.SCAN.format(self.scan(table))
+        for _ in range(check.SCANS):
+            with iceberg.connect() as connection:
+                started = time.perf_counter()
+                connection.execute(query).fetchall()
+                times.append(time.perf_counter() - started)
+        return statistics.median(times)
+
+
+def iceberg_upserts(bench: Bench) -> Outcome:
+    """The headline workload on Iceberg, against our Delta merge, DuckDB and Spark."""
+    data, folder = bench.dataset(Workload(commits=COMMITS)), bench.new_path("iceberg")
+    delta = run_ours(bench, data, "--memory-limit", f"{MEMORY_LIMIT_MIB}MiB")
+    figures, few = [our_time(delta, "Delta")], data.first(bench.peer_commits + 1)
+    with iceberg.rest_catalog(bench.installed("iceberg-rest"), folder) as port:
+        local = Lake(bench, f"sqlite:///{folder}/local.db", folder / "local")
+        served = Lake(bench, f"http://127.0.0.1:{port}", folder)
+        served.catalog.create_namespace(NAMESPACE)
+        peers = {}
+        for version in (2, 3):
+            for engine in ("DuckDB", "Spark"):
+                name = f"{engine}, version {version}"
+                peers[name], scan = served.peer(engine, version, few)
+                warm = f"warm, {len(few.changes) - 1} commits"
+                figures.append(milliseconds(f"Per commit, {name} ({warm})", peers[name]))
+                figures.append(milliseconds(f"DuckDB scan after those, {name}", scan))
+        fastest = min(peers, key=lambda name: peers[name])
+        for version, lake, catalog in [(2, local, "SQLite"), (3, local, "SQLite"), (2, served, "REST")]:
+            run, fresh, scan = lake.ours(version, data)
+            case, seconds = f"version {version}, {catalog}", run.seconds / len(data.changes)
+            ratio = seconds / delta.seconds_per_commit
+            figures += [
+                milliseconds(f"Per commit, iceberg-sink, {case} (whole process)", seconds),
+                Figure(f"Time against our Delta commit, {case}", ratio, "times", at_most=2),
+                speed(f"{fastest}, of ours in {case}", peers[fastest], seconds, at_least=20),
+                milliseconds(f"DuckDB scan before the commits, {case}", fresh),
+                milliseconds(f"DuckDB scan after them, {case}", scan),
+                mebibytes(f"Peak resident memory, {case}", run.peak_bytes, MEMORY_LIMIT_MIB),
+            ]
+    remark = f"Each engine has {MEMORY_LIMIT_MIB} MiB, and DuckDB and Spark use the REST catalog"
+    return Outcome(f"{data.workload}. {remark}", figures)
