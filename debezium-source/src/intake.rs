@@ -48,7 +48,8 @@ impl Intake {
             Ok(bytes) => bytes,
             Err(Refusal::Bad(cause)) if self.run.on_bad_record == OnBadRecord::DeadLetter => {
                 let letter = with_parts(DeadLetter::new(place.to_string(), cause));
-                let bytes = letter.record.iter().filter_map(|it| Some(it.1.as_ref()?.len())).sum();
+                let parts = letter.record.iter().filter_map(|it| Some(it.1.as_ref()?.len()));
+                let bytes = parts.sum::<usize>() + letter.place.len() + letter.cause.len();
                 self.run.set_aside(letter)?;
                 bytes
             }

@@ -61,18 +61,34 @@ async fn files_keep_the_rules_of_a_source() {
 mod kafka {
     use debezium_source::DebeziumKafka;
     use rdkafka::ClientConfig;
-    use rdkafka::mocking::MockCluster;
+    use rdkafka::bindings::{rd_kafka_handle_mock_cluster, rd_kafka_mock_cluster_t};
     use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
     use super::*;
 
+    /// Only a controller describes topics, and librdkafka's mock starts with none.
+    #[expect(unsafe_code, reason = "rdkafka does not wrap this")]
+    fn elect_controller(owner: &BaseProducer) {
+        unsafe extern "C" {
+            fn rd_kafka_mock_set_controller_id(cluster: *mut rd_kafka_mock_cluster_t, broker: i32);
+        }
+        // SAFETY: the cluster lives as long as its owner.
+        unsafe {
+            rd_kafka_mock_set_controller_id(
+                rd_kafka_handle_mock_cluster(owner.client().native_ptr()),
+                1,
+            )
+        }
+    }
+
     #[tokio::test(flavor = "multi_thread")]
     async fn a_topic_keeps_the_rules_of_a_source() {
-        let cluster = MockCluster::new(1).unwrap();
-        cluster.create_topic("x.shop.item", 3, 1).unwrap();
-        let brokers = cluster.bootstrap_servers();
         let producer: BaseProducer =
-            ClientConfig::new().set("bootstrap.servers", &brokers).create().unwrap();
+            ClientConfig::new().set("test.mock.num.brokers", "1").create().unwrap();
+        let cluster = producer.client().mock_cluster().unwrap();
+        cluster.create_topic("x.shop.item", 3, 1).unwrap();
+        elect_controller(&producer);
+        let brokers = cluster.bootstrap_servers();
         let open = || {
             let mut kafka =
                 DebeziumKafka::parse(&format!("kafka://{brokers}/x.shop.item")).unwrap();

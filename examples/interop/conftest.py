@@ -101,7 +101,7 @@ def writer(iceberg_product):
 
 @pytest.fixture
 def rest_jars():
-    return tools_with("iceberg-rest")
+    return tools_with("iceberg-rest") / "iceberg-rest"
 
 
 @pytest.fixture
@@ -112,7 +112,7 @@ def rest_port(rest_jars, tmp_path):
 
 @pytest.fixture
 def flink_jars():
-    return tools_with("flink")
+    return tools_with("flink") / "flink"
 
 
 # Of the checks that start Spark or Trino, or wait out a failure, .ci/run has only these.

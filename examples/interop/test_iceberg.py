@@ -113,7 +113,7 @@ def test_progress_survives_expiry_and_a_long_chain_of_lists(writer):
 
 
 def test_rest_commits_land_once_though_their_replies_are_lost(iceberg_product, rest_port):
-    faults = ["hang up", "refuse", "504", "hang up"]
+    faults = ["hang up", "repeat", "refuse", "504", "hang up"]
     with losing_replies(rest_port, "a-secret-token", faults) as uri:
         writer = Writer(iceberg_product, "lake", uri, "any", {"token": "a-secret-token"})
         for number, mode in enumerate(["append", "append", "complete", "append"]):

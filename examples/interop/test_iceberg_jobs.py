@@ -138,6 +138,9 @@ def test_bytes_may_be_a_partition(writer, kind, transform):
         spec.add_field("c", transform)
     writer.arrive("1", rows)
     writer.run()
-    assert_same("DuckDB", writer.duckdb_rows(), rows.to_pylist() if kind != pa.uuid() else
-        [{"c": str(it["c"])} for it in rows.to_pylist()])
+    assert_same(
+        "DuckDB",
+        writer.duckdb_rows(),
+        rows.to_pylist() if kind != pa.uuid() else [{"c": str(it["c"])} for it in rows.to_pylist()],
+    )
     assert writer.table.current_snapshot().summary["total-data-files"] == "2"

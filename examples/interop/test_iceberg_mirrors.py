@@ -39,7 +39,10 @@ def test_postgres_is_followed_through_each_step(writer, database):
         assert_mirrors_shop(writer, database.url(), step)
     orders = replace(writer, name="shop.orders")
     schemas = orders.table.schemas()
-    assert schemas[0].find_field("note").field_id == orders.table.schema().find_field("remark").field_id
+    assert (
+        schemas[0].find_field("note").field_id
+        == orders.table.schema().find_field("remark").field_id
+    )
     assert "dropped_slot=pixels" in mirror(orders, database.url(), "--drop-slot").stdout
 
 
@@ -80,3 +83,11 @@ def test_a_topic_is_followed_and_its_bad_records_are_set_aside(writer, kafka_jar
     assert writer.rows() == [{"id": 2, "name": "b"}]
     (letters,) = writer.product.scratch.glob("w/web/clicks/_dead_letters/*")
     assert "offset 2" in json.dumps(json.loads(letters.read_text()))
+
+
+def test_a_new_key_in_the_source_is_refused(writer, database):
+    database.sql("CREATE TABLE item (id int PRIMARY KEY, n int); INSERT INTO item VALUES (1, 1)")
+    mirror(writer, database.url())
+    database.sql("ALTER TABLE item DROP CONSTRAINT item_pkey, ADD PRIMARY KEY (id, n)")
+    database.sql("INSERT INTO item VALUES (1, 2)")
+    assert "`n` is in the source's key" in mirror(writer, database.url(), status=1).stderr

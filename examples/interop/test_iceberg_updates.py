@@ -5,9 +5,11 @@ import subprocess
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from compare import process
@@ -18,7 +20,11 @@ from harness.iceberg import Writer, s3_properties
 from harness.model import Model
 from harness.rows import assert_same
 
-KEYED = {"primary-key": "id", "op-column": "op", "partition-by": "bucket(2, born), site"}
+KEYED = {
+    "primary-key": "id",
+    "op-column": "op",
+    "partition-by": "bucket(2, born), truncate(3, site)",
+}
 KEY_COUNT = 40
 
 
@@ -58,7 +64,9 @@ class Changes:
                 assert_same(who, [*read(where), extra], [*wanted, extra])
 
     def check_in_process(self):
-        self.check(PyIceberg=self.writer.rows, DuckDB=lambda it: self.writer.duckdb_rows(quoted(it)))
+        self.check(
+            PyIceberg=self.writer.rows, DuckDB=lambda it: self.writer.duckdb_rows(quoted(it))
+        )
 
 
 def quoted(where):
@@ -177,7 +185,10 @@ def test_spark_merges_and_compacts_between_the_commits_of_one_run(writer, spark,
     merge = f"""MERGE INTO {name} t USING (SELECT id FROM range({KEY_COUNT}) WHERE id % 3 < 2) s
         ON t.id = s.id WHEN MATCHED AND s.id % 6 = 0 THEN DELETE
         WHEN MATCHED THEN UPDATE SET price = -7"""
-    rewrite = f"CALL {system}.rewrite_data_files('web.clicks', options => map('rewrite-all', 'true'))"
+    everything = "map('rewrite-all', 'true')"
+    rewrite = (
+        f"CALL {system}.rewrite_data_files(table => 'web.clicks', options => {everything})"
+    )
     others = [merge, rewrite, merge, f"CALL {system}.rewrite_manifests('web.clicks')"]
 
     def offsets():
@@ -205,12 +216,12 @@ def test_spark_merges_and_compacts_between_the_commits_of_one_run(writer, spark,
 
 def test_a_row_keeps_its_id_through_updates_and_upkeep(writer, spark):
     words = writer.flags(writer.update_job({"primary-key": "id"}))
-    name = spark.iceberg_table(writer)
 
     def lineage(*more, **columns):
         if columns:
             writer.arrive(str(len(list(writer.folder.iterdir()))), pa.table(columns))
         writer.product.run(*words, "--table-property", "format-version=3", *more)
+        name = spark.iceberg_table(writer)
         rows = spark.sql(f"SELECT id, _row_id, _last_updated_sequence_number FROM {name}")
         return sorted(tuple(row.values()) for row in rows)
 
@@ -242,3 +253,30 @@ def test_flink_reads_version_2_and_its_equality_deletes_are_refused(writer, flin
     assert sorted(printed.stdout.splitlines()) == sorted(expected), printed.stderr[-4000:]
     changes.arrive()
     assert "equality deletes" in writer.product.run(*changes.words(), status=1).stderr
+
+
+def test_a_folder_may_widen_a_column_and_a_rename_keeps_the_old_name_working(writer):
+    words = writer.flags(writer.update_job({"primary-key": "id"}))
+    writer.arrive("1", pa.table({"id": [1], "n": pa.array([1], pa.int32())}))
+    writer.product.run(*words)
+    writer.arrive("2", pa.table({"id": [2], "n": [2**40]}))
+    assert "2.parquet" in writer.product.run(*words, status=1).stderr
+    with writer.table.update_schema() as schema:
+        schema.rename_column("n", "number")
+    writer.product.run(*words, "--on-schema-change", "follow")
+    assert_same("PyIceberg", writer.rows(), [{"id": 1, "number": 1}, {"id": 2, "number": 2**40}])
+
+
+def test_upkeep_keeps_the_far_times_of_an_int96_file(writer, spark):
+    name, file = spark.iceberg_table(writer), writer.product.scratch / "old/0.parquet"
+    rows = [{"at": datetime(year, 1, 1, tzinfo=UTC)} for year in (1600, 9999, 2020)]
+    file.parent.mkdir()
+    pq.write_table(pa.Table.from_pylist(rows[:2]), file, use_deprecated_int96_timestamps=True)
+    spark.sql(f"CREATE TABLE {name} (at TIMESTAMP) USING iceberg")
+    spark.sql(
+        f"CALL {writer.catalog_name}.system.add_files('web.clicks', '`parquet`.`{file.parent}`')"
+    )
+    writer.arrive("1", pa.Table.from_pylist(rows[2:]))
+    writer.run()
+    assert "added_files=1" in writer.product.run(*writer.flags(writer.job()), "--upkeep").stdout
+    assert_same("PyIceberg", writer.rows(), rows)

@@ -206,3 +206,22 @@ def test_tls_and_a_password_are_set_as_options(kafka_jars, kafka_product):
         assert "Invalid username or password" in refusal
         topics.catch_up("--kafka-option", "sasl.password=secret")
     assert topics.items() == {1: "a"} and "secret" not in kafka_product.transcript
+
+
+def test_a_tombstone_whose_delete_was_compacted_away_keeps_its_turn(topics):
+    topics.create(topics.item, 2)
+    tombstone = {"key": {"id": 1}, "partition": 1, "timestamp": 2000}
+    inserts = [event("c", key, "a", sent=10**9, partition=0) for key in (1, 2)]
+    topics.send([*inserts, tombstone])
+    topics.catch_up()
+    assert topics.items() == {2: "a"}
+
+
+def test_a_topic_that_starts_with_strays_is_neither_hidden_nor_stops_the_job(topics):
+    topics.create(topics.item, 1)
+    topics.send([{"value": {"ts_ms": 1}}, {"value": b"{"}])
+    with topics.job("--on-bad-record", "dead-letter") as job:
+        until(job, lambda: "first sound event" in job.logged())
+        topics.send([event("c", 1, "a")])
+        until(job, lambda: topics.items() == {1: "a"})
+        assert job.stop()["dead_letters"] == "2"

@@ -9,11 +9,10 @@ use arrow::datatypes::{
     DataType, Field, FieldRef, Schema, TimeUnit, TimestampMicrosecondType, TimestampNanosecondType,
 };
 use change_stream::{BoxError, field_named};
-use lake_store::LegacyCalendar;
+use lake_store::{LegacyCalendar, int96_in_micros};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
-use parquet::basic::Type as PhysicalType;
 
 use crate::parquet_shape;
 use crate::rows::{FileRows, cast_exactly};
@@ -69,16 +68,11 @@ pub(super) fn read(path: &Path, known: &Schema, may_widen: bool) -> Result<FileR
 
 /// Reads INT96 timestamps in microseconds, as they overflow in nanoseconds after the year 2262.
 fn read_with_int96(file: &File, footer: ArrowReaderMetadata) -> Result<FileRows, BoxError> {
-    let leaves = footer.parquet_schema().columns().iter();
-    let mut is_int96 = leaves.map(|leaf| leaf.physical_type() == PhysicalType::INT96);
-    let fields: Vec<_> =
-        footer.schema().fields().iter().map(|it| in_micros(it, &mut is_int96)).collect();
     let in_nanos = read_as(file, footer.clone())?;
-    if fields[..] == footer.schema().fields()[..] {
+    let Some(footer) = int96_in_micros(&footer, ArrowReaderOptions::new())? else {
         return Ok(in_nanos);
-    }
-    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
-    let rows = read_as(file, ArrowReaderMetadata::try_new(footer.metadata().clone(), options)?)?;
+    };
+    let rows = read_as(file, footer)?;
     for (coarse, fine) in rows.batches.iter().zip(&in_nanos.batches) {
         for (at, field) in rows.schema.fields().iter().enumerate() {
             let name = field.name();
@@ -90,28 +84,6 @@ fn read_with_int96(file: &File, footer: ArrowReaderMetadata) -> Result<FileRows,
         }
     }
     Ok(rows)
-}
-
-/// `field` with each leaf that `is_int96` as an instant in microseconds.
-fn in_micros(field: &FieldRef, is_int96: &mut dyn Iterator<Item = bool>) -> FieldRef {
-    let data_type = match field.data_type() {
-        DataType::Struct(children) => {
-            DataType::Struct(children.iter().map(|it| in_micros(it, is_int96)).collect())
-        }
-        DataType::List(item) => DataType::List(in_micros(item, is_int96)),
-        DataType::LargeList(item) => DataType::LargeList(in_micros(item, is_int96)),
-        DataType::FixedSizeList(item, size) => {
-            DataType::FixedSizeList(in_micros(item, is_int96), *size)
-        }
-        DataType::Map(entries, is_sorted) => {
-            DataType::Map(in_micros(entries, is_int96), *is_sorted)
-        }
-        _ if is_int96.next() == Some(true) => {
-            DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
-        }
-        other => other.clone(),
-    };
-    Arc::new(field.as_ref().clone().with_data_type(data_type))
 }
 
 /// Nanoseconds that overflow wrap around, so they still tell whether they were whole microseconds.

@@ -243,6 +243,25 @@ impl IcebergSinkBuilder {
             .find(|it| !it.is_empty())
             .unwrap_or(&self.source_key);
         self.options.key = key_ids(schema, key)?;
+        // A name that the table lacks may be a new one for a column of its key.
+        let is_outside_key = |name: &&String| {
+            schema
+                .field_by_name_case_insensitive(name)
+                .is_some_and(|it| !self.options.key.contains(&it.id))
+        };
+        if self.key.is_empty()
+            && let Some(name) = self.source_key.iter().find(is_outside_key)
+        {
+            let problem = format!(
+                "is in the source's key, but the table is identified by {identifiers:?}; change its identifier fields, or name the key"
+            );
+            return Err(Error::column(name, problem));
+        } else if let Some(name) = identifiers.iter().find(is_outside_key) {
+            tracing::warn!(
+                column = name,
+                "the key lacks one of the table's identifier fields, so rows that differ in it replace each other"
+            );
+        }
         self.options.sequence = ColumnRecord::of(table)?.sequence_fields;
         if !self.sequence.is_empty() {
             self.options.sequence = column_ids(schema, &self.sequence, "as a sequence column")?;

@@ -21,6 +21,8 @@ mod clock;
 pub mod disk;
 #[cfg(feature = "locations")]
 mod error;
+#[cfg(feature = "parquet")]
+mod int96;
 mod kind;
 #[cfg(feature = "locations")]
 mod location;
@@ -38,6 +40,8 @@ pub use calendar::{LegacyCalendar, has_int96, proleptic_marker};
 pub use clock::Clock;
 #[cfg(feature = "locations")]
 pub use error::{Error, Result, kind_of};
+#[cfg(feature = "parquet")]
+pub use int96::int96_in_micros;
 pub use kind::ErrorKind;
 #[cfg(feature = "locations")]
 pub use location::Location;

@@ -115,7 +115,11 @@ def iceberg_upserts(bench: Bench) -> Outcome:
                 figures.append(milliseconds(f"Per commit, {name} ({warm})", peers[name]))
                 figures.append(milliseconds(f"DuckDB scan after those, {name}", scan))
         fastest = min(peers, key=lambda name: peers[name])
-        for version, lake, catalog in [(2, local, "SQLite"), (3, local, "SQLite"), (2, served, "REST")]:
+        for version, lake, catalog in [
+            (2, local, "SQLite"),
+            (3, local, "SQLite"),
+            (2, served, "REST"),
+        ]:
             run, fresh, scan = lake.ours(version, data)
             case, seconds = f"version {version}, {catalog}", run.seconds / len(data.changes)
             ratio = seconds / delta.seconds_per_commit

@@ -18,10 +18,12 @@ pub(super) const REPLY_TIME: Duration = Duration::from_secs(10);
 const COMPRESSION_RATIO: usize = 16;
 const START_OPTION: &str = "auto.offset.reset";
 /// Another value for one of these would lose changes, or take in some that were never committed.
-const FIXED_OPTIONS: [(&str, &str); 5] = [
+const FIXED_OPTIONS: [(&str, &str); 6] = [
     (START_OPTION, "error"),
     ("isolation.level", "read_committed"),
     ("enable.partition.eof", "true"),
+    // A follower's end may be before the leader's.
+    ("client.rack", ""),
     ("enable.auto.commit", "false"),
     ("allow.auto.create.topics", "false"),
 ];

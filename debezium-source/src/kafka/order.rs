@@ -13,7 +13,7 @@ pub(crate) struct Stamp {
     /// When the connector sent it. An event that is sent again has a later time.
     sent_nanos: i64,
     /// Its place in the log of Postgres or MySQL.
-    position: Option<[u64; 3]>,
+    position: Option<[u64; 2]>,
     changed_millis: i64,
     /// Positions compare only within one table of one server, of which this is a hash.
     origin: u32,
@@ -44,21 +44,21 @@ struct Source<'a> {
     sequence: Option<&'a RawValue>,
     file: Option<&'a RawValue>,
     pos: Option<&'a RawValue>,
-    row: Option<&'a RawValue>,
     ts_ms: Option<i64>,
 }
 
 impl Source<'_> {
-    fn position(&self) -> Option<[u64; 3]> {
+    fn position(&self) -> Option<[u64; 2]> {
         let number = |it: Option<&RawValue>| it?.get().parse().ok();
         if let Some(file) = self.file {
             let file = file.get().trim_matches('"').rsplit('.').next()?.parse().ok()?;
-            return Some([file, number(self.pos)?, number(self.row)?]);
+            // Not with `row`, which starts again for each statement of a compressed transaction.
+            return Some([file, number(self.pos)?]);
         }
         // Postgres's is the last commit before the change and then the change, as JSON within a string.
         let parts = self.sequence?.get().split(['"', '\\', '[', ']', ',']);
         let mut numbers = parts.filter(|it| !it.is_empty()).map(|it| it.parse().ok());
-        Some([0, numbers.next()??, numbers.next()??])
+        Some([numbers.next()??, numbers.next()??])
     }
 }
 
@@ -86,22 +86,37 @@ impl Stamp {
         })
     }
 
-    /// Of two events in different partitions, the one with the lower rank was sent first.
-    pub(super) fn rank(&self) -> impl Ord + use<> {
-        (self.sent_nanos, self.position, self.op != 'd')
+    pub(super) fn is_delete(&self) -> bool {
+        self.op == 'd'
     }
 
     /// Whether it is from before `newest` in the database's log, and was yet sent after it. A server
-    /// that took over has other positions, but its changes are later.
+    /// that took over has other positions, but its changes are later. A truncate is applied again, with all
+    /// that follows it, since earlier inserts may have been too.
     fn is_sent_again(&self, newest: &Self) -> bool {
         let Some((own, other)) = self.position.zip(newest.position) else { return false };
         let is_same_move =
             own == other && self.moved_row.is_some() && self.moved_row == newest.moved_row;
         (own < other || is_same_move)
-            && self.op != 'r'
+            && !matches!(self.op, 'r' | 't')
             && self.origin == newest.origin
             && self.sent_nanos > newest.sent_nanos
             && self.changed_millis <= newest.changed_millis
+    }
+}
+
+/// Of two records in different partitions, the one with the lower rank was sent first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Rank(i64, Option<[u64; 2]>, bool);
+
+impl Rank {
+    /// A tombstone follows its delete at once. If compaction has removed that, it has only Kafka's time.
+    pub(super) fn of(stamp: Option<&Stamp>, follows_delete: bool, stored_millis: i64) -> Self {
+        match stamp {
+            Some(it) => Self(it.sent_nanos, it.position, !it.is_delete()),
+            None if follows_delete => Self(i64::MIN, None, false),
+            None => Self(stored_millis.saturating_mul(1_000_000), None, false),
+        }
     }
 }
 
@@ -134,7 +149,9 @@ impl History {
         let Past { newest, is_foreign, skipped_last } = &self.0[partition];
         match event.zip(newest.as_ref()) {
             Some((event, newest)) => {
-                event.is_sent_again(newest) || *is_foreign && event.sent_nanos < newest.sent_nanos
+                let is_earlier =
+                    event.sent_nanos < newest.sent_nanos && event.position <= newest.position;
+                event.is_sent_again(newest) || *is_foreign && is_earlier
             }
             None => is_tombstone && *skipped_last,
         }
@@ -213,10 +230,27 @@ mod tests {
     }
 
     #[test]
+    fn the_statements_of_a_compressed_transaction_are_all_new() {
+        let stamp = |row: u8, sent: u8| {
+            let event = json!({"op": "u", "source": {"file": "log.1", "pos": 4, "row": row}, "ts_ms": sent});
+            Stamp::of(&event.to_string(), 0).unwrap()
+        };
+        assert!(!stamp(0, 2).is_sent_again(&stamp(2, 1)));
+    }
+
+    #[test]
     fn a_truncate_holds_for_all_partitions() {
         assert_eq!(
             applied(&[(0, 't', 5, 1, 2), (1, 'c', 4, 1, 1), (1, 'c', 6, 1, 3)]),
             Ok(vec![0, 2])
+        );
+        let is_applied_again =
+            applied(&[(0, 't', 5, 1, 1), (0, 'c', 6, 1, 2), (0, 't', 5, 1, 3), (0, 'c', 6, 1, 4)]);
+        assert_eq!(is_applied_again, Ok(vec![0, 1, 2, 3]));
+        assert_eq!(
+            applied(&[(0, 't', 5, 1, 2), (1, 'c', 6, 1, 1)]),
+            Ok(vec![0, 1]),
+            "a clock went back"
         );
         let sent_again =
             [(1, 'u', 6, 1, 1), (1, 'u', 7, 1, 2), (0, 't', 5, 1, 3), (1, 'u', 6, 1, 4)];

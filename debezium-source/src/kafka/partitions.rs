@@ -1,18 +1,21 @@
 //! Reads all partitions of a topic as one sequence, in the order in which Debezium sent the records.
 
+use std::ffi::CStr;
+use std::ptr::{null, null_mut};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use change_stream::{CancellationToken, DeadLetter, Error, ErrorKind, Result};
+use rdkafka::bindings as native;
 use rdkafka::consumer::Consumer;
 use rdkafka::consumer::base_consumer::PartitionQueue;
 use rdkafka::error::KafkaError;
-use rdkafka::message::{BorrowedMessage, Headers};
+use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset};
 use tokio::sync::Notify;
 
 use super::cluster::{Client, Cluster, Complaints, REPLY_TIME, complaint_of, failure, list_of};
-use super::order::Stamp;
+use super::order::{Rank, Stamp};
 use super::registry::{Unpacked, Unpacker};
 use crate::decoder::Refusal;
 use crate::event::{Part, Record};
@@ -21,12 +24,13 @@ use crate::intake::Place;
 const POLL_TIME: Duration = Duration::from_millis(100);
 const LONGEST_STALL: Duration = Duration::from_secs(30);
 /// Debezium puts it on the delete that starts a change of key.
-const NEW_KEY_HEADER: &str = "__debezium.newkey";
+const NEW_KEY_HEADER: &CStr = c"__debezium.newkey";
 
 /// A record that was fetched.
 pub(super) struct Fetched {
     offset: i64,
     pub(super) stamp: Option<Stamp>,
+    rank: Rank,
     pub(super) starts_key_change: bool,
     /// Whether the table has it, so that it is read only to learn what came last.
     pub(super) is_committed: bool,
@@ -67,6 +71,7 @@ pub(super) struct Partition {
     goal: i64,
     horizon: i64,
     is_at_end: bool,
+    last_delete: Option<i64>,
 }
 
 pub(super) struct Partitions {
@@ -104,6 +109,7 @@ impl Partitions {
                 goal: next,
                 horizon: next,
                 is_at_end: false,
+                last_delete: None,
             });
         }
         let starts = list_of(topic, starts.iter().map(|it| Offset::Offset(*it)).collect())?;
@@ -134,9 +140,7 @@ impl Partitions {
         let heads = self.all.iter().enumerate().filter_map(|(number, it)| {
             Some((number, it, it.head.as_ref().filter(|head| head.offset < it.horizon)?))
         });
-        // A record without a time, such as a tombstone, follows the one before it at once.
-        let first = heads
-            .min_by_key(|(_, _, head)| (!head.is_committed, head.stamp.as_ref().map(Stamp::rank)));
+        let first = heads.min_by_key(|(_, _, head)| (!head.is_committed, head.rank));
         Ok(first.map(|(number, it, head)| {
             (number, head, Place(it.label.clone(), head.offset.cast_unsigned()))
         }))
@@ -159,7 +163,9 @@ impl Partitions {
             let is_in_view = partition.next >= partition.horizon;
             match partition.queue.poll(if is_in_view { Duration::ZERO } else { POLL_TIME }) {
                 Some(Ok(message)) => {
-                    let head = unpack(&message, partition.committed, &mut self.unpackers)?;
+                    let head = unpack(&message, partition, &mut self.unpackers)?;
+                    partition.last_delete =
+                        head.stamp.as_ref().filter(|it| it.is_delete()).map(|_| head.offset);
                     (partition.next, partition.head, partition.is_at_end) =
                         (head.offset, Some(head), false);
                 }
@@ -196,21 +202,37 @@ impl Partitions {
 
 fn unpack(
     message: &BorrowedMessage,
-    committed: i64,
+    partition: &Partition,
     [keys, values]: &mut [Unpacker; 2],
 ) -> Result<Fetched> {
     let value = message.payload().map(|it| values.unpack(it)).transpose()?;
     let payload = value.as_ref().and_then(|it| Some(it.as_ref().ok()?.part().payload));
     let stored_millis = message.timestamp().to_millis().unwrap_or_default();
+    let stamp = payload.and_then(|it| Stamp::of(it, stored_millis));
     Ok(Fetched {
         offset: message.offset(),
-        is_committed: message.offset() < committed,
-        stamp: payload.and_then(|it| Stamp::of(it, stored_millis)),
-        starts_key_change: message
-            .headers()
-            .is_some_and(|all| all.iter().any(|it| it.key == NEW_KEY_HEADER)),
+        is_committed: message.offset() < partition.committed,
+        rank: Rank::of(
+            stamp.as_ref(),
+            partition.last_delete == Some(message.offset() - 1),
+            stored_millis,
+        ),
+        stamp,
+        starts_key_change: has_header(message, NEW_KEY_HEADER),
         key: message.key().map(|it| keys.unpack(it)).transpose()?,
         value,
         bytes: [message.key(), message.payload()].map(|it| it.map(<[u8]>::to_vec)),
     })
+}
+
+#[expect(unsafe_code, reason = "rdkafka panics at a header whose name is not UTF-8")]
+fn has_header(message: &BorrowedMessage, name: &CStr) -> bool {
+    let (mut headers, found) =
+        (null_mut(), native::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR);
+    // SAFETY: the headers belong to `message`, and are read only if it has any.
+    unsafe {
+        native::rd_kafka_message_headers(message.ptr(), &mut headers) == found
+            && native::rd_kafka_header_get_last(headers, name.as_ptr(), &mut null(), &mut 0)
+                == found
+    }
 }

@@ -39,20 +39,20 @@ impl Registry {
         Ok(Self { url, client, runtime: Handle::current() })
     }
 
-    /// The inner error is one that asking again would not mend.
-    async fn fetch(&self, id: u32) -> Result<Result<AvroSchema, Problem>> {
+    /// `None` if it has no such schema. The inner error is one that asking again would not mend.
+    async fn fetch(&self, id: u32) -> Result<Option<Result<AvroSchema, Problem>>> {
         let mut url = self.url.clone();
         url.set_path(&format!("{}/schemas/ids/{id}", self.url.path().trim_end_matches('/')));
         let reply = self.client.get(url).send().await.map_err(failure)?;
         if reply.status() == StatusCode::NOT_FOUND {
-            return Ok(Err("the registry does not have it".into()));
+            return Ok(None);
         }
         let found: Registered =
             reply.error_for_status().map_err(failure)?.json().await.map_err(failure)?;
-        Ok(match found.schema_type.as_deref() {
+        Ok(Some(match found.schema_type.as_deref() {
             None | Some("AVRO") => AvroSchema::parse(&found.schema),
             Some(other) => Err(format!("it is {other:.20}, not Avro")),
-        })
+        }))
     }
 }
 
@@ -98,16 +98,27 @@ impl Unpacker {
         let id = u32::from_be_bytes([a, b, c, d]);
         let schema = match self.avro_schemas.entry(id) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(registry.runtime.block_on(registry.fetch(id))?),
+            Entry::Vacant(new) => match registry.runtime.block_on(registry.fetch(id))? {
+                Some(schema) => new.insert(schema),
+                // Not kept, as a replica may only be behind.
+                None => {
+                    return Ok(Err(Refusal::Bad(format!(
+                        "its Avro schema has the id {id}, but the registry does not have it"
+                    ))));
+                }
+            },
         };
-        let unpacked = match schema {
+        Ok(match schema {
             Ok(schema) => schema
                 .to_json(datum)
                 .map(|payload| Unpacked { schema: Some(schema.connect.clone()), payload })
-                .ok_or_else(|| format!("it does not fit its Avro schema, which has the id {id}")),
-            Err(problem) => Err(format!("its Avro schema has the id {id}, but {problem}")),
-        };
-        Ok(unpacked.map_err(Refusal::Bad))
+                .ok_or_else(|| {
+                    Refusal::Bad(format!("it does not fit its Avro schema, which has the id {id}"))
+                }),
+            Err(problem) => {
+                Err(Refusal::Lasting(format!("its Avro schema has the id {id}, but {problem}")))
+            }
+        })
     }
 
     fn json(&mut self, bytes: &[u8]) -> Result<Unpacked, Refusal> {

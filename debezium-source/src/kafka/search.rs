@@ -23,6 +23,8 @@ const CONCURRENT_PROBES: usize = 8;
 const PROBE_BYTES: usize = 1 << 20;
 /// A topic is judged by so many records at most.
 const MOST_PROBED_RECORDS: usize = 100_000;
+/// After so many heartbeats or the like, a topic is taken to have no table.
+const ROWLESS_RECORDS: usize = 1000;
 
 /// The topics of a Kafka cluster that Debezium writes to.
 ///
@@ -38,6 +40,7 @@ pub struct DebeziumKafka {
     /// Of the topics that have shown no row: where they ended then, or `None` if they never will show one.
     undecided: HashMap<String, Option<Vec<i64>>>,
     has_looked: bool,
+    waits_out_bad_records: bool,
 }
 
 /// What a topic's first records tell.
@@ -46,7 +49,8 @@ enum Finding {
     /// It has heartbeats, or news of transactions or schemas.
     NoTable,
     Table(Topic, Vec<i64>),
-    Unreadable(Error),
+    /// With its ends, if only those records are at fault.
+    Unreadable(Error, Option<Vec<i64>>),
 }
 
 impl DebeziumKafka {
@@ -75,6 +79,7 @@ impl DebeziumKafka {
             topics: Topics::default(),
             undecided: HashMap::new(),
             has_looked: false,
+            waits_out_bad_records: false,
         })
     }
 
@@ -108,6 +113,13 @@ impl DebeziumKafka {
         self
     }
 
+    /// While [following](Self::following), lets a topic that has only bad records wait for a sound one. That
+    /// suits pipelines that keep dead letters.
+    #[must_use]
+    pub fn waiting_out_bad_records(self) -> Self {
+        Self { waits_out_bad_records: true, ..self }
+    }
+
     /// A source for each table that has had none.
     pub async fn new_tables(&mut self) -> Result<Vec<DebeziumSource>> {
         let cluster = self.cluster()?;
@@ -130,10 +142,18 @@ impl DebeziumKafka {
             match finding {
                 Finding::Nothing => {}
                 Finding::NoTable => _ = self.undecided.insert(name, None),
-                Finding::Unreadable(error) if self.topics.is_chosen(&Topic::named(&name).table) => {
+                Finding::Unreadable(error, ends @ Some(_))
+                    if self.waits_out_bad_records && self.topics.waits_for_rows =>
+                {
+                    tracing::warn!(%error, "the topic waits for its first sound event");
+                    self.undecided.insert(name, ends);
+                }
+                Finding::Unreadable(error, _)
+                    if self.topics.is_chosen(&Topic::named(&name).table) =>
+                {
                     return Err(error);
                 }
-                Finding::Unreadable(_) => _ = self.undecided.insert(name, None),
+                Finding::Unreadable(..) => _ = self.undecided.insert(name, None),
                 Finding::Table(topic, ends) => {
                     // Retention may have emptied it of records that the table lacks.
                     let is_emptied = !topic.has_rows && ends.iter().any(|it| *it > 0);
@@ -197,15 +217,24 @@ fn probe(cluster: &Cluster, name: &str, earlier_ends: Option<Vec<i64>>) -> Resul
     }
     let mut partitions = Partitions::open(cluster, name, &firsts, PROBE_BYTES)?;
     let (mut topics, mut failure, never) = (Topics::default(), None, CancellationToken::new());
+    let mut has_other_news = false;
     partitions.start_round(&ends, &ends);
-    for _ in 0..MOST_PROBED_RECORDS {
+    for probed in 0..MOST_PROBED_RECORDS {
         let Some((number, fetched, place)) = partitions.peek(&never)? else { break };
         match fetched.record().and_then(|it| Ok(Topic::of(name, &it)?)) {
-            Ok(None) if topics.found.is_empty() => return Ok(Finding::NoTable),
+            Ok(None)
+                if topics.found.is_empty() && failure.is_none() && probed >= ROWLESS_RECORDS =>
+            {
+                return Ok(Finding::NoTable);
+            }
             Ok(Some(topic)) if topic.is_known() => return Ok(Finding::Table(topic, ends)),
-            Ok(topic) => topic.into_iter().for_each(|it| topics.note(it)),
-            Err(Refusal::Bad(problem) | Refusal::Lasting(problem)) => {
-                _ = failure.get_or_insert(place.error(&problem))
+            Ok(Some(topic)) => topics.note(topic),
+            Ok(None) => has_other_news = true,
+            Err(Refusal::Bad(problem)) => {
+                _ = failure.get_or_insert((place.error(&problem), Some(ends.clone())))
+            }
+            Err(Refusal::Lasting(problem)) => {
+                _ = failure.get_or_insert((place.error(&problem), None))
             }
             Err(Refusal::BatchEnds) => {}
         }
@@ -214,7 +243,8 @@ fn probe(cluster: &Cluster, name: &str, earlier_ends: Option<Vec<i64>>) -> Resul
     Ok(match (topics.found.pop(), failure) {
         (Some((_, topic)), None) => Finding::Table(topic, ends),
         (Some((_, topic)), _) if topic.has_rows => Finding::Table(topic, ends),
-        (_, Some(error)) => Finding::Unreadable(error),
+        (_, Some((error, ends))) => Finding::Unreadable(error, ends),
+        (None, None) if has_other_news => Finding::NoTable,
         (None, None) => Finding::Table(Topic::named(name), ends),
     })
 }

@@ -114,7 +114,7 @@ def s3_properties(store: Minio) -> dict[str, str]:
 @contextmanager
 def losing_replies(port: int, token: str, faults: list[str]) -> Iterator[str]:
     """A gateway with a prefix and a token. Each commit takes one of `faults` while they last:
-    `hang up` or `504` after it has been passed on, or `refuse` before. For the credential
+    `hang up`, `504` or `repeat` after it has been passed on, or `refuse` before. For the credential
     `id:secret` it gives a token that lasts for two requests, and the first load then gets 503."""
     issued: list[str] = []
     was_busy = threading.Event()
@@ -138,11 +138,12 @@ def losing_replies(port: int, token: str, faults: list[str]) -> Iterator[str]:
                 return self.reply(200, b'{"defaults": {}, "overrides": {"prefix": "tenant"}}')
             if fault == "refuse" or not self.path.startswith("/v1/tenant/"):
                 return self.reply(503, b"")
-            server = http.client.HTTPConnection("127.0.0.1", port)
-            server.request(self.command, self.path.replace("/tenant", "", 1), body)
-            reply = server.getresponse()
+            for _ in range(2 if fault == "repeat" else 1):
+                server = http.client.HTTPConnection("127.0.0.1", port)
+                server.request(self.command, self.path.replace("/tenant", "", 1), body)
+                reply = server.getresponse()
             if fault != "hang up":
-                self.reply(504 if fault else reply.status, reply.read())
+                self.reply(504 if fault == "504" else reply.status, reply.read())
 
         def reply(self, status: int, body: bytes) -> None:
             self.send_response(status)

@@ -1,4 +1,4 @@
-"""Delta and Iceberg on Spark, in a worker process, because pyspark needs an environment of its own."""
+"""Spark, in a worker process, because pyspark needs an environment of its own."""
 
 import json
 import pickle
@@ -48,6 +48,9 @@ class Spark:
             "cache-enabled": "false",
             **writer.properties,
         }
+        if Path(writer.uri.removeprefix("sqlite:///")).exists():
+            # Its look for the catalog's tables would keep the file locked.
+            settings["jdbc.init-catalog-tables"] = "false"
         catalog = f"spark.sql.catalog.{writer.catalog_name}"
         self.sql(f"SET `{catalog}`=org.apache.iceberg.spark.SparkCatalog")
         for key, value in settings.items():

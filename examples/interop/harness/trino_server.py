@@ -50,7 +50,11 @@ def _field(column: Any, value: Any) -> tuple[str, Any]:
 
 @contextmanager
 def start(
-    tools: Path, folder: Path, plugin: str, catalogs: Mapping[str, str], variables: Mapping[str, str]
+    tools: Path,
+    folder: Path,
+    plugin: str,
+    catalogs: Mapping[str, str],
+    variables: Mapping[str, str],
 ) -> Iterator[Trino]:
     """`catalogs` has the text of each one's properties file."""
     home = tools / "trino/opt/trino-server"

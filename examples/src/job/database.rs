@@ -166,6 +166,9 @@ fn kafka(settings: &Settings, url: &str, is_continuous: bool) -> Result<Database
     if let Tables::Named(names) = settings.require(&known::MIRRORED_TABLES)? {
         kafka = kafka.tables(names);
     }
+    if settings.require(&known::ON_BAD_RECORD)? == change_stream::OnBadRecord::DeadLetter {
+        kafka = kafka.waiting_out_bad_records();
+    }
     let kafka = if is_continuous { kafka.following() } else { kafka };
     Ok(Database::Kafka(Box::new(kafka), column_forms(settings)?))
 }

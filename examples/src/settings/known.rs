@@ -240,7 +240,7 @@ group! { KAFKA, "Kafka":
 }
 
 group! { ICEBERG_TABLE, "Iceberg table":
-    ICEBERG_PROPERTY: (String, String) = TABLE_PROPERTY.help("A property of a new table, such as format-version=3; repeatable");
+    ICEBERG_PROPERTY: (String, String) = TABLE_PROPERTY.help("A property of a new table, such as format-version=3; repeatable. It keeps snapshots for an hour unless history.expire.max-snapshot-age-ms is given");
     ICEBERG_SCHEMA_CHANGE: OnSchemaChange = flag("on-schema-change", "ACTION", on_schema_change)
         .help("In update mode, when columns are widened, renamed or dropped: `stop` or `follow` [default: follow a database, else stop]");
     ICEBERG_DELETE_RETENTION: Duration = DELETE_RETENTION.help("With a sequence column, how long a delete holds off late changes");

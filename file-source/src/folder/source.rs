@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Fields, Schema, SchemaRef};
 use async_trait::async_trait;
-use change_stream::{Batch, BatchGroups, Description, Run, Source, Target, field_named};
+use change_stream::{
+    Batch, BatchGroups, Description, OnSchemaChange, Run, Source, Target, field_named,
+};
 use futures::{StreamExt, TryStreamExt, stream};
 use lake_store::Location;
 use tokio::sync::Mutex;
@@ -132,7 +134,7 @@ impl Source for FolderSource {
             .progress
             .insert(Arc::new(Mutex::new(Progress { checkpoint, done, in_flight: Files::new() })))
             .clone();
-        let (reader, rereads_all) = (Arc::new(self.reader_for(target)), self.rereads_all);
+        let (reader, rereads_all) = (Arc::new(self.reader_for(target, run)), self.rereads_all);
         let groups = run.trigger.groups(found, run.stop.clone()).and_then(move |found| {
             let (progress, reader) = (progress.clone(), reader.clone());
             async move { progress.lock().await.batches_of(found, &reader, rereads_all).await }
@@ -160,14 +162,23 @@ impl FolderSource {
     }
 
     /// Reads values as the types that `target` has.
-    fn reader_for(&self, target: &Target) -> FolderReader {
+    fn reader_for(&self, target: &Target, run: &Run) -> FolderReader {
         let fields = target.schema.fields().iter().cloned();
         let (optional, known): (Vec<_>, Vec<_>) =
             fields.partition(|it| target.own_columns.contains(it.name()));
         let [optional, known] = [optional, known].map(|it| Arc::new(Schema::new(Fields::from(it))));
         let csv = self.reader.files.csv.clone().with_key_columns(&self.description.key);
         let csv = csv.with_sequence_columns(&target.sequence_columns);
-        let files = ChangeFileReader { known, optional, csv, ..self.reader.files.clone() };
+        let (renames, follows) =
+            (target.renames.clone(), run.on_schema_change == OnSchemaChange::Follow);
+        let files = ChangeFileReader {
+            known,
+            optional,
+            csv,
+            renames,
+            follows,
+            ..self.reader.files.clone()
+        };
         FolderReader { folder: self.reader.folder.clone(), files }
     }
 }

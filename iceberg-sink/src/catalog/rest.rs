@@ -110,16 +110,22 @@ impl Rest {
             "updates": change.updates(&base.metadata),
         });
         let reply = self.client.post(self.url(&["tables", self.table.name()])?, &body).await?;
-        match reply.status {
+        if matches!(
+            reply.status,
+            StatusCode::CONFLICT | StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST
+        ) {
             // The refresh that follows tells a table that was dropped.
-            StatusCode::CONFLICT | StatusCode::NOT_FOUND => return Ok(None),
-            // That is the answer if a commit on another branch has taken the sequence number.
-            StatusCode::BAD_REQUEST
-                if self.load().await?.is_none_or(|now| now.location != base.location) =>
-            {
-                return Ok(None);
+            let Some(now) = self.load().await? else { return Ok(None) };
+            // A gateway may have sent the request twice, so that it has conflicted with itself.
+            let has_landed = change.snapshot.as_ref().is_some_and(|own| {
+                now.metadata
+                    .snapshot(own.snapshot_id)
+                    .is_some_and(|it| it.manifest_list == own.manifest_list)
+            });
+            // 400 is also the answer if a commit on another branch has taken the sequence number.
+            if reply.status != StatusCode::BAD_REQUEST || now.location != base.location {
+                return Ok(has_landed.then_some(now));
             }
-            _ => {}
         }
         let (metadata_bytes, loaded) = (reply.body.len(), parse(reply.success("a commit")?).await?);
         let (location, storage) = (loaded.metadata_location, base.storage.clone());

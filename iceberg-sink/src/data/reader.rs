@@ -125,7 +125,9 @@ impl Reader {
             )));
         }
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let footer = ArrowReaderMetadata::load_async(&mut self.stored(file), options).await?;
+        let footer =
+            ArrowReaderMetadata::load_async(&mut self.stored(file), options.clone()).await?;
+        let footer = lake_store::int96_in_micros(&footer, options)?.unwrap_or(footer);
         Ok(if is_kept { file.cache.footer.get_or_init(|| footer).clone() } else { footer })
     }
 

@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 use super::avro::{
     Encoder, Record, list, optional, plain_name, present, read_records, record, required,
 };
-use super::{Content, ContentFile, Listing, Partition, Partitioning, Scalar};
+use super::{Content, ContentFile, Entry, Listing, Partition, Partitioning, Scalar, Status};
 use crate::{BoxError, Result};
 
 const DETAILS: [&str; 10] = [
@@ -25,25 +25,6 @@ const DETAILS: [&str; 10] = [
     "sort_order_id",
 ];
 const BLOCK_SIZE_OF_VERSION_1: i64 = 64 << 20;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Status {
-    Existing = 0,
-    Added = 1,
-    Deleted = 2,
-}
-
-/// It has all that it inherits from its manifest.
-#[derive(Debug, Clone)]
-pub(crate) struct Entry {
-    pub(crate) status: Status,
-    pub(crate) snapshot_id: i64,
-    /// How old its rows or deletes are.
-    pub(crate) sequence: i64,
-    pub(crate) file_sequence: Option<i64>,
-    pub(crate) first_row_id: Option<i64>,
-    pub(crate) file: Arc<ContentFile>,
-}
 
 /// The live entries.
 pub(crate) fn read_manifest(

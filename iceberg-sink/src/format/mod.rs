@@ -6,6 +6,7 @@
 mod avro;
 mod change;
 mod content_file;
+mod entry;
 mod manifest;
 mod manifest_list;
 mod metadata;
@@ -20,7 +21,8 @@ pub(crate) use change::Change;
 pub(crate) use content_file::{
     Cache, Content, ContentFile, FileId, KeyForm, Partition, Positions, RowIds, Statistics,
 };
-pub(crate) use manifest::{Entry, Status, assign_row_ids, read_manifest, write_manifest};
+pub(crate) use entry::{Entry, Status};
+pub(crate) use manifest::{assign_row_ids, read_manifest, write_manifest};
 pub(crate) use manifest_list::{Listing, read_list, write_list};
 pub(crate) use metadata::{MAIN, Metadata, Snapshot};
 pub(crate) use partitioning::Partitioning;

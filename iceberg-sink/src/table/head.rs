@@ -11,6 +11,7 @@ use crate::options::Options;
 use crate::storage::Uploads;
 use crate::{Error, Result};
 
+pub(crate) const MAY_DELETE: &str = "gc.enabled";
 pub(crate) const DELETE_OLD_METADATA: &str = "write.metadata.delete-after-commit.enabled";
 
 #[derive(Debug)]
@@ -90,8 +91,9 @@ impl Head {
         uploads: Uploads,
     ) -> Result<bool> {
         let (now_millis, storage) = (self.options.clock.now_millis(), self.version.storage.clone());
-        let deletes_old =
-            self.version.metadata.property(DELETE_OLD_METADATA)?.unwrap_or(self.options.tends);
+        let tends =
+            self.options.tends && self.version.metadata.property(MAY_DELETE)?.unwrap_or(true);
+        let deletes_old = self.version.metadata.property(DELETE_OLD_METADATA)?.unwrap_or(tends);
         let landing = async {
             let (mut manifests, mut own_uploads) = (None, Vec::new());
             if let Some(edit) = edit {
@@ -121,7 +123,10 @@ impl Head {
         self.manifests = manifests.unwrap_or_else(|| self.manifests.clone());
         if deletes_old {
             let kept: HashSet<_> = self.version.metadata.earlier_files().collect();
-            let old = earlier.metadata.earlier_files().filter(|it| !kept.contains(it));
+            // The first files of a table that was registered may be another's.
+            let is_own = |file: &&str| storage.is_within(file, &earlier.metadata.metadata_folder());
+            let old =
+                earlier.metadata.earlier_files().filter(|it| !kept.contains(it)).filter(is_own);
             storage.delete_all(Vec::from_iter(old.map(str::to_owned))).await;
         }
         Ok(true)

@@ -134,7 +134,9 @@ impl<'a> Evolution<'a> {
             column.name = source.name().clone();
         }
         // Iceberg cannot change a decimal's scale, so a new column takes the old one's place and values.
-        if let Some(wider) = self.wider(&column, source.data_type()).filter(|_| !self.is_pinned(id))
+        let has_default = column.initial_default.is_some() || column.write_default.is_some();
+        if let Some(wider) =
+            self.wider(&column, source.data_type()).filter(|_| !has_default && !self.is_pinned(id))
         {
             self.last_id += 1;
             column = NestedField {

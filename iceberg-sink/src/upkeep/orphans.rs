@@ -24,12 +24,7 @@ pub(super) async fn find(
     known: &[Arc<Manifest>],
 ) -> Result<Vec<String>> {
     let (metadata, mut files) = (&table.metadata, Vec::new());
-    // A folder that a property names may be shared with other tables.
-    for folder in [
-        metadata.folder(&[], "data"),
-        metadata.folder(&[], "metadata"),
-        Remembered::folder(metadata),
-    ] {
+    for folder in swept_folders(metadata) {
         files.extend(table.storage.list_older(&folder, cutoff_millis).await?);
     }
     let remembered = Remembered::file_names(metadata)?;
@@ -70,14 +65,25 @@ pub(super) async fn find(
     Ok(files.into_iter().map(|it| it.location).collect())
 }
 
-/// A table that was renamed keeps its folder, and a new one of its old name gets the same.
+/// Not a folder that a property names, which may be shared with other tables.
+fn swept_folders(table: &Metadata) -> [String; 3] {
+    [table.folder(&[], "data"), table.folder(&[], "metadata"), Remembered::folder(table)]
+}
+
+/// A table that was renamed keeps its folder, and a new one of its old name gets the same. A table may
+/// also be within another's folder.
 async fn metadata_of_another(table: &Version) -> Result<Option<String>> {
-    let (id, folder) = (table.metadata.definition.uuid(), table.metadata.folder(&[], "metadata"));
+    let (id, folder) = (
+        table.metadata.definition.uuid(),
+        table.metadata.definition.location().trim_end_matches('/'),
+    );
     let own: HashSet<_> =
         table.metadata.earlier_files().chain([table.location.as_str()]).map(name_of).collect();
-    let mut files = table.storage.list_older(&folder, i64::MAX).await?;
+    let mut files = table.storage.list_older(folder, i64::MAX).await?;
+    let swept = swept_folders(&table.metadata);
     files.retain(|it| {
         it.location.contains(".metadata.json")
+            && swept.iter().any(|folder| table.storage.is_within(&it.location, folder))
             && it.size > 0
             && !own.contains(name_of(&it.location))
     });

@@ -7,7 +7,7 @@ use tokio::sync::Mutex;
 use super::compaction::Compaction;
 use super::{expiry, orphans};
 use crate::options::Options;
-use crate::table::{Attempts, Head};
+use crate::table::{Attempts, Head, MAY_DELETE};
 use crate::{OutputMode, Result, UpkeepReport};
 
 /// While commits go on, snapshots are expired once one in so many is due.
@@ -53,7 +53,7 @@ impl Upkeep {
         let has_compacted = self.options.mode != OutputMode::Complete
             && effort < Effort::Thorough
             && self.compact(None).await?;
-        if self.head.lock().await.version.metadata.property("gc.enabled")?.unwrap_or(true) {
+        if self.head.lock().await.version.metadata.property(MAY_DELETE)?.unwrap_or(true) {
             self.expire(effort).await?;
             self.sweep(effort).await?;
         }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use iceberg::spec::DataContentType;
-use iceberg_sink::{Clock, OutputMode};
+use iceberg_sink::{Clock, IcebergSink, OutputMode};
 
 use crate::support::{Lake, NO_OFFSETS, changes, ids, quick_or_long};
 
@@ -121,4 +121,15 @@ async fn an_orphan_goes_once_it_is_old_unless_the_table_forbids_it() {
         }
         assert_eq!(lake.ids().await, [1]);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_table_within_the_folder_of_another_is_no_orphan() {
+    let (lake, (clock, seconds)) = (Lake::new(), clock());
+    let mut outer = lake.sink().schema(ids([]).schema()).clock(clock).open().await.unwrap();
+    let inner =
+        IcebergSink::builder(lake.config(), "lake.web.clicks.data").schema(ids([]).schema());
+    inner.open().await.unwrap().write(&ids([1]), NO_OFFSETS).await.unwrap();
+    seconds.store(4 * 24 * 3600, Relaxed);
+    assert_eq!(outer.tend().await.unwrap().deleted_files, 0);
 }
