@@ -21,20 +21,9 @@ class Job:
     table: str
     version: int
     key: str
-    columns: list[str]
     base: str
     memory_mib: int
     scratch: str
-
-    def merge(self, changes: str) -> str:
-        values = [f"s.{name}" for name in self.columns]
-        updates = map(" = ".join, zip(self.columns, values, strict=True))
-        return f"""
-            MERGE INTO lake.{self.table} AS t USING {changes} AS s ON t.{self.key} = s.{self.key}
-            WHEN MATCHED AND s.op = 'DELETE' THEN DELETE
-            WHEN MATCHED THEN UPDATE SET {", ".join(updates)}
-            WHEN NOT MATCHED AND s.op <> 'DELETE' THEN
-                INSERT ({", ".join(self.columns)}) VALUES ({", ".join(values)})"""
 
 
 @contextmanager
@@ -49,7 +38,17 @@ def duckdb(job: Job) -> Iterator[Merge]:
         version = f"WITH ('format-version' = '{job.version}')"
         db.execute(f"CREATE TABLE lake.{job.table} {version} AS FROM base LIMIT 0")
         db.execute(f"INSERT INTO lake.{job.table} FROM base")
-        yield lambda file: db.execute(job.merge("(FROM read_parquet(?))"), [file])
+
+        def merge(file: str) -> None:
+            """Its MERGE cannot both update and delete."""
+            changed = f"SELECT {job.key} FROM read_parquet(?)"
+            upserts = "SELECT * EXCLUDE (op) FROM read_parquet(?) WHERE op <> 'DELETE'"
+            db.begin()
+            db.execute(f"DELETE FROM lake.{job.table} WHERE {job.key} IN ({changed})", [file])
+            db.execute(f"INSERT INTO lake.{job.table} {upserts}", [file])
+            db.commit()
+
+        yield merge
 
 
 @contextmanager
@@ -65,7 +64,11 @@ def spark(job: Job) -> Iterator[Merge]:
 
         def merge(file: str) -> None:
             session.read.parquet(file).createOrReplaceTempView("changes")
-            session.sql(job.merge("changes")).collect()
+            session.sql(f"""
+                MERGE INTO lake.{job.table} AS t USING changes AS s ON t.{job.key} = s.{job.key}
+                WHEN MATCHED AND s.op = 'DELETE' THEN DELETE
+                WHEN MATCHED THEN UPDATE SET *
+                WHEN NOT MATCHED AND s.op <> 'DELETE' THEN INSERT *""").collect()
 
         yield merge
 

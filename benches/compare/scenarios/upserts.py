@@ -66,7 +66,6 @@ class Lake:
             "table": table,
             "version": version,
             "key": data.key[0],
-            "columns": data.schema.names,
             "base": str(data.base),
             "memory_mib": MEMORY_LIMIT_MIB,
             "scratch": str(self.bench.new_path("spill")),
