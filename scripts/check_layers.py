@@ -22,7 +22,7 @@ LAYERS = {
         ["protocol"],
         ["files"],
         ["log", "lookup"],
-        ["read", "feed", "upkeep"],
+        ["read", "history", "feed", "upkeep"],
         ["merge"],
     ],
 }

@@ -89,6 +89,7 @@
 // In layers, from the bottom up. Each uses only those before it.
 mod error;
 
+mod history;
 mod location;
 mod task;
 
@@ -119,6 +120,7 @@ pub use change_stream::{ErrorKind, MemoryBudget, OnSchemaChange, Rejection};
 pub use error::{BoxError, Error, Result};
 pub use feed::{ChangeFeed, ChangeFeedBuilder, FeedBatch, FeedPosition};
 pub use files::Shard;
+pub use history::{CommitSummary, history};
 pub use location::TableLocation;
 pub use log::CatalogCommits;
 #[cfg(feature = "internals")]

@@ -33,7 +33,7 @@ pub(crate) struct CommitInfo {
     pub(crate) txn_id: Value,
     pub(crate) operation: Value,
     operation_metrics: Value,
-    engine_info: Value,
+    pub(crate) engine_info: Value,
 }
 
 impl CommitInfo {

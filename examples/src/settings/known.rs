@@ -273,3 +273,8 @@ group! { IMPORTING, "Import":
         .help("The folder that gets a Delta table for each");
     IMPORT_TABLES: Tables = flag("tables", "A,B|all", str::parse).or("all").help("The tables to import");
 }
+
+pub(super) fn is_property(name: &str) -> bool {
+    let groups = [POLLING_SERVICE, CATALOG, TABLE_CHOICE, POLLING, TABLE_FORM, MERGING, IMPORTING];
+    groups.iter().flat_map(|it| it.1).any(|it| it.properties.contains(&name))
+}

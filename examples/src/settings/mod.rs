@@ -74,7 +74,17 @@ struct Found<'a> {
 
 impl Settings {
     pub fn load(flags: ArgMatches) -> Result<Self> {
-        Ok(Self { flags, files: PropertiesFile::load_all()? })
+        let files = PropertiesFile::load_all()?;
+        for file in &files {
+            for property in file
+                .values
+                .keys()
+                .filter(|it| it.starts_with("pixels.spark.") && !known::is_property(it))
+            {
+                tracing::warn!(property, file = %file.path.display(), "this property has no effect; is it mistyped?");
+            }
+        }
+        Ok(Self { flags, files })
     }
 
     /// The command line as it was parsed.

@@ -27,6 +27,28 @@ async fn preview_shows_the_schema_and_the_first_rows() {
 }
 
 #[tokio::test]
+async fn history_lists_the_versions_that_preview_can_show() {
+    let work = with_table().await;
+    let latest = work.table("t").await.unwrap().version();
+    let listed = work.succeed("history t 2 --format jsonl").await.out;
+    let commits: Vec<serde_json::Value> =
+        listed.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+    assert_eq!(
+        Vec::from_iter(commits.iter().map(|it| it["version"].as_u64())),
+        [Some(latest), Some(latest - 1)]
+    );
+    assert_eq!(
+        (commits[0]["operation"].as_str(), commits[0]["removed_files"].as_u64()),
+        (Some("MERGE"), Some(1))
+    );
+    work.succeed(&format!("preview t --version {}", latest - 1))
+        .await
+        .printed(&["row_count=3", "| 1  | a    |"]);
+    work.fail("preview t --version 9", 1, &["versions 0 to", "not 9"]).await;
+    work.fail("history nothing", 1, &["no Delta table"]).await;
+}
+
+#[tokio::test]
 async fn check_pk_fails_on_duplicates_and_shows_them() {
     let (work, shop) = (with_table().await, Shop::start().await);
     let by_position =

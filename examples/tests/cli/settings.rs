@@ -99,3 +99,13 @@ async fn every_command_has_help() {
         assert!(work.succeed(&format!("{command} --help")).await.out.contains("Usage:"));
     }
 }
+
+#[tokio::test]
+async fn a_mistyped_property_draws_a_warning() {
+    let mut work = Workspace::new();
+    work.write("job.properties", "pixels.spark.rpc.prot=1\npixels.spark.rpc.host=h\nother=1");
+    work.set("PIXELS_SPARK_CONFIG", "job.properties");
+    let finished =
+        work.succeed("merge --print-config").await.logged(&["rpc.prot", "job.properties"]);
+    assert_eq!(finished.log.matches("no effect").count(), 1);
+}

@@ -7,6 +7,7 @@ mod check_pk;
 mod create;
 mod demo;
 mod generate;
+mod history;
 mod import;
 mod merge;
 mod outcomes;
@@ -34,7 +35,7 @@ pub(crate) enum Command {
     Demo(demo::Demo),
     /// Merge changes from Pixels into Delta
     Merge(merge::Merge),
-    /// Mirror a Postgres database, or files of Debezium events, into Delta
+    /// Mirror a Postgres database, or Debezium's events from Kafka or files, into Delta
     Replicate(replicate::Replicate),
     /// Merge change files (Parquet, CSV, JSON Lines) into Delta, a commit per file
     Apply(apply::Apply),
@@ -46,6 +47,8 @@ pub(crate) enum Command {
     Alter(alter::Alter),
     /// Show a table's schema and first rows
     Preview(preview::Preview),
+    /// List a table's commits, newest first
+    History(history::History),
     /// Check that no key is in a table twice
     CheckPk(check_pk::CheckPk),
     /// Print a table's change data feed
@@ -79,6 +82,7 @@ impl Command {
             Self::Create(command) => command.run(settings).await,
             Self::Alter(command) => command.run(settings).await,
             Self::Preview(command) => command.run(settings).await,
+            Self::History(command) => command.run(settings).await,
             Self::CheckPk(command) => command.run(settings).await,
             Self::Changes(command) => command.run(settings).await,
             Self::Status(command) => command.run(settings).await,

@@ -19,19 +19,25 @@ pub(crate) struct Preview {
     limit: usize,
     /// Ignored
     master: Option<String>,
+    /// Show the table as it was at this version [default: the latest]
+    #[arg(long, value_name = "N")]
+    version: Option<u64>,
     /// As `jsonl` or `csv`, only the rows are printed
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
 
-fn parse_limit(text: &str) -> Result<usize, &'static str> {
+pub(super) fn parse_limit(text: &str) -> Result<usize, &'static str> {
     if text == "all" { Ok(usize::MAX) } else { text.parse().map_err(|_| "give a number or `all`") }
 }
 
 impl Preview {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let location = settings.location(&self.path)?;
-        let table = open_table(&location).await?;
+        let table = match self.version {
+            Some(version) => TableReader::open_version(location.clone(), version).await?,
+            None => open_table(&location).await?,
+        };
         if self.format == Format::Table {
             say!("delta_path={location}\nversion={}", table.version());
             say!("row_count={}", table.row_count().await?);

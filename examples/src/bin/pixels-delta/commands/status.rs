@@ -120,6 +120,6 @@ async fn targets(settings: &Settings) -> Result<Vec<(String, Destination)>> {
     Ok(targets.into_iter().filter_map(usable).collect())
 }
 
-fn rfc_3339(time: SystemTime) -> String {
+pub(super) fn rfc_3339(time: SystemTime) -> String {
     chrono::DateTime::<chrono::Utc>::from(time).to_rfc3339_opts(chrono::SecondsFormat::Millis, true)
 }
