@@ -20,6 +20,7 @@ from .figures import our_time, speed
 from .headline import COMMITS
 
 MEMORY_LIMIT_MIB = 1024
+REST_COMMITS = 300
 NAMESPACE = "bench"
 
 
@@ -114,13 +115,13 @@ def iceberg_upserts(bench: Bench) -> Outcome:
                 figures.append(milliseconds(f"Per commit, {name} ({warm})", peers[name]))
                 figures.append(milliseconds(f"DuckDB scan after those, {name}", scan))
         fastest = min(peers, key=lambda name: peers[name])
-        for version, lake, catalog in [
-            (2, local, "SQLite"),
-            (3, local, "SQLite"),
-            (2, served, "REST"),
+        for version, lake, catalog, own in [
+            (2, local, "SQLite", data),
+            (3, local, "SQLite", data),
+            (2, served, "REST", data.first(REST_COMMITS)),
         ]:
-            run, fresh, scan = lake.ours(version, data)
-            case, seconds = f"version {version}, {catalog}", run.seconds / len(data.changes)
+            run, fresh, scan = lake.ours(version, own)
+            case, seconds = f"version {version}, {catalog}", run.seconds / len(own.changes)
             ratio = seconds / delta.seconds_per_commit
             figures += [
                 milliseconds(f"Per commit, iceberg-sink, {case} (whole process)", seconds),
@@ -130,5 +131,8 @@ def iceberg_upserts(bench: Bench) -> Outcome:
                 milliseconds(f"DuckDB scan after them, {case}", scan),
                 mebibytes(f"Peak resident memory, {case}", run.peak_bytes, MEMORY_LIMIT_MIB),
             ]
-    remark = f"Each engine has {MEMORY_LIMIT_MIB} MiB, and DuckDB and Spark use the REST catalog"
+    remark = (
+        f"Each engine has {MEMORY_LIMIT_MIB} MiB. DuckDB and Spark use the REST catalog, "
+        f"and our run through it has the first {REST_COMMITS} commits"
+    )
     return Outcome(f"{data.workload}. {remark}", figures)

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
-use arrow::compute::concat;
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::Int64Type;
 use iceberg::spec::{PrimitiveType, Type};
 use key_index::is_mostly_distinct;
 use parquet::arrow::ArrowWriter;
@@ -14,14 +14,14 @@ use parquet::schema::types::ColumnPath;
 use super::project::column_with_id;
 use super::{IndexBuilder, Layout};
 use crate::Result;
-use crate::format::{Content, ContentFile, Partition, ROW_ID, RowIds, Scalar};
+use crate::format::{Content, ContentFile, PackedIds, Partition, ROW_ID, RowIds, Scalar};
 
 pub(crate) struct OpenFile {
     layout: Arc<Layout>,
     writer: ArrowWriter<Vec<u8>>,
     nan_counts: HashMap<i32, i64>,
     index: IndexBuilder,
-    row_ids: Vec<ArrayRef>,
+    row_ids: Option<PackedIds>,
 }
 
 impl OpenFile {
@@ -47,7 +47,7 @@ impl OpenFile {
             writer: ArrowWriter::try_new_with_options(Vec::new(), sample.schema(), options)?,
             nan_counts: fields.filter(|it| is_float(&it.field_type)).map(|it| (it.id, 0)).collect(),
             index: IndexBuilder::default(),
-            row_ids: Vec::new(),
+            row_ids: None,
             layout,
         })
     }
@@ -64,7 +64,9 @@ impl OpenFile {
                 &Vec::from_iter(key.iter().filter_map(|it| column(it.0))),
                 &self.layout.memory,
             )?;
-            self.row_ids.extend(column(ROW_ID));
+            if let Some(ids) = column(ROW_ID) {
+                self.row_ids.get_or_insert_default().extend(ids.as_primitive::<Int64Type>());
+            }
         }
         Ok(())
     }
@@ -98,17 +100,9 @@ impl OpenFile {
         );
         if let Some(key) = &layout.key_form {
             file.cache.set_index(key, self.index.finish(&layout.memory)?);
-            if self.row_ids.is_empty() {
-                file.cache.set_row_ids(Some(RowIds::None));
-            } else if let Some(_room) =
-                layout.memory.try_reserve_spare(row_count as usize * size_of::<i64>())
-            {
-                let ids: Int64Array =
-                    concat(&Vec::from_iter(self.row_ids.iter().map(AsRef::as_ref)))?
-                        .as_primitive()
-                        .clone();
-                file.cache.set_row_ids(Some(RowIds::Some { ids, _room }));
-            }
+            file.cache.set_row_ids(
+                self.row_ids.map_or(RowIds::None, |it| RowIds::keeping(it, &layout.memory)),
+            );
         }
         Ok((file, content))
     }

@@ -4,15 +4,13 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use arrow::array::Int64Array;
 use arrow::datatypes::DataType;
-use change_stream::Reservation;
 use key_index::FileIndex;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use roaring::RoaringBitmap;
 
-use super::Scalar;
 use super::avro::Encoder;
+use super::{RowIds, Scalar};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Content {
@@ -132,13 +130,6 @@ pub(crate) type Positions = HashMap<Arc<str>, Arc<RoaringBitmap>>;
 /// The id and the type of each key column. An index serves only the form that it was built for.
 pub(crate) type KeyForm = Vec<(i32, DataType)>;
 
-/// The ids that a data file stores for its rows.
-#[derive(Debug)]
-pub(crate) enum RowIds {
-    None,
-    Some { ids: Int64Array, _room: Reservation },
-}
-
 /// What is kept of a file's content for as long as the table has the file.
 #[derive(Debug, Default)]
 pub(crate) struct Cache {
@@ -163,7 +154,7 @@ impl Cache {
         self.row_ids.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub(crate) fn set_row_ids(&self, ids: Option<RowIds>) {
-        *self.row_ids.lock().unwrap_or_else(PoisonError::into_inner) = ids.map(Arc::new);
+    pub(crate) fn set_row_ids(&self, ids: RowIds) -> Arc<RowIds> {
+        self.row_ids.lock().unwrap_or_else(PoisonError::into_inner).insert(Arc::new(ids)).clone()
     }
 }

@@ -12,6 +12,7 @@ mod manifest_list;
 mod metadata;
 mod partitioning;
 mod puffin;
+mod row_ids;
 mod scalar;
 mod summary;
 mod transform;
@@ -19,7 +20,7 @@ mod types;
 
 pub(crate) use change::Change;
 pub(crate) use content_file::{
-    Cache, Content, ContentFile, FileId, KeyForm, Partition, Positions, RowIds, Statistics,
+    Cache, Content, ContentFile, FileId, KeyForm, Partition, Positions, Statistics,
 };
 pub(crate) use entry::{Entry, Status};
 pub(crate) use manifest::{assign_row_ids, read_manifest, write_manifest};
@@ -27,6 +28,7 @@ pub(crate) use manifest_list::{Listing, read_list, write_list};
 pub(crate) use metadata::{MAIN, Metadata, Snapshot};
 pub(crate) use partitioning::Partitioning;
 pub(crate) use puffin::write_vectors;
+pub(crate) use row_ids::{PackedIds, RowIds};
 pub(crate) use scalar::Scalar;
 pub(crate) use summary::summary;
 pub(crate) use transform::transformed;

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
 use arrow::compute::concat_batches;
 use arrow::datatypes::Int64Type;
 use key_index::{DistinctKeys, Hit, SequenceValues};
 
 use crate::Result;
 use crate::data::{IndexBuilder, Layout, LiveFile, Reader, Rows};
-use crate::format::{KeyForm, ROW_ID, RowIds, lineage_fields};
+use crate::format::{KeyForm, PackedIds, ROW_ID, RowIds, lineage_fields};
 use crate::task::{blocking, in_order, off_runtime};
 
 /// The rows are numbered file by file, oldest file first.
@@ -37,14 +37,6 @@ impl Found {
                 .map(|it| off_runtime(build_index(layout.clone(), it.1.clone(), form.clone()))),
         );
         in_order(layout.memory.workers() * 2, builds).await?;
-        if layout.memory.needs_spare_back() {
-            files
-                .iter()
-                .filter(|it| {
-                    it.1.cache.row_ids().is_some_and(|it| matches!(*it, RowIds::Some { .. }))
-                })
-                .for_each(|it| it.1.cache.set_row_ids(None));
-        }
         let search = move || {
             let mut found = Vec::new();
             for (at, file) in files {
@@ -109,25 +101,26 @@ impl Found {
         let mut all = Vec::new();
         for (_, file, rows) in self.positions(is_wanted) {
             let inherited = |row: u32| file.first_row_id.map(|first| first + i64::from(row));
-            if file.cache.row_ids().is_none() {
-                off_runtime(keep_row_ids(self.layout.clone(), file.clone())).await?;
-            }
-            match file.cache.row_ids().as_deref() {
-                Some(RowIds::None) => all.extend(rows.into_iter().map(inherited)),
-                Some(RowIds::Some { ids, .. }) => {
-                    all.extend(rows.into_iter().map(|row| {
-                        ids.is_valid(row as usize)
-                            .then(|| ids.value(row as usize))
-                            .or(inherited(row))
-                    }));
+            let (layout, own_file) = (self.layout.clone(), file.clone());
+            let ids = match file.cache.row_ids() {
+                Some(known) => known,
+                None => file
+                    .cache
+                    .set_row_ids(off_runtime(load_row_ids(layout.clone(), file.clone())).await?),
+            };
+            match &*ids {
+                RowIds::None => all.extend(rows.into_iter().map(inherited)),
+                RowIds::Kept { ids, .. } => {
+                    all.extend(rows.into_iter().map(|row| ids.get(row).or(inherited(row))))
                 }
-                None => {
-                    let (layout, file) = (self.layout.clone(), file.clone());
+                RowIds::NotKept => {
+                    let read =
+                        async move { id_reader(layout).read(&own_file, Rows::At(&rows)).await };
                     all.extend(
-                        &off_runtime(
-                            async move { read_row_ids(layout, &file, Rows::At(&rows)).await },
-                        )
-                        .await?,
+                        off_runtime(read)
+                            .await?
+                            .iter()
+                            .flat_map(|it| it.column(0).as_primitive::<Int64Type>()),
                     );
                 }
             }
@@ -148,25 +141,18 @@ async fn build_index(layout: Arc<Layout>, file: LiveFile, form: KeyForm) -> Resu
     Ok(())
 }
 
-/// Keeps the ids that the file stores, if there is memory to spare.
-async fn keep_row_ids(layout: Arc<Layout>, file: LiveFile) -> Result<()> {
-    if !Reader::of_columns(&layout, &[]).is_stored(&file, ROW_ID).await? {
-        file.cache.set_row_ids(Some(RowIds::None));
-    } else if let Some(_room) =
-        layout.memory.try_reserve_spare(file.file.record_count as usize * size_of::<i64>())
-    {
-        file.cache.set_row_ids(Some(RowIds::Some {
-            ids: read_row_ids(layout, &file, Rows::All).await?,
-            _room,
-        }));
+async fn load_row_ids(layout: Arc<Layout>, file: LiveFile) -> Result<RowIds> {
+    let (reader, mut ids) = (id_reader(layout.clone()), PackedIds::default());
+    if !reader.is_stored(&file, ROW_ID).await? {
+        return Ok(RowIds::None);
     }
-    Ok(())
+    let mut batches = reader.open(&file, Rows::All).await?;
+    while let Some(batch) = batches.next().await? {
+        ids.extend(batch.column(0).as_primitive::<Int64Type>());
+    }
+    Ok(RowIds::keeping(ids, &layout.memory))
 }
 
-async fn read_row_ids(layout: Arc<Layout>, file: &LiveFile, rows: Rows<'_>) -> Result<Int64Array> {
-    let reader = Reader::new(layout, lineage_fields().into_iter().take(1));
-    Ok(concat_batches(&reader.schema, &reader.read(file, rows).await?)?
-        .column(0)
-        .as_primitive::<Int64Type>()
-        .clone())
+fn id_reader(layout: Arc<Layout>) -> Reader {
+    Reader::new(layout, lineage_fields().into_iter().take(1))
 }
