@@ -186,9 +186,7 @@ def test_spark_merges_and_compacts_between_the_commits_of_one_run(writer, spark,
         ON t.id = s.id WHEN MATCHED AND s.id % 6 = 0 THEN DELETE
         WHEN MATCHED THEN UPDATE SET price = -7"""
     everything = "map('rewrite-all', 'true')"
-    rewrite = (
-        f"CALL {system}.rewrite_data_files(table => 'web.clicks', options => {everything})"
-    )
+    rewrite = f"CALL {system}.rewrite_data_files(table => 'web.clicks', options => {everything})"
     others = [merge, rewrite, merge, f"CALL {system}.rewrite_manifests('web.clicks')"]
 
     def offsets():
@@ -280,3 +278,16 @@ def test_upkeep_keeps_the_far_times_of_an_int96_file(writer, spark):
     writer.run()
     assert "added_files=1" in writer.product.run(*writer.flags(writer.job()), "--upkeep").stdout
     assert_same("PyIceberg", writer.rows(), rows)
+
+
+def test_duckdb_tells_a_small_vector_from_a_large_one_in_the_same_file(writer):
+    words = writer.flags(writer.update_job({"primary-key": "id", "op-column": "op"}))
+    for name, ids, op in [
+        ("1", range(10_000), "c"),
+        ("2", range(10_000, 10_010), "c"),
+        ("3", [*range(0, 10_000, 5), 10_001], "d"),
+    ]:
+        writer.arrive(name, pa.table({"id": ids, "op": [op] * len(ids)}))
+        writer.product.run(*words, "--table-property", "format-version=3")
+    assert writer.table.current_snapshot().summary["total-delete-files"] == "2"
+    assert_same("DuckDB", writer.duckdb_rows(), writer.rows())

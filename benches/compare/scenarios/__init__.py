@@ -49,5 +49,6 @@ SCENARIOS: dict[str, Callable[[Bench], Outcome]] = {
     "shards": streaming.shards,
     "iceberg": extras.iceberg,
     "iceberg-upserts": upserts.iceberg_upserts,
+    "iceberg-upkeep": upserts.iceberg_upkeep,
     "sql-scan": extras.sql_scan,
 }

@@ -21,6 +21,8 @@ from .headline import COMMITS
 
 MEMORY_LIMIT_MIB = 1024
 REST_COMMITS = 300
+STINTS = 10
+RETENTION_SECONDS = 2
 NAMESPACE = "bench"
 
 
@@ -34,8 +36,8 @@ class Lake:
     def catalog(self) -> Any:
         return load_catalog("lake", uri=self.uri)
 
-    def ours(self, version: int, data: Dataset) -> tuple[process.Finished, float, float]:
-        """The run, and the seconds of a scan before it and after it."""
+    def upserts(self, version: int, data: Dataset) -> tuple[str, process.Command]:
+        """A table of the base rows, and the command that commits change files to it."""
         features = "--features=pixels-benches/iceberg"
         program = self.bench.built("iceberg_upserts", "--bin=iceberg_upserts", features)
         table = f"{NAMESPACE}.ours{version}"
@@ -50,9 +52,14 @@ class Lake:
         )
         print(f"   version {version}: {len(data.changes)} commits", file=sys.stderr)
         process.run([program, *flags, *sorted(data.base.iterdir())])
-        fresh = self.scan_seconds(table)
         os.sync()
-        run = process.run([program, *flags, "--op-column", OP, *data.changes])
+        return table, [program, *flags, "--op-column", OP]
+
+    def ours(self, version: int, data: Dataset) -> tuple[process.Finished, float, float]:
+        """The run, and the seconds of a scan before it and after it."""
+        table, command = self.upserts(version, data)
+        fresh = self.scan_seconds(table)
+        run = process.run([*command, *data.changes])
         self.check(table, data)
         return run, fresh, self.scan_seconds(table)
 
@@ -107,13 +114,12 @@ def iceberg_upserts(bench: Bench) -> Outcome:
         served = Lake(bench, f"http://127.0.0.1:{port}", folder)
         served.catalog.create_namespace(NAMESPACE)
         peers = {}
-        for version in (2, 3):
-            for engine in ("DuckDB", "Spark"):
-                name = f"{engine}, version {version}"
-                peers[name], scan = served.peer(engine, version, few)
-                warm = f"warm, {len(few.changes) - 1} commits"
-                figures.append(milliseconds(f"Per commit, {name} ({warm})", peers[name]))
-                figures.append(milliseconds(f"DuckDB scan after those, {name}", scan))
+        for engine, version in [("DuckDB", 2), ("DuckDB", 3), ("Spark", 2)]:
+            name = f"{engine}, version {version}"
+            peers[name], scan = served.peer(engine, version, few)
+            warm = f"warm, {len(few.changes) - 1} commits"
+            figures.append(milliseconds(f"Per commit, {name} ({warm})", peers[name]))
+            figures.append(milliseconds(f"DuckDB scan after those, {name}", scan))
         fastest = min(peers, key=lambda name: peers[name])
         for version, lake, catalog, own in [
             (2, local, "SQLite", data),
@@ -135,4 +141,41 @@ def iceberg_upserts(bench: Bench) -> Outcome:
         f"Each engine has {MEMORY_LIMIT_MIB} MiB. DuckDB and Spark use the REST catalog, "
         f"and our run through it has the first {REST_COMMITS} commits"
     )
+    return Outcome(f"{data.workload}. {remark}", figures)
+
+
+def iceberg_upkeep(bench: Bench) -> Outcome:
+    """Whether an Iceberg table levels off over 10,000 commits."""
+    data = bench.dataset(Workload(rows=100_000, files=1, commits=10_000, changes=100))
+    folder = bench.new_path("iceberg")
+    folder.mkdir()
+    lake = Lake(bench, f"sqlite:///{folder}/catalog.db", folder)
+    name, command = lake.upserts(2, data)
+    retention = {"history.expire.max-snapshot-age-ms": str(RETENTION_SECONDS * 1000)}
+    lake.catalog.load_table(name).transaction().set_properties(retention).commit_transaction()
+    samples, step = [], max(1, len(data.changes) // STINTS)
+    for start in range(0, len(data.changes), step):
+        seconds = process.run([*command, *data.changes[start : start + step]]).seconds
+        started, table = time.perf_counter(), lake.catalog.load_table(name)
+        list(table.scan().plan_files())
+        planning = time.perf_counter() - started
+        metadata = Path(table.metadata_location.removeprefix("file://"))
+        stored = sum(it.is_file() for it in metadata.parent.parent.rglob("*"))
+        samples.append(
+            (seconds / step * 1e3, metadata.stat().st_size / 1024, stored, planning * 1e3)
+        )
+    lake.check(name, data)
+
+    measures = {
+        "Per commit": "ms",
+        "Metadata file": "KiB",
+        "Stored": "files",
+        "PyIceberg's planning": "ms",
+    }
+    figures, half = [], len(samples) // 2
+    for (measure, unit), values in zip(measures.items(), zip(*samples, strict=True), strict=True):
+        early, late = statistics.mean(values[:half]), statistics.mean(values[half:])
+        figures.append(Figure(f"{measure}, second half", late, unit))
+        figures.append(Figure("Against the first half", late / early, "times", at_most=1.5))
+    remark = f"Snapshots are kept for {RETENTION_SECONDS} seconds. Means of samples between {STINTS} runs"
     return Outcome(f"{data.workload}. {remark}", figures)

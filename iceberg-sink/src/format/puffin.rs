@@ -19,12 +19,17 @@ pub(crate) fn write_vectors(
     let size: usize =
         vectors.iter().map(|(path, rows)| vector::size_of(rows) + path.len() + 256).sum();
     let (mut content, mut ranges, mut blobs) =
-        (Vec::with_capacity(size + 64), Vec::new(), Vec::new());
+        (Vec::with_capacity(size + 64), vec![0..0; vectors.len()], Vec::new());
+    // DuckDB 1.5 extends a read over a gap that is no longer than the read, and then takes any vector in
+    // that gap for the first. Rising sizes, with a byte between them, leave no such gap.
+    let mut by_size = Vec::from_iter(vectors.iter().enumerate());
+    by_size.sort_by_cached_key(|(_, (_, rows))| vector::size_of(rows));
     content.extend_from_slice(MAGIC);
-    for (path, rows) in vectors {
+    for (at, (path, rows)) in by_size {
+        content.extend((!blobs.is_empty()).then_some(0));
         let start = content.len();
         vector::append(&mut content, rows).map_err(Error::data)?;
-        ranges.push(start as u64..content.len() as u64);
+        ranges[at] = start as u64..content.len() as u64;
         blobs.push(json!({
             "type": "deletion-vector-v1",
             "fields": [POSITION_ID],
