@@ -177,5 +177,5 @@ def iceberg_upkeep(bench: Bench) -> Outcome:
         early, late = statistics.mean(values[:half]), statistics.mean(values[half:])
         figures.append(Figure(f"{measure}, second half", late, unit))
         figures.append(Figure("Against the first half", late / early, "times", at_most=1.5))
-    remark = f"Snapshots are kept for {RETENTION_SECONDS} seconds. Means of samples between {STINTS} runs"
+    remark = f"Snapshots are kept for {RETENTION_SECONDS} seconds. Means over {STINTS} runs"
     return Outcome(f"{data.workload}. {remark}", figures)
