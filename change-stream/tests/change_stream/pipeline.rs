@@ -123,7 +123,10 @@ async fn a_rejected_row_stops_the_run_or_is_set_aside() {
 
     let error = run(Pipeline::new(queue.clone(), table.clone())).await.unwrap_err();
     assert_eq!((error.kind(), table.batches().len()), (ErrorKind::BadData, 0));
-    assert!(error.to_string().contains(r#""nobody"] of `queue`: column `id` is NULL"#), "{error}");
+    assert!(
+        error.to_string().contains(r#"`queue`: column `id` is NULL, in the row ["", "nobody"]"#),
+        "{error}"
+    );
 
     let totals = run(Pipeline::new(queue, table.clone()).on_bad_record(OnBadRecord::DeadLetter))
         .await
