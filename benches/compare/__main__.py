@@ -1,7 +1,8 @@
 """Runs pixels-delta beside other Delta engines and checks that their tables agree.
 
-Prints the figures as Markdown, adds them to benchmark.json and draws the charts.
-Exits 1 if a program fails or a table is wrong; a missed target is only reported.
+Prints the figures as Markdown, adds them to benchmark.json, draws the charts and rewrites the
+tables of performance.md. If a program fails or a table is wrong, the other scenarios go on and
+the exit status is 1. A missed target is only reported.
 """
 
 import argparse
@@ -10,13 +11,13 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from pathlib import Path
 
-import duckdb
-
-from . import chart, environment, results, scatter
-from .bench import ROOT, Bench
+from . import chart, environment, page, results, scatter
+from .bench import PROGRAMS, ROOT, Bench
 from .errors import BenchmarkError
+from .notes import NOTES
 from .results import Record
 from .scenarios import SCENARIOS
 
@@ -31,9 +32,15 @@ def parse(target: Path) -> argparse.Namespace:
     )
     add = parser.add_argument
     add("scenarios", nargs="*", metavar="SCENARIO", help="default: all")
+    add("--build-only", action="store_true", help="run nothing; build every program")
     add("--no-build", action="store_true", help="use the release binaries as they are")
     add("--quick", action="store_true", help="tiny sizes, only to see that everything runs")
-    add("--report", action="store_true", help="run nothing; print and draw the stored results")
+    add(
+        "--report",
+        action="store_true",
+        help="run nothing; print all that is stored of each SCENARIO, or without one, print the "
+        "tables of performance.md and bring it and the charts up to date",
+    )
     add(
         "--peer",
         choices=["sail", "delta-rs"],
@@ -64,23 +71,52 @@ def parse(target: Path) -> argparse.Namespace:
     return options
 
 
-def run(bench: Bench, names: list[str], file: Path) -> dict[str, Record]:
-    """Saves after each scenario, so that a later failure loses nothing."""
-    done = {}
+def run(bench: Bench, names: list[str], file: Path) -> list[str]:
+    """Saves after each scenario, so that a failure loses nothing. Gives the ones that failed."""
+    failed = []
     for name in names:
         print(f"== {name}", file=sys.stderr)
         started, circumstances = time.monotonic(), environment.describe()
         try:
             with bench.scenario():
-                done[name] = Record(SCENARIOS[name](bench), circumstances)
-        except (BenchmarkError, duckdb.Error, subprocess.SubprocessError) as error:
+                outcome = SCENARIOS[name](bench)
+        except Exception as error:
+            if not isinstance(error, BenchmarkError):
+                traceback.print_exc()
             print(f"{name} failed: {error}", file=sys.stderr)
+            failed.append(name)
             continue
-        stored = results.load(file) | done
+        seconds = round(time.monotonic() - started)
+        record = Record(outcome, circumstances, NOTES.get(name, {}), seconds)
+        stored = results.load(file) | {name: record}
         results.save(file, {known: stored[known] for known in SCENARIOS if known in stored})
-        print(f"   took {time.monotonic() - started:.0f} s", file=sys.stderr)
-        print(results.markdown({name: done[name]}), flush=True)
-    return done
+        print(f"   took {seconds} s", file=sys.stderr)
+        print(results.markdown(name, record), flush=True)
+    return failed
+
+
+def publish(file: Path) -> None:
+    """Brings the charts beside `file` up to date, and the page if it is there."""
+    records = results.load(file)
+    if "headline" in records:
+        file.with_suffix(".svg").write_text(scatter.draw(records["headline"]))
+    if "soak" in records:
+        file.with_name("soak.svg").write_text(chart.draw_lines(records["soak"]))
+    if (text := file.with_name("performance.md")).exists():
+        text.write_text(page.rewritten(text.read_text(), records))
+
+
+def report(names: list[str], file: Path) -> None:
+    records = results.load(file)
+    if missing := [name for name in names if name not in records]:
+        raise BenchmarkError(f"no results of {missing[0]} in {file}; run without --report first")
+    if not records:
+        raise BenchmarkError(f"no results in {file}; run without --report first")
+    if names:
+        print("\n".join(results.markdown(name, records[name]) for name in names))
+    else:
+        publish(file)
+        print("\n\n".join(page.parts(records).values()))
 
 
 def main() -> None:
@@ -88,34 +124,33 @@ def main() -> None:
     target = ROOT / os.environ["CARGO_TARGET_DIR"]
     options = parse(target)
     file = options.out / "benchmark.json"
-    names: list[str] = []
     if options.report:
-        records = results.load(file)
-        if not records:
-            sys.exit(f"benchmark: no results in {file}; run without --report first")
-        print(results.markdown(records))
-    else:
-        names = options.scenarios or list(SCENARIOS)
-        for folder in (options.out, options.work):
-            folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="benchmark-", dir=options.work) as work:
-            bench = Bench(
-                binaries=target / "release",
-                tools=Path(os.environ["PIXELS_DELTA_TOOLS"]),
-                work=Path(work).resolve(),
-                builds=not options.no_build,
-                quick=options.quick,
-                peer=options.peer,
-                peer_commits=options.peer_commits,
-            )
-            records = run(bench, names, file)
-    if "headline" in records and records["headline"].outcome.points:
-        file.with_suffix(".svg").write_text(scatter.draw(records["headline"]))
-    if "soak" in records:
-        file.with_name("soak.svg").write_text(chart.draw_lines(records["soak"]))
-    if failed := [name for name in names if name not in records]:
-        sys.exit(f"benchmark: failed, with any earlier results kept: {', '.join(failed)}")
+        report(options.scenarios, file)
+        return
+    for folder in (options.out, options.work):
+        folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="benchmark-", dir=options.work) as work:
+        bench = Bench(
+            binaries=target / "release",
+            tools=Path(os.environ["PIXELS_DELTA_TOOLS"]),
+            work=Path(work).resolve(),
+            builds=not options.no_build,
+            quick=options.quick,
+            peer=options.peer,
+            peer_commits=options.peer_commits,
+        )
+        if options.build_only:
+            for program in PROGRAMS:
+                bench.built(program)
+            return
+        failed = run(bench, options.scenarios or list(SCENARIOS), file)
+    publish(file)
+    if failed:
+        raise BenchmarkError(f"failed, with any earlier results kept: {', '.join(failed)}")
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except (BenchmarkError, subprocess.CalledProcessError) as error:
+        sys.exit(f"benchmark: {error}")

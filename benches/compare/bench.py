@@ -7,7 +7,6 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
 from . import datasets
@@ -15,7 +14,14 @@ from .datasets import Dataset, Workload
 from .errors import BenchmarkError
 
 ROOT = Path(__file__).resolve().parents[2]
-MAIN_PROGRAMS = ("--bin=pixels-delta", "--bin=workload", "--features=pixels-examples/kafka")
+# The flags with which cargo builds each.
+PROGRAMS = {
+    "pixels-delta": "--bin=pixels-delta --bin=workload --features=pixels-examples/kafka",
+    "iceberg_upserts": "--bin=iceberg_upserts --features=pixels-benches/iceberg",
+    "examples/append": "--package=iceberg-sink --example=append",
+    "examples/scan": "--package=pixels-benchdefs --features=datafusion --example=scan",
+}
+MEMORY_LIMIT_MIB = 1024
 
 
 @dataclass
@@ -28,16 +34,19 @@ class Bench:
     peer: str
     peer_commits: int
     _numbers: Iterator[int] = field(default_factory=itertools.count)
+    _built: set[str] = field(default_factory=set)
+    _shared: dict[Workload, Dataset] = field(default_factory=dict)
 
-    @cached_property
+    @property
     def pixels_delta(self) -> Path:
-        return self.built("pixels-delta", *MAIN_PROGRAMS)
+        return self.built("pixels-delta")
 
-    def built(self, program: str, *cargo_flags: str) -> Path:
+    def built(self, program: str) -> Path:
         """A release build, made when a scenario first needs it."""
-        command = ["cargo", "build", "--release", "--locked", *cargo_flags]
-        if self.builds:
+        command = ["cargo", "build", "--release", "--locked", *PROGRAMS[program].split()]
+        if self.builds and program not in self._built:
             subprocess.run(command, cwd=ROOT, check=True)
+            self._built.add(program)
         if not (self.binaries / program).exists():
             raise BenchmarkError(f"{program} is missing; run `{' '.join(command)}`")
         return self.binaries / program
@@ -48,10 +57,16 @@ class Bench:
         subprocess.run([ROOT / "scripts/install-engines", engine], check=True, env=variables)
         return self.tools / engine
 
-    @cached_property
+    @property
     def standard(self) -> Dataset:
-        """The default workload. Many scenarios use it, so it lasts for the whole run."""
-        return self._generate(Workload(), self.work / "standard")
+        return self.shared(Workload())
+
+    def shared(self, workload: Workload) -> Dataset:
+        """Data that several scenarios use, and that lasts for the whole run."""
+        if workload not in self._shared:
+            folder = self.work / f"shared-{next(self._numbers)}"
+            self._shared[workload] = self._generate(workload, folder)
+        return self._shared[workload]
 
     def dataset(self, workload: Workload) -> Dataset:
         return self._generate(workload, self.new_path("data"))

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -68,8 +68,8 @@ def of_model(data: Dataset) -> Checksum:
         FROM ever LEFT JOIN last_ops USING ({key})
     )"""
     if data.soft_deletes:
-        return _checksum(rows, f"{values}, deleted, deleted")
-    return _checksum(f"{rows} WHERE NOT deleted", values)
+        return _checksum_once(rows, f"{values}, deleted, deleted")
+    return _checksum_once(f"{rows} WHERE NOT deleted", values)
 
 
 def of_feed(table: Path, data: Dataset) -> Checksum:
@@ -94,11 +94,17 @@ def scan_seconds(table: Path, scans: int = SCANS) -> float:
 
     A light query shows the cost of vectors and small files; a heavy one would hide it.
     """
+    return scan_seconds_of(_scan(table), connect, scans)
+
+
+def scan_seconds_of(
+    source: str, connect: Callable[[], duckdb.DuckDBPyConnection], scans: int = SCANS
+) -> float:
     times = []
     for _ in range(scans):
         with connect() as connection:
             started = time.perf_counter()
-            connection.execute(SCAN.format(_scan(table))).fetchall()
+            connection.execute(SCAN.format(source)).fetchall()
             times.append(time.perf_counter() - started)
     return statistics.median(times)
 
@@ -118,6 +124,10 @@ def scan_answer(file: Path) -> tuple[int, float]:
 def _checksum(source: str, values: str) -> Checksum:
     # hash(a, b) mixes its arguments only weakly; the outer hash keeps errors from cancelling.
     return Checksum(*_row(f"SELECT count(*), coalesce(sum(hash(hash({values}))), 0) FROM {source}"))
+
+
+# The input files never change, and many runs are checked against the same ones.
+_checksum_once = cache(_checksum)
 
 
 def _row(query: str) -> tuple[Any, ...]:

@@ -43,8 +43,9 @@ class Workload:
         )
 
     def __str__(self) -> str:
+        files = "one file" if self.files == 1 else f"{self.files:,} files"
         return (
-            f"{self.rows:,} rows of `{self.table}` in {self.files:,} files, "
+            f"{self.rows:,} rows of `{self.table}` in {files}, "
             f"{self.commits:,} commits of {self.changes:,} changes"
             + (" on skewed keys" if self.skew else "")
         )

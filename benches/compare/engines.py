@@ -48,8 +48,7 @@ class Run:
 
     def warm_seconds(self, commits: int | None = None) -> float:
         """A peer's mean over the merges after its first, or over `commits` of them."""
-        times = [float(word) for word in self.process.printed["seconds"].split(",")]
-        return statistics.mean(times[1:][:commits])
+        return statistics.mean(self.process.times()[1:][:commits])
 
 
 def run_ours(bench: Bench, data: Dataset, *options: str, store: Store | None = None) -> Run:
@@ -109,8 +108,8 @@ def merge_with(bench: Bench, peer: Peer, data: Dataset, store: Store | None = No
             "soft_deletes": data.soft_deletes,
             "scratch": str(bench.new_path("spill")),
         }
-        script = Path(__file__).with_name("peer_merge.py")
-        return process.run([python, "-I", script, json.dumps(job), *data.changes], variables)
+        program = process.peer(python, "peer_merge")
+        return process.run([*program, json.dumps(job), *data.changes], variables)
 
     return _run(bench, data, peer.engine, merge, store, vectors=peer.writes_vectors)
 

@@ -53,7 +53,7 @@ def lakesoul(bench: Bench, data: Dataset) -> Timing:
 
 
 def _python_peer(bench: Bench, engine: str) -> process.Command:
-    return [bench.installed(engine) / "bin/python", "-I", HERE / "peer_formats.py", engine]
+    return [*process.peer(bench.installed(engine) / "bin/python", "peer_formats"), engine]
 
 
 def _run(
@@ -70,7 +70,8 @@ def _run(
     rows = folder / "rows.parquet"
     os.sync()
     arguments: process.Command = [folder, rows, key, check.SCANS, data.base, *data.changes]
-    printed = process.run([*program, *arguments], variables).printed
+    run = process.run([*program, *arguments], variables)
+    printed = run.printed
 
     check.require_equal(
         f"{name} against the model", check.of_file(rows, data), check.of_model(data)
@@ -80,8 +81,6 @@ def _run(
     # The order of the additions differs.
     if not math.isclose(float(printed["scan_total"]), total, rel_tol=1e-9):
         raise BenchmarkError(f"the scan by {name} gave {printed['scan_total']}, not {total}")
-    commits, scans = (
-        [float(word) for word in printed[times].split(",")] for times in ("seconds", "scan_seconds")
-    )
+    commits, scans = run.times(), run.times("scan_seconds")
     check.require_equal(f"commits by {name}", len(commits), len(data.changes))
     return Timing(statistics.mean(commits[1:]), statistics.median(scans))

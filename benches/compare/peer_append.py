@@ -1,11 +1,12 @@
 """Appends Arrow IPC files with PyIceberg, a commit each, and prints the seconds that each took."""
 
 import sys
-import time
 from typing import Any
 
 import pyarrow as pa
 from pyiceberg.catalog.sql import SqlCatalog
+
+from . import timing
 
 TABLE = "demo.rows"
 
@@ -20,12 +21,7 @@ def main(warehouse: str, *files: str) -> None:
     lake = catalog(warehouse)
     lake.create_namespace("demo")
     table = lake.create_table(TABLE, pa.ipc.open_file(files[0]).schema)
-    seconds = []
-    for file in files:
-        started = time.perf_counter()
-        table.append(pa.ipc.open_file(file).read_all())
-        seconds.append(time.perf_counter() - started)
-    print("seconds=" + ",".join(map(str, seconds)))
+    timing.each("seconds", lambda file: table.append(pa.ipc.open_file(file).read_all()), files)
 
 
 if __name__ == "__main__":

@@ -2,15 +2,15 @@
 
 peer_formats.py ducklake|lakesoul FOLDER ROWS_OUT KEY SCANS BASE_FOLDER CHANGE_FILE...
 
-A script that stands alone, because each engine has a Python environment of its own. For the same
-reason each imports its own modules.
+Each engine imports its own modules, because it has a Python environment of its own.
 """
 
 import os
 import sys
-import time
 from pathlib import Path
 from typing import Any
+
+from . import timing
 
 
 class DuckLake:
@@ -112,18 +112,9 @@ def main(engine: str, folder: str, out: str, key: str, scans: str, base: str, *f
     table = create(Path(folder), key, sorted(Path(base).glob("*.parquet")))
     # Or the first syncs would pay for writing out the load.
     os.sync()
-    commit_times, scan_times = [], []
-    for file in files:
-        started = time.perf_counter()
-        table.commit(file)
-        commit_times.append(time.perf_counter() - started)
-    for _ in range(int(scans)):
-        started = time.perf_counter()
-        rows, total = table.scan()
-        scan_times.append(time.perf_counter() - started)
+    timing.each("seconds", table.commit, files)
+    rows, total = timing.each("scan_seconds", lambda _: table.scan(), range(int(scans)))
     table.export(out)
-    print("seconds=" + ",".join(map(str, commit_times)))
-    print("scan_seconds=" + ",".join(map(str, scan_times)))
     print(f"scan_rows={rows} scan_total={total}")
 
 

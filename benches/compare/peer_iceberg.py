@@ -6,12 +6,12 @@ Each engine imports its own modules, because Spark has a Python environment of i
 import json
 import os
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from compare.peer_merge import ICEBERG_SQL, Merge, spark_session
+from . import timing
+from .peer_merge import ICEBERG_SQL, Merge, spark_session
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Job:
 
 @contextmanager
 def duckdb(job: Job) -> Iterator[Merge]:
-    from compare import iceberg
+    from . import iceberg
 
     with iceberg.connect() as db:
         db.execute(f"SET memory_limit = '{job.memory_mib}MiB'")
@@ -74,14 +74,9 @@ def spark(job: Job) -> Iterator[Merge]:
 
 
 def main(job: Job, files: list[str]) -> None:
-    times = []
     with {"DuckDB": duckdb, "Spark": spark}[job.engine](job) as merge:
         os.sync()
-        for file in files:
-            started = time.perf_counter()
-            merge(file)
-            times.append(time.perf_counter() - started)
-    print("seconds=" + ",".join(map(str, times)))
+        timing.each("seconds", merge, files)
 
 
 if __name__ == "__main__":

@@ -1,17 +1,17 @@
 """Merges change files with one peer engine, and prints the seconds that each merge took.
 
-A script that stands alone, because Spark and Sail need different Python environments. For the
-same reason each engine imports its own modules.
+Each engine imports its own modules, because Spark and Sail need different Python environments.
 """
 
 import json
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+
+from . import timing
 
 Merge = Callable[[str], object]
 
@@ -134,13 +134,8 @@ def sql_merge(session: Any, job: Job) -> Merge:
 
 
 def main(job: Job, files: list[str]) -> None:
-    times = []
     with {"sail": sail, "delta-rs": delta_rs, "spark": spark}[job.engine](job) as merge:
-        for file in files:
-            started = time.perf_counter()
-            merge(file)
-            times.append(time.perf_counter() - started)
-    print("seconds=" + ",".join(map(str, times)))
+        timing.each("seconds", merge, files)
 
 
 if __name__ == "__main__":

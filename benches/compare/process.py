@@ -30,6 +30,19 @@ class Finished:
     peak_bytes: int
     printed: dict[str, str]
 
+    def times(self, key: str = "seconds") -> list[float]:
+        """What a peer printed of each of its steps."""
+        return [float(word) for word in self.printed[key].split(",")]
+
+
+def peer(python: Word, module: str) -> Command:
+    """Runs a module of this package in a peer's Python, isolated from the caller's settings."""
+    start = (
+        f"import runpy, sys; sys.path.append({str(Path(__file__).parents[1])!r}); "
+        f"runpy.run_module('compare.{module}', run_name='__main__')"
+    )
+    return [python, "-I", "-c", start]
+
 
 def flags(**values: Word) -> list[str]:
     """`flags(csv_root=x)` is `["--csv-root", "x"]`."""

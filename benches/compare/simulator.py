@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
-from . import process
+from . import check, process
 from .bench import Bench
-from .datasets import Workload
+from .datasets import Dataset, Workload
 
 DATABASE = "pixels_bench"
 RATE = 10_000
@@ -35,6 +36,11 @@ def addresses(server: process.Running) -> list[str]:
         metadata_host="127.0.0.1",
         metadata_port=ports["metadata_port"],
     )
+
+
+def check_job(table: Path, data: Dataset, received: int, sent: int) -> None:
+    check.require_equal("changes received", received, sent)
+    check.require_equal("repeated keys", check.repeated_keys(table, data.key), 0)
 
 
 def describe(bench: Bench, changes: int) -> str:

@@ -5,7 +5,7 @@ import shutil
 import sys
 
 from .. import check, delta_log
-from ..bench import Bench
+from ..bench import MEMORY_LIMIT_MIB, Bench
 from ..datasets import Workload
 from ..engines import OURS, apply
 from ..errors import BenchmarkError
@@ -16,7 +16,6 @@ FILE_ROWS = 1_000_000
 COMMITS = 300
 # `apply` builds no index for a single file, so one commit would not show a restart.
 COMMITS_AFTER_RESTART = 2
-MEMORY_LIMIT_MIB = 1024
 # For the change files, what the commits write, and an index in temporary files.
 SPARE_DISK_BYTES = 8 << 30
 

@@ -19,7 +19,7 @@ RUNS = 3
 
 def iceberg(bench: Bench) -> Outcome:
     """Appends of 10,000 rows to Iceberg, against PyIceberg."""
-    program = bench.built("examples/append", "--package=iceberg-sink", "--example=append")
+    program = bench.built("examples/append")
     files, folder = [], bench.new_path("batches")
     folder.mkdir()
     for change in bench.standard.changes:
@@ -31,8 +31,8 @@ def iceberg(bench: Bench) -> Outcome:
     theirs.mkdir()
     os.sync()
     our_seconds = process.run([program, ours, *files]).seconds / len(files)
-    printed = process.run([sys.executable, "-I", peer_append.__file__, theirs, *files]).printed
-    warm = [float(word) for word in printed["seconds"].split(",")][1:]
+    peer = process.peer(sys.executable, "peer_append")
+    warm = process.run([*peer, theirs, *files]).times()[1:]
     check.require_equal("our table against PyIceberg's", _contents(ours), _contents(theirs))
 
     # PyIceberg slows down as manifests pile up, so its start is shown too.
@@ -57,9 +57,7 @@ def _contents(warehouse: Path) -> tuple[int, int]:
 
 def sql_scan(bench: Bench) -> Outcome:
     """One column of a wide generated table, against all of them."""
-    program = bench.built(
-        "examples/scan", "--package=pixels-benchdefs", "--features=datafusion", "--example=scan"
-    )
+    program = bench.built("examples/scan")
     count = 20_000 if bench.quick else 10_000_000
 
     def seconds(columns: str) -> float:

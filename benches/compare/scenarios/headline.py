@@ -12,7 +12,7 @@ from ..engines import DELTA_RS, OURS, SAIL, SPARK, Run, run_ours, run_peer
 from ..results import Figure, Outcome, Point, mebibytes, milliseconds
 from .figures import index_bytes, peer_time, speed
 
-COMMITS = 1500
+WORKLOAD = Workload(commits=1500)
 PEER_RUN = 100
 RUNS = 3
 
@@ -37,7 +37,7 @@ class Scan:
 
 def headline(bench: Bench) -> Outcome:
     """Commit and scan times over 1,500 commits, against Delta writers and other formats."""
-    data = bench.dataset(Workload(commits=COMMITS))
+    data = bench.shared(WORKLOAD)
     fresh = data.create_table(bench.new_path("fresh"))
     runs: list[Run] = []
     scans: list[Scan] = []

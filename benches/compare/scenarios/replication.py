@@ -9,7 +9,7 @@ from pathlib import Path
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 
 from .. import check, kafka, postgres, process, registry
-from ..bench import Bench
+from ..bench import MEMORY_LIMIT_MIB, Bench
 from ..results import Figure, Outcome, mebibytes
 
 TABLE = """CREATE TABLE {name} (id bigint PRIMARY KEY, owner int, balance numeric(12, 2),
@@ -28,7 +28,6 @@ FOR turn IN 1..{changes} / 100 LOOP
     COMMIT;
 END LOOP; END $$; CHECKPOINT;"""
 COLUMNS = "six columns with a `bigint` key"
-MEMORY_LIMIT_MIB = 1024
 
 
 @dataclass(frozen=True)

@@ -74,8 +74,7 @@ def _waits(bench: Bench, rate: int, seconds: int, interval: str) -> Times:
         time.sleep(seconds)
         _wait_until_idle(table)
         printed = job.stop()
-    check.require_equal("changes received", int(printed["changes"]), changes)
-    check.require_equal("repeated keys", check.repeated_keys(table, data.key), 0)
+    simulator.check_job(table, data, int(printed["changes"]), changes)
     watcher = Watcher(table)
     watcher.look()
     # What queued up while the job started and built its index is left out.
@@ -103,8 +102,7 @@ def shards(bench: Bench) -> Outcome:
             time.sleep(seconds)
             _wait_until_idle(table)
             printed = [job.stop() for job in jobs]
-        check.require_equal("changes received", _total(printed, "changes"), RATE * seconds)
-        check.require_equal("repeated keys", check.repeated_keys(table, data.key), 0)
+        simulator.check_job(table, data, _total(printed, "changes"), RATE * seconds)
         return printed
 
     figures = []

@@ -67,8 +67,7 @@ def _run(bench: Bench, seconds: int, retention: str, *, draws: bool) -> Outcome:
         figures = _stream_figures(watcher, data.workload.rows)
         figures += _levels(samples) if draws else _once_quiet(bench, table, step)
         printed = job.stop()
-    check.require_equal("changes received", int(printed["changes"]), changes)
-    check.require_equal("repeated keys", check.repeated_keys(table, data.key), 0)
+    simulator.check_job(table, data, int(printed["changes"]), changes)
     workload = (
         f"{simulator.describe(bench, changes)}, at {RATE:,} a second, with a retention of "
         f"{retention}. DuckDB read the table {len(samples)} times meanwhile, without a failure"
@@ -161,8 +160,7 @@ def distant_store(bench: Bench) -> Outcome:
             idle = _requests_in(store, seconds / 2)
             printed = job.stop()
         store.take("table", copy := bench.new_path("copy"))
-    check.require_equal("changes received", int(printed["changes"]), changes)
-    check.require_equal("repeated keys", check.repeated_keys(copy, data.key), 0)
+    simulator.check_job(copy, data, int(printed["changes"]), changes)
     if not times:
         raise BenchmarkError("the job made too few commits to measure")
     daily = DAY_SECONDS / (seconds * 3 / 4)

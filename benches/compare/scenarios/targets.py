@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from .. import delta_log
-from ..bench import Bench
+from ..bench import MEMORY_LIMIT_MIB, Bench
 from ..datasets import Workload
 from ..engines import DELTA_RS, PEERS, SAIL, SPARK, Run, run_ours, run_peer
 from ..results import Figure, Outcome, mebibytes, milliseconds
@@ -11,7 +11,6 @@ from .figures import our_time, peer_time, speed
 
 SHORT_RUN = 100
 LARGE_PEER_COMMITS = 2
-MEMORY_LIMIT_MIB = 1024
 
 
 def large(bench: Bench) -> Outcome:

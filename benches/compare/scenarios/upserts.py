@@ -11,15 +11,14 @@ from typing import Any
 
 from pyiceberg.catalog import load_catalog
 
-from .. import check, iceberg, peer_iceberg, process
-from ..bench import ROOT, Bench
+from .. import check, iceberg, process
+from ..bench import MEMORY_LIMIT_MIB, Bench
 from ..datasets import OP, Dataset, Workload
 from ..engines import run_ours
 from ..results import Figure, Outcome, mebibytes, milliseconds
 from .figures import our_time, speed
-from .headline import COMMITS
+from .headline import WORKLOAD
 
-MEMORY_LIMIT_MIB = 1024
 REST_COMMITS = 300
 STINTS = 10
 RETENTION_SECONDS = 2
@@ -38,8 +37,7 @@ class Lake:
 
     def upserts(self, version: int, data: Dataset) -> tuple[str, process.Command]:
         """A table of the base rows, and the command that commits change files to it."""
-        features = "--features=pixels-benches/iceberg"
-        program = self.bench.built("iceberg_upserts", "--bin=iceberg_upserts", features)
+        program = self.bench.built("iceberg_upserts")
         table = f"{NAMESPACE}.ours{version}"
         flags = process.flags(
             catalog_uri=self.uri,
@@ -59,7 +57,7 @@ class Lake:
         """The run, and the seconds of a scan before it and after it."""
         table, command = self.upserts(version, data)
         fresh = self.scan_seconds(table)
-        run = process.run([*command, *data.changes])
+        run = process.run([*command, *data.changes], _allocator())
         self.check(table, data)
         return run, fresh, self.scan_seconds(table)
 
@@ -78,11 +76,9 @@ class Lake:
             "memory_mib": MEMORY_LIMIT_MIB,
             "scratch": str(self.bench.new_path("spill")),
         }
-        command: process.Command = [python, "-P", peer_iceberg.__file__, json.dumps(job)]
-        run = process.run([*command, *data.changes], {"PYTHONPATH": str(ROOT / "benches")})
+        run = process.run([*process.peer(python, "peer_iceberg"), json.dumps(job), *data.changes])
         self.check(table, data)
-        seconds = [float(word) for word in run.printed["seconds"].split(",")]
-        return statistics.mean(seconds[1:]), self.scan_seconds(table)
+        return statistics.mean(run.times()[1:]), self.scan_seconds(table)
 
     def scan(self, table: str) -> str:
         return f"iceberg_scan('{self.catalog.load_table(table).metadata_location}')"
@@ -95,18 +91,21 @@ class Lake:
         rows.unlink()
 
     def scan_seconds(self, table: str) -> float:
-        times, query = [], check.SCAN.format(self.scan(table))
-        for _ in range(check.SCANS):
-            with iceberg.connect() as connection:
-                started = time.perf_counter()
-                connection.execute(query).fetchall()
-                times.append(time.perf_counter() - started)
-        return statistics.median(times)
+        return check.scan_seconds_of(self.scan(table), iceberg.connect)
+
+
+def _allocator() -> dict[str, str]:
+    """What examples/src/allocator.rs sets in glibc for a `--memory-limit` of 1 GiB or more."""
+    return {
+        "MALLOC_ARENA_MAX": str((len(os.sched_getaffinity(0)) + 1) // 2),
+        "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
+        "MALLOC_TRIM_THRESHOLD_": str(96 << 20),
+    }
 
 
 def iceberg_upserts(bench: Bench) -> Outcome:
     """The headline workload on Iceberg, against our Delta merge, DuckDB and Spark."""
-    data, folder = bench.dataset(Workload(commits=COMMITS)), bench.new_path("iceberg")
+    data, folder = bench.shared(WORKLOAD), bench.new_path("iceberg")
     delta = run_ours(bench, data, "--memory-limit", f"{MEMORY_LIMIT_MIB}MiB")
     figures, few = [our_time(delta, "Delta")], data.first(bench.peer_commits + 1)
     with iceberg.rest_catalog(bench.installed("iceberg-rest"), folder) as port:
@@ -155,7 +154,7 @@ def iceberg_upkeep(bench: Bench) -> Outcome:
     lake.catalog.load_table(name).transaction().set_properties(retention).commit_transaction()
     samples, step = [], max(1, len(data.changes) // STINTS)
     for start in range(0, len(data.changes), step):
-        seconds = process.run([*command, *data.changes[start : start + step]]).seconds
+        seconds = process.run([*command, *data.changes[start : start + step]], _allocator()).seconds
         started, table = time.perf_counter(), lake.catalog.load_table(name)
         list(table.scan().plan_files())
         planning = time.perf_counter() - started

@@ -19,18 +19,26 @@ RECORD = Record(
             "Beside far": Point("blind appender", 100, 4, 9),
         },
     ),
-    {"hardware": {"cores": 2, "processor": "Z80"}},
+    {
+        "date": "2024-05-06T07:08:09+00:00",
+        "hardware": {"cores": 2, "processor": "Z80"},
+        "versions": {"duckdb": "1.0"},
+    },
+    {"Scans": "They count."},
+    seconds=75,
 )
 
 
 def test_a_target_is_met_only_on_its_side_of_the_bound():
-    table = results.markdown({"headline": RECORD})
+    table = results.markdown("headline", RECORD)
     assert "| Speed | 39.9 times | at least 40: **missed** |" in table
     assert "| Scan | 5 times | at most 5: met |" in table
 
 
-def test_figures_name_their_machine():
-    assert "10 rows of `t`. On 2 cores of Z80." in results.markdown({"headline": RECORD})
+def test_figures_come_with_their_circumstances_and_notes():
+    report = results.markdown("headline", RECORD)
+    assert "10 rows of `t`. On 2 cores of Z80. Run on 2024-05-06, in 75 s." in report
+    assert "- **Scans.** They count." in report
 
 
 def test_stored_results_come_back_whole(tmp_path):
