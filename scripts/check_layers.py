@@ -17,12 +17,12 @@ LAYERS = {
     "delta-merge": [
         ["error"],
         ["task", "location"],
-        ["schema"],
+        ["schema", "job_files"],
         ["sql"],
         ["protocol"],
         ["files"],
         ["log", "lookup"],
-        ["read", "history", "feed", "upkeep"],
+        ["read", "history", "search", "feed", "upkeep"],
         ["merge"],
     ],
 }

@@ -56,6 +56,7 @@ mod description;
 mod discard;
 mod error;
 mod evolution;
+mod job_state;
 mod memory;
 mod names;
 mod offsets;
@@ -84,6 +85,7 @@ pub use evolution::{
     COLUMN_ID, OnSchemaChange, SOURCE_TYPE, SourceColumn, initial_value, is_whole, mark_whole,
     with_initial_value,
 };
+pub use job_state::{JobPhase, JobState, Worker};
 pub use memory::{MemoryBudget, Priority, Reservation};
 pub use names::{field_named, same_name};
 pub use offsets::{OffsetConflict, Offsets, StoredOffset};

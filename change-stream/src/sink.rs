@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{
-    Batch, DeadLetterFile, Description, OffsetConflict, Offsets, Rejection, Result, Run,
+    Batch, DeadLetterFile, Description, JobState, OffsetConflict, Offsets, Rejection, Result, Run,
     SourceColumn,
 };
 
@@ -23,6 +23,23 @@ pub trait Sink: Send + Sync {
     /// If the changes do not fit the table. The kind is [`NotFound`](crate::ErrorKind::NotFound) if
     /// there is neither a table nor a schema.
     async fn open(&self, changes: &Description, run: &Run) -> Result<Box<dyn Writer>>;
+
+    /// Stores `state` in the table's folder. A failure can come without the table having been
+    /// opened, and must then not create anything. By default nothing is stored.
+    async fn keep_job_state(&self, _state: &JobState) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl<S: Sink + ?Sized> Sink for Box<S> {
+    async fn open(&self, changes: &Description, run: &Run) -> Result<Box<dyn Writer>> {
+        self.as_ref().open(changes, run).await
+    }
+
+    async fn keep_job_state(&self, state: &JobState) -> Result<()> {
+        self.as_ref().keep_job_state(state).await
+    }
 }
 
 /// An open table.
@@ -50,6 +67,11 @@ pub trait Writer: Send {
     /// Stores `file` in the table's folder. By default, only the log tells of dead letters.
     async fn keep_dead_letters(&mut self, _file: &DeadLetterFile) -> Result<()> {
         Ok(())
+    }
+
+    /// How many dead letters the table's folder has, which is where their metric starts.
+    async fn count_dead_letters(&mut self) -> Result<u64> {
+        Ok(0)
     }
 
     /// How long after the last commit began the next should, for the table to bear them for good. A

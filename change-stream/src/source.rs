@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use lake_store::ErrorKind;
 
 use crate::{
-    Batch, BatchGroups, DeadLetter, Description, Error, OnBadRecord, Rejection, Result, Run, Target,
+    Batch, BatchGroups, DeadLetter, Description, Error, OnBadRecord, Rejection, Result, Run,
+    Target, Worker,
 };
 
 /// The changes to one table. Only the first three methods need writing.
@@ -40,6 +41,12 @@ pub trait Source: Send {
 
     /// The changes after `target`'s offsets. [`Run::groups`] groups any stream of batches.
     async fn start(&mut self, target: &Target, run: &Run) -> Result<BatchGroups>;
+
+    /// Which of the processes that share the table's changes this is. The table records
+    /// [how each fares](crate::JobState), unless this is `None`.
+    fn worker(&self) -> Option<Worker> {
+        Some(Worker::SOLE)
+    }
 
     /// Waits until the columns can be told from the first changes. It is called only if the
     /// description had none and there is no table. `None` if the run ends first.

@@ -89,9 +89,10 @@
 // In layers, from the bottom up. Each uses only those before it.
 mod error;
 
-mod history;
 mod location;
 mod task;
+
+mod job_files;
 
 mod schema;
 
@@ -105,7 +106,9 @@ mod log;
 mod lookup;
 
 mod feed;
+mod history;
 mod read;
+mod search;
 mod upkeep;
 
 mod merge;
@@ -121,6 +124,7 @@ pub use error::{BoxError, Error, Result};
 pub use feed::{ChangeFeed, ChangeFeedBuilder, FeedBatch, FeedPosition};
 pub use files::Shard;
 pub use history::{CommitSummary, history};
+pub use job_files::JobFiles;
 pub use location::TableLocation;
 pub use log::CatalogCommits;
 #[cfg(feature = "internals")]
@@ -132,6 +136,7 @@ pub use merge::{
 };
 pub use protocol::{CHANGE_TYPE_COLUMN, COMMIT_TIMESTAMP_COLUMN, COMMIT_VERSION_COLUMN};
 pub use read::{KeyCheck, TableReader};
+pub use search::find_tables;
 pub use sql::{parse_schema, parse_type};
 pub use upkeep::{
     AlterReport, Alteration, OptimizeReport, StorageReport, TableUpkeep, VacuumOptions,

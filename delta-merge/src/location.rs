@@ -13,7 +13,7 @@ use url::Url;
 
 use crate::{Error, Result};
 
-/// The folder of a table, on local disk, on S3 or in any [`ObjectStore`]. It is a [`Location`] with
+/// The folder of a table, on local disk, in a cloud or in any [`ObjectStore`]. It is a [`Location`] with
 /// this crate's errors, and converts to and from one.
 ///
 /// Its `Display` and `Debug` forms never hold credentials.
@@ -26,7 +26,7 @@ impl TableLocation {
         Ok(Self(Location::parse(location)?))
     }
 
-    /// The same with S3 options. See [`Location::parse_with_options`].
+    /// The same with storage options. See [`Location::parse_with_options`].
     pub fn parse_with_options(
         location: &str,
         options: impl IntoIterator<Item = (impl AsRef<str>, impl Into<String>)>,
@@ -86,7 +86,7 @@ impl TableLocation {
         let is_custom_store = self.0.bucket().is_none() && self.local_path().is_none();
         match Url::parse(uri) {
             Ok(url) if url.cannot_be_a_base() => {}
-            Ok(url) if is_custom_store || url.host_str() == self.0.bucket() => {
+            Ok(url) if is_custom_store || bucket_of(&url) == self.0.bucket() => {
                 return decode(url.path());
             }
             Ok(_) => return Err(Error::damaged(uri, "it is not in the table's storage")),
@@ -95,6 +95,13 @@ impl TableLocation {
         }
         Ok(self.prefix().parts().chain(decode(uri)?.parts()).collect())
     }
+}
+
+/// Azure's long form has the container where other URLs have a user.
+fn bucket_of(url: &Url) -> Option<&str> {
+    Some(url.username())
+        .filter(|_| url.scheme().starts_with("abfs") && !url.username().is_empty())
+        .or(url.host_str())
 }
 
 impl From<Location> for TableLocation {

@@ -48,6 +48,14 @@ impl TableReader {
         Ok(Self { location, snapshot: Arc::new(snapshot), memory: MemoryBudget::default() })
     }
 
+    /// The same, or `None` if there is no table.
+    pub async fn open_if_exists(location: TableLocation) -> Result<Option<Self>> {
+        match Self::open(location).await {
+            Err(Error::TableNotFound { .. }) => Ok(None),
+            opened => opened.map(Some),
+        }
+    }
+
     /// Opens the table as it was at `version`.
     pub async fn open_version(location: TableLocation, version: u64) -> Result<Self> {
         let log = Log::new(location.clone())?;
@@ -101,6 +109,11 @@ impl TableReader {
     /// The offset that the table holds for `stream`.
     pub fn committed_offset(&self, stream: &str) -> Option<u64> {
         self.snapshot.txns.get(stream).and_then(|&offset| u64::try_from(offset).ok())
+    }
+
+    /// The ids of the streams for which it holds one.
+    pub fn streams(&self) -> impl Iterator<Item = &str> {
+        self.snapshot.txns.keys().map(String::as_str)
     }
 
     /// How many data files the table has.

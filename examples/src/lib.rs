@@ -7,6 +7,7 @@ mod allocator;
 pub mod csv_flags;
 pub mod interval;
 pub mod job;
+mod logs;
 pub mod output;
 pub mod pixels;
 pub mod process;

@@ -1,16 +1,14 @@
 //! How a command starts, is stopped and ends.
 
-use std::io::{self, IsTerminal, Write};
+use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
+use change_stream::CancellationToken;
+use clap::{ArgMatches, Parser};
 
+use crate::logs::LogFormat;
 use crate::output;
-
-/// The Delta kernel reports at length on what goes right.
-const DEFAULT_LOG_FILTER: &str = "warn,pixels=info,change_stream=info,delta_merge=info,iceberg_sink=info,postgres_source=info,buoyant_kernel=off";
 
 /// `timeout` and other launchers signal both the process and its group, which is one request to stop.
 const SAME_SIGNAL_WITHIN: Duration = Duration::from_secs(1);
@@ -28,25 +26,23 @@ macro_rules! bail_usage {
     };
 }
 
-/// Runs a command with logs on standard error, filtered by `RUST_LOG`, and reports its failure.
-pub fn run(command: impl Future<Output = anyhow::Result<()>>) -> ExitCode {
+/// Parses the command line, runs `command` with it and with the flags of its subcommand if it has one,
+/// and reports its failure.
+pub fn run<C: Parser>(command: impl AsyncFnOnce(C, ArgMatches) -> anyhow::Result<()>) -> ExitCode {
+    let matches = C::command().arg(LogFormat::flag()).get_matches();
+    let parsed = C::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let flags = matches.subcommand().map_or(&matches, |(_, flags)| flags).clone();
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     crate::allocator::share_heaps();
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or(DEFAULT_LOG_FILTER.into()))
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
+    let logs = LogFormat::of(&flags);
+    logs.start();
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
-        let outcome = runtime.block_on(command);
+        let outcome = runtime.block_on(command(parsed, flags));
         runtime.shutdown_background();
         outcome
     });
     let Err(error) = outcome.and(output::outcome()) else { return ExitCode::SUCCESS };
-    // The status must stand even if standard error is closed too.
-    writeln!(io::stderr(), "error: {}", describe(&error)).ok();
+    logs.report_failure(&describe(&error));
     ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
 }
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use change_stream::{
-    Commit, CommitReport, DeadLetterFile, Description, OffsetConflict, Outcome, Result, Run, Sink,
-    TableSummary, Target, Writer,
+    Commit, CommitReport, DeadLetter, DeadLetterFile, Description, OffsetConflict, Outcome, Result,
+    Run, Sink, TableSummary, Target, Writer,
 };
 
 use crate::change_log::ChangeLog;
@@ -107,6 +107,16 @@ impl Writer for IcebergWriter {
             .storage
             .put(&table.metadata.folder(&[], &file.path), file.content.clone().into())
             .await?)
+    }
+
+    async fn count_dead_letters(&mut self) -> Result<u64> {
+        let (table, mut count) = (&self.sink.version, 0);
+        let folder = table.metadata.folder(&[], DeadLetter::FOLDER);
+        for file in table.storage.list_older(&folder, i64::MAX).await? {
+            let lines = table.storage.read(&file.location).await?;
+            count += lines.iter().filter(|&&byte| byte == b'\n').count() as u64;
+        }
+        Ok(count)
     }
 
     fn advised_pause(&self) -> Duration {

@@ -1,4 +1,4 @@
-//! Local disk and S3, by Iceberg's locations. Those are plain text: a `%` in one is a `%` in the name.
+//! Local disk and the clouds, by Iceberg's locations. Those are plain text: a `%` in one is a `%` in the name.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -15,24 +15,28 @@ use crate::task::STORAGE_CONCURRENCY;
 use crate::{Error, Result};
 
 /// Each of Iceberg's properties, and object_store's option for it.
-const S3_PROPERTIES: [(&str, &str); 6] = [
+const STORAGE_PROPERTIES: [(&str, &str); 10] = [
     ("s3.endpoint", "aws_endpoint"),
     ("s3.access-key-id", "aws_access_key_id"),
     ("s3.secret-access-key", "aws_secret_access_key"),
     ("s3.session-token", "aws_session_token"),
     ("client.region", "aws_region"),
     ("s3.region", "aws_region"),
+    ("adls.account-name", "azure_storage_account_name"),
+    ("adls.account-key", "azure_storage_account_key"),
+    ("adls.sas-token", "azure_storage_sas_token"),
+    ("gcs.service.host", "google_base_url"),
 ];
 
 /// Files that are yet to be stored, each with its location.
 pub(crate) type Uploads = Vec<(String, Bytes)>;
-type S3Options = Vec<(&'static str, String)>;
-/// Each bucket's client with the options that it was made with. Under no name is the local disk.
-type Roots = HashMap<String, (Arc<S3Options>, Location)>;
+type Options = Vec<(&'static str, String)>;
+/// Each bucket's client by its URL, with the options that it was made with. Under no URL is the local disk.
+type Roots = HashMap<String, (Arc<Options>, Location)>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Storage {
-    options: Arc<S3Options>,
+    options: Arc<Options>,
     roots: Arc<Mutex<Roots>>,
 }
 
@@ -48,7 +52,7 @@ impl Storage {
     /// It keeps its clients for as long as `properties` give them the same options.
     pub(crate) fn with_properties(&self, properties: &HashMap<String, String>) -> Result<Self> {
         let option = |(name, option): (&str, _)| Some((option, properties.get(name)?.clone()));
-        let mut options = Vec::from_iter(S3_PROPERTIES.into_iter().filter_map(option));
+        let mut options = Vec::from_iter(STORAGE_PROPERTIES.into_iter().filter_map(option));
         let encryption = match properties.get("s3.sse.type").map_or("none", String::as_str) {
             "none" => None,
             "s3" => Some(("AES256", None)),
@@ -70,36 +74,30 @@ impl Storage {
 
     fn resolve(&self, location: &str) -> Result<(Location, Path)> {
         let (bucket, path) = match location.split_once("://") {
-            Some(("s3" | "s3a" | "s3n", rest)) => {
-                let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-                (bucket, Path::parse(key))
-            }
             Some(("file", _)) | None => {
                 let path = std::path::absolute(
                     location.trim_start_matches("file://").trim_start_matches("file:"),
                 );
-                ("", Path::from_absolute_path(path.map_err(Error::data)?))
+                (String::new(), Path::from_absolute_path(path.map_err(Error::data)?))
             }
-            Some((scheme, _)) => {
-                return Err(Error::data(format!(
-                    "`{scheme}://` is not supported; use a path or `s3://`"
-                )));
+            Some((scheme, rest)) => {
+                let scheme = if matches!(scheme, "s3a" | "s3n") { "s3" } else { scheme };
+                let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
+                (format!("{scheme}://{bucket}"), Path::parse(key))
             }
         };
         let (mut roots, path) =
             (self.roots.lock().unwrap_or_else(PoisonError::into_inner), path.map_err(Error::data)?);
-        if let Some((_, root)) = roots.get(bucket).filter(|(options, _)| *options == self.options) {
+        if let Some((_, root)) = roots.get(&bucket).filter(|(options, _)| *options == self.options)
+        {
             return Ok((root.clone(), path));
         }
-        let root = match bucket {
+        let root = match bucket.as_str() {
             "" => Location::local("/"),
-            _ => Location::parse_with_options(
-                &format!("s3://{bucket}"),
-                self.options.iter().cloned(),
-            ),
+            url => Location::parse_with_options(url, self.options.iter().cloned()),
         };
         let root = root.map_err(|cause| Error::invalid(cause.to_string()))?;
-        roots.insert(bucket.to_owned(), (self.options.clone(), root.clone()));
+        roots.insert(bucket, (self.options.clone(), root.clone()));
         Ok((root, path))
     }
 
@@ -130,11 +128,7 @@ impl Storage {
         let mut by_bucket = HashMap::new();
         for (location, content) in uploads {
             let (root, path) = self.resolve(&location)?;
-            by_bucket
-                .entry(root.bucket().map(str::to_owned))
-                .or_insert((root, Vec::new()))
-                .1
-                .push((path, content));
+            by_bucket.entry(root.to_string()).or_insert((root, Vec::new())).1.push((path, content));
         }
         for (root, files) in by_bucket.into_values() {
             root.put_new(files, Caching::Keep).await.map_err(Error::unavailable)?;

@@ -12,12 +12,18 @@
 //! assert_eq!(backoff.after_failure(Some(Duration::ZERO)), None);
 //! ```
 //!
-//! The `locations` feature adds `Location`, a folder on local disk or S3. `parquet` adds
-//! `LegacyCalendar`.
+//! | Feature | Adds |
+//! |---|---|
+//! | `locations` | `Location`, a folder on local disk or S3 |
+//! | `azure`, `gcs` | Folders in those clouds |
+//! | `aws-profiles` | S3 credentials from `~/.aws` |
+//! | `parquet` | The reading of Parquet files, also those with Spark's older dates and times |
 
 #[cfg(feature = "parquet")]
 mod calendar;
 mod clock;
+#[cfg(feature = "locations")]
+mod cloud;
 pub mod disk;
 #[cfg(feature = "locations")]
 mod error;
@@ -27,8 +33,6 @@ mod kind;
 #[cfg(feature = "locations")]
 mod location;
 mod retry;
-#[cfg(feature = "locations")]
-mod s3;
 #[cfg(feature = "locations")]
 mod synced_disk;
 

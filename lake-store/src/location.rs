@@ -12,6 +12,7 @@ use object_store::{ObjectStore, ObjectStoreExt, PutPayload, WriteMultipart};
 use url::Url;
 
 use super::synced_disk::{SyncedDisk, put_new};
+use crate::cloud::{self, Bucket};
 use crate::disk::Caching;
 use crate::{Error, Result};
 
@@ -22,7 +23,7 @@ const PART_BYTES: usize = 5 << 20;
 const CONCURRENT_PARTS: usize = 2;
 const CONCURRENT_PUTS: usize = 16;
 
-/// A folder on local disk, on S3 or in any [`ObjectStore`].
+/// A folder on local disk, in a cloud or in any [`ObjectStore`].
 ///
 /// Its `Display` and `Debug` forms never hold credentials.
 #[derive(Clone)]
@@ -37,21 +38,25 @@ pub struct Location {
 #[derive(Clone)]
 enum Kind {
     Local(PathBuf),
-    S3 { bucket: String },
+    Cloud(Arc<Bucket>),
     Custom,
 }
 
 impl Location {
-    /// Reads a relative or absolute path, or a `file://`, `s3://` or `s3a://` URL.
+    /// Reads a relative or absolute path, or a URL. The environment configures a cloud's client.
     ///
-    /// S3 is configured by the usual `AWS_*` environment variables.
+    /// | URL | Variables | Cargo feature |
+    /// |---|---|---|
+    /// | `file://` | | |
+    /// | `s3://`, `s3a://` | `AWS_*` | |
+    /// | `az://`, `abfss://` | `AZURE_*` | `azure` |
+    /// | `gs://` | `GOOGLE_*` | `gcs` |
     pub fn parse(location: &str) -> Result<Self> {
         Self::parse_with_options(location, [("", ""); 0])
     }
 
-    /// Like [`parse`](Self::parse), with S3 options such as `aws_endpoint` that take precedence
-    /// over the environment. The keys are those of
-    /// [`AmazonS3ConfigKey`](object_store::aws::AmazonS3ConfigKey).
+    /// Like [`parse`](Self::parse), with options that take precedence over the environment. Each
+    /// is named like its variable, such as `aws_endpoint`, and those of other clouds are passed over.
     pub fn parse_with_options(
         location: &str,
         options: impl IntoIterator<Item = (impl AsRef<str>, impl Into<String>)>,
@@ -62,13 +67,20 @@ impl Location {
                 _ => Self::local(location),
             };
         };
-        match scheme.to_ascii_lowercase().as_str() {
-            "file" => Self::file_url(location),
-            "s3" | "s3a" => Self::s3(rest, options),
-            _ => Err(Error::Invalid(format!(
-                "`{scheme}://` is not supported; use a path, `file://`, `s3://` or `s3a://`"
-            ))),
+        let scheme = scheme.to_ascii_lowercase();
+        if scheme == "file" {
+            return Self::file_url(location);
         }
+        let options = options.into_iter().map(|(name, it)| (name.as_ref().to_owned(), it.into()));
+        let (authority, key) = rest.split_once('/').unwrap_or((rest, ""));
+        if scheme.starts_with('a') && key.contains('?') && key.contains("sig=") {
+            return Err(Error::Invalid(
+                "give a SAS token as a storage option, not in a URL".into(),
+            ));
+        }
+        let (store, bucket) = cloud::connect(&scheme, authority, &Vec::from_iter(options))?;
+        let prefix = Path::parse(key).map_err(|e| Error::Invalid(e.to_string()))?;
+        Ok(Self::new(store, prefix, Kind::Cloud(Arc::new(bucket))))
     }
 
     /// A folder on local disk. Every file is synced before a commit refers to it.
@@ -136,7 +148,7 @@ impl Location {
     /// Stores a file of any size at `path` within the folder.
     pub async fn put(&self, path: &Path, content: PutPayload) -> Result<()> {
         let upload = match self.kind {
-            Kind::S3 { .. } | Kind::Custom if content.content_length() > LARGEST_PUT_BYTES => {
+            Kind::Cloud(_) | Kind::Custom if content.content_length() > LARGEST_PUT_BYTES => {
                 match self.folder.put_multipart(path).await {
                     Err(
                         object_store::Error::NotImplemented { .. }
@@ -179,11 +191,21 @@ impl Location {
         stream::iter(puts).buffer_unordered(CONCURRENT_PUTS).try_collect().await
     }
 
-    /// The bucket, if the folder is on S3.
+    /// The bucket, or on Azure the container, if the folder is in a cloud.
     pub fn bucket(&self) -> Option<&str> {
         match &self.kind {
-            Kind::S3 { bucket } => Some(bucket),
+            Kind::Cloud(bucket) => Some(&bucket.name),
             _ => None,
+        }
+    }
+
+    /// The folder as Spark, Trino and a Hive Metastore spell it, unless it is in a store of your own.
+    /// As in all of Hadoop's paths, nothing is percent-encoded.
+    pub fn hadoop_url(&self) -> Option<String> {
+        match &self.kind {
+            Kind::Local(folder) => Some(format!("file://{}", folder.to_str()?)),
+            Kind::Cloud(bucket) => Some(format!("{}/{}", bucket.hadoop_url, self.prefix)),
+            Kind::Custom => None,
         }
     }
 
@@ -200,31 +222,13 @@ impl Location {
             ))
         })?)
     }
-
-    fn s3(
-        bucket_and_key: &str,
-        options: impl IntoIterator<Item = (impl AsRef<str>, impl Into<String>)>,
-    ) -> Result<Self> {
-        let (bucket, key) = bucket_and_key.split_once('/').unwrap_or((bucket_and_key, ""));
-        if bucket.is_empty() || bucket.contains(['@', ':']) {
-            // The URL is not repeated, since it may hold a secret.
-            return Err(Error::Invalid(
-                "an S3 URL is `s3://bucket/folder`; give keys and endpoints in `AWS_*` variables \
-                 or storage options"
-                    .into(),
-            ));
-        }
-        let client = super::s3::client(bucket, options)?;
-        let prefix = Path::parse(key).map_err(|e| Error::Invalid(e.to_string()))?;
-        Ok(Self::new(Arc::new(client), prefix, Kind::S3 { bucket: bucket.to_owned() }))
-    }
 }
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.kind {
             Kind::Local(folder) => write!(f, "{}", folder.display()),
-            Kind::S3 { bucket } => write!(f, "s3://{bucket}/{}", self.prefix),
+            Kind::Cloud(bucket) => write!(f, "{}/{}", bucket.url, self.prefix),
             Kind::Custom => write!(f, "{}/{}", self.store, self.prefix),
         }
     }

@@ -11,7 +11,8 @@ use object_store::{ObjectStore, path::Path};
 use pixels_metadata::{Catalog, DEFAULT_BUCKET_COUNT, TableDefinition, Transport, all_buckets};
 
 use crate::{
-    CdcSource, ColumnForm, DecodeOptions, OnBadRecord, OnReplacedTarget, Shard, SpoolLocation,
+    CdcSource, ColumnForm, DecodeOptions, OnBadRecord, OnReplacedTarget, Replay, Shard,
+    SpoolLocation,
     evolution::Evolution,
     settings::Settings,
     spool::{BoundTarget, SpoolOptions},
@@ -43,6 +44,7 @@ pub struct CdcSourceBuilder {
     pub(crate) columns: Option<Vec<String>>,
     pub(crate) forms: Vec<(String, ColumnForm)>,
     pub(crate) sequence_columns: Vec<String>,
+    pub(crate) replay: Option<Replay>,
 }
 
 impl CdcSource {
@@ -98,6 +100,7 @@ impl CdcSourceBuilder {
             columns: None,
             forms: Vec::new(),
             sequence_columns: Vec::new(),
+            replay: None,
         }
     }
 
@@ -293,6 +296,13 @@ impl CdcSourceBuilder {
     /// What to do with a record that cannot be decoded. Fails by default. In a pipeline, set it there.
     pub fn on_bad_record(mut self, policy: OnBadRecord) -> Self {
         self.settings.on_bad_record = policy;
+        self
+    }
+
+    /// Makes the stream yield what the spool holds and then the dead letters that are due, and end
+    /// without polling. It takes the spool's lock, so the job must be stopped.
+    pub fn replay(mut self, replay: Replay) -> Self {
+        (self.replay, self.spool_options.is_replay) = (Some(replay), true);
         self
     }
 }

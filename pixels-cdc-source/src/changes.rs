@@ -11,7 +11,8 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    CdcSource, ChangeBatch, Error, Groups, Result, SourceHandle, Trigger, settings::Ending, tasks,
+    CdcSource, ChangeBatch, Error, Groups, Result, SourceHandle, Trigger, settings::Ending,
+    spool::Spool, tasks,
 };
 
 /// A table's changes, as batches with consecutive offsets.
@@ -64,15 +65,10 @@ impl CdcSource {
     }
 
     async fn resume(mut self, committed: Option<u64>, unspooled: Option<u64>) -> Result<Changes> {
-        let (shared, policy) = (&self.handle.shared, self.on_replaced_target);
+        let shared = &self.handle.shared;
         let resumed = match (std::mem::take(&mut self.handover).finish().await, &shared.spool) {
             (Err(error), _) => Err(self.halt.take().map_or(error, |halt| halt.error)),
-            (Ok(()), Some(spool)) => {
-                if let Some(offset) = committed.filter(|_| committed == unspooled) {
-                    spool.skip_to(offset);
-                }
-                shared.keep_trying(|| spool.resume_after(committed, policy)).await
-            }
+            (Ok(()), Some(spool)) => self.resume_spool(spool, committed, unspooled).await,
             (Ok(()), None) => Ok(committed.unwrap_or(0)),
         };
         match resumed {
@@ -83,6 +79,27 @@ impl CdcSource {
                 Err(error)
             }
         }
+    }
+
+    async fn resume_spool(
+        &self,
+        spool: &Arc<Spool>,
+        committed: Option<u64>,
+        unspooled: Option<u64>,
+    ) -> Result<u64> {
+        let shared = &self.handle.shared;
+        if let Some(offset) =
+            committed.filter(|&it| committed == unspooled && it > spool.last_offset())
+        {
+            shared.keep_trying(|| spool.abandon_watches()).await?;
+            spool.skip_to(offset);
+        }
+        let offset =
+            shared.keep_trying(|| spool.resume_after(committed, self.on_replaced_target)).await?;
+        if let Some(replay) = self.replay.as_ref().filter(|_| self.halt.is_none()) {
+            spool.requeue_dead_letters(&self.decoder, replay).await?;
+        }
+        Ok(offset)
     }
 }
 

@@ -2,12 +2,16 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
     time::Duration,
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use lake_store::Backoff;
+use pixels_metadata::TableDefinition;
 use tokio::time::{Instant, sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -72,6 +76,8 @@ pub(crate) struct Shared {
     pub(crate) abandoned: CancellationToken,
     pub(crate) tasks: TaskTracker,
     stats: Mutex<Stats>,
+    /// The possible gaps of this run that the spool has yet to record.
+    unrecorded_gaps: AtomicU64,
     /// Since when the spool's storage has been failing. All who wait for it give up together.
     failing_since: Mutex<Option<Instant>>,
 }
@@ -90,6 +96,7 @@ impl SourceHandle {
             abandoned: CancellationToken::new(),
             tasks: TaskTracker::new(),
             stats: Mutex::new(Stats { possible_gaps, ..Stats::default() }),
+            unrecorded_gaps: 0.into(),
             failing_since: Mutex::default(),
         };
         Self { shared: Arc::new(shared) }
@@ -174,7 +181,7 @@ impl SourceHandle {
         batch: &ChangeBatch,
         rows: impl IntoIterator<Item = (usize, impl ToString)>,
     ) -> Result<()> {
-        self.shared.set_aside(letters_for(batch, rows)?).await
+        self.shared.set_aside(letters_for(batch, rows)?, &batch.table).await
     }
 
     /// The counters and gauges as they are now.
@@ -202,6 +209,10 @@ impl SourceHandle {
         self.shared.tasks.close();
         self.shared.tasks.wait().await;
         let Some(spool) = &self.shared.spool else { return Ok(()) };
+        self.shared.record_gaps().await;
+        if self.shared.unrecorded_gaps.load(SeqCst) > 0 {
+            spool.mark_gap();
+        }
         if !spool.is_local() {
             // A stop that is not marked as clean makes the next run wait, and count a possible gap.
             self.shared.keep_trying(|| spool.mark_stopped()).await.ok();
@@ -223,6 +234,21 @@ impl SourceHandle {
 impl Shared {
     pub(crate) fn stats(&self) -> MutexGuard<'_, Stats> {
         self.stats.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn count_gap(&self) {
+        self.stats().possible_gaps += 1;
+        self.unrecorded_gaps.fetch_add(1, SeqCst);
+    }
+
+    /// What cannot be recorded now is left for the next call.
+    pub(crate) async fn record_gaps(&self) {
+        let count = self.unrecorded_gaps.load(SeqCst);
+        if let Some(spool) = self.spool.as_ref().filter(|_| count > 0)
+            && spool.record_gaps(count).await
+        {
+            self.unrecorded_gaps.update(SeqCst, SeqCst, |left| left.saturating_sub(count));
+        }
     }
 
     /// Repeats a call to the spool's storage while its failure may pass.
@@ -279,11 +305,15 @@ impl Shared {
         self.spool.as_ref().is_some_and(|spool| !spool.is_local())
     }
 
-    pub(crate) async fn set_aside(&self, letters: Vec<DeadLetter>) -> Result<()> {
+    pub(crate) async fn set_aside(
+        &self,
+        letters: Vec<DeadLetter>,
+        definition: &TableDefinition,
+    ) -> Result<()> {
         for letter in letters {
             let (table, offset, cause) = (&self.table_name, letter.offset, &letter.cause);
             if let Some(spool) = &self.spool {
-                if !self.keep_trying(|| spool.add_dead_letter(&letter)).await? {
+                if !self.keep_trying(|| spool.add_dead_letter(&letter, definition)).await? {
                     continue;
                 }
                 tracing::warn!(table, offset, cause, "set a record aside as a dead letter");

@@ -106,6 +106,7 @@ mod progress;
 mod proto;
 mod pull;
 mod record;
+mod replay;
 mod settings;
 mod shard;
 #[cfg(feature = "simulator")]
@@ -146,6 +147,7 @@ pub use handle::{SourceHandle, Stats};
 pub use key_changes::join_key_changes;
 pub use pull::pull;
 pub use record::{Operation, RawRecord, Record, Transaction};
+pub use replay::{Replay, ReplayReport};
 pub use settings::OnReplacedTarget;
 pub use shard::Shard;
 #[cfg(feature = "simulator")]

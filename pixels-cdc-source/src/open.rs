@@ -67,7 +67,7 @@ impl CdcSourceBuilder {
 
         let handle = SourceHandle::new(decoder.table_name(), self.settings, spool);
         handle.shared.stats().possible_gaps += handover.interrupted_count();
-        if halt.is_some() {
+        if halt.is_some() || self.replay.is_some() {
             handle.stop();
         }
         Ok(CdcSource {
@@ -79,6 +79,7 @@ impl CdcSourceBuilder {
             catalog: self.catalog,
             on_replaced_target: self.on_replaced_target,
             handover,
+            replay: self.replay,
         })
     }
 

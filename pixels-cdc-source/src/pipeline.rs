@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use change_stream::{
     Batch, BatchGroups, Description, IntoSource, OnSchemaChange, Rejection, Result, Run, Source,
-    SourceReport, Target, Trigger, mark_whole,
+    SourceReport, Target, Trigger, Worker, mark_whole,
 };
 use futures::StreamExt;
 use pixels_metadata::TableDefinition;
@@ -45,7 +45,7 @@ struct Claimed {
     /// How far the spool's last holder had polled.
     inherited_offset: u64,
     rejected_count: u64,
-    _metrics: Option<AbortOnDropHandle<()>>,
+    metrics: Option<AbortOnDropHandle<()>>,
 }
 
 /// Makes the pipeline's batches of the source's.
@@ -65,6 +65,11 @@ impl IntoSource for CdcSourceBuilder {
 impl Source for PixelsSource {
     fn name(&self) -> String {
         self.builder.table_name.clone()
+    }
+
+    fn worker(&self) -> Option<Worker> {
+        let shard = self.builder.shard.map_or(Shard::WHOLE, |(shard, _)| shard);
+        self.builder.replay.is_none().then(|| Worker { index: shard.index(), count: shard.count() })
     }
 
     async fn describe(&mut self, _: &Run) -> Result<Description> {
@@ -102,9 +107,10 @@ impl Source for PixelsSource {
             Box::new(Self { builder, is_leftover: true, claimed })
         };
         let leftovers = source.earlier_sources().into_iter().map(leftover).collect();
-        let metrics = tokio::spawn(metrics::follow_source(self.name(), source.handle()));
-        let _metrics = Some(AbortOnDropHandle::new(metrics));
-        self.claimed = Some(Claimed { _metrics, ..Claimed::new(source, bucket_column) });
+        let earlier = metrics::Earlier::of(&source.handle).await;
+        let metrics = tokio::spawn(metrics::follow_source(self.name(), source.handle(), earlier));
+        let metrics = Some(AbortOnDropHandle::new(metrics));
+        self.claimed = Some(Claimed { metrics, ..Claimed::new(source, bucket_column) });
         // The table may have gained columns by the next claim.
         self.builder.table.take_if(|_| self.builder.catalog.is_some());
         Ok(leftovers)
@@ -173,7 +179,9 @@ impl Source for PixelsSource {
 
     async fn close(&mut self) -> Result<SourceReport> {
         let mut report = SourceReport::default();
-        let Some(claimed) = self.claimed.take() else { return Ok(report) };
+        let Some(mut claimed) = self.claimed.take() else { return Ok(report) };
+        // It records gaps, as closing does.
+        drop(claimed.metrics.take());
         let handle = &claimed.batches.handle;
         // The source that handed over a leftover spool closes it, and has counted its gap.
         if !self.is_leftover {
@@ -244,7 +252,7 @@ impl Claimed {
             inherited_offset: handle.spooled_offset(),
             batches: BatchMaker { handle, bucket_column },
             rejected_count: 0,
-            _metrics: None,
+            metrics: None,
         }
     }
 }
@@ -260,7 +268,8 @@ impl BatchMaker {
         let batch = Batch::new(if is_whole { mark_whole(rows) } else { rows })
             .with_row_offsets(&changes.row_offsets[..]);
         let offsets = self.handle.offsets_to_commit(changes.last_offset);
-        // A second offset marks changes that the spool lacks. Only a commit saves them, or makes room.
+        // A second offset means that the spool could not store these changes. A commit at once saves
+        // them, and frees a full spool.
         let is_full = self.handle.shared.spool.as_ref().is_some_and(|spool| !spool.has_room());
         let batch = batch.with_urgency(offsets.len() > 1 || is_full);
         Ok(offsets

@@ -289,7 +289,7 @@ impl Lane {
         let (table, buckets) = (&shared.table_name, &self.buckets);
         shared.stats().poll_retries += 1;
         if may_have_lost_records && self.duty != Duty::Discard {
-            shared.stats().possible_gaps += 1;
+            shared.count_gap();
             tracing::warn!(table, ?buckets, %error, "possible gap: a poll failed in flight");
         } else if self.number == 0 {
             // The other lanes would only repeat it.

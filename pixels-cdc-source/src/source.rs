@@ -6,7 +6,7 @@ use arrow::datatypes::SchemaRef;
 use pixels_metadata::Catalog;
 
 use crate::{
-    Decoder, OnReplacedTarget, SourceHandle,
+    Decoder, OnReplacedTarget, Replay, SourceHandle,
     client::Client,
     evolution::Halt,
     spool::{Handover, Spool},
@@ -23,6 +23,7 @@ pub struct CdcSource {
     pub(crate) handover: Handover,
     pub(crate) halt: Option<Halt>,
     pub(crate) may_outrun_spool: bool,
+    pub(crate) replay: Option<Replay>,
 }
 
 impl CdcSource {
@@ -65,6 +66,7 @@ impl CdcSource {
                 handover: Handover::default(),
                 halt: self.halt.clone(),
                 may_outrun_spool: false,
+                replay: None,
             }
         };
         self.handover.spools().filter(|spool| spool.has_unreleased()).map(source).collect()

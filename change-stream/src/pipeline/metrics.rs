@@ -21,6 +21,10 @@ pub(super) fn record_dead_letters(table: &str, count: usize) {
     counter!("pixels_dead_letters_total", "table" => table.to_owned()).increment(count as u64);
 }
 
+pub(super) fn record_earlier_dead_letters(table: &str, count: u64) {
+    counter!("pixels_dead_letters_total", "table" => table.to_owned()).absolute(count);
+}
+
 pub(super) fn record_failure(table: &str, has_failed: bool) {
     gauge!("pixels_table_failed", "table" => table.to_owned()).set(u8::from(has_failed));
 }

@@ -5,6 +5,7 @@ mod many;
 mod metrics;
 mod one;
 mod pacing;
+mod reports;
 mod totals;
 
 pub use many::Pipelines;

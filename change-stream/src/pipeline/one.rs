@@ -1,12 +1,14 @@
 //! One table's pipeline: opening both ends, and starting over when that can help.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lake_store::{ErrorKind, Patience};
 use tokio_util::sync::CancellationToken;
 
 use super::commits::{Commits, Ending};
+use super::reports::Reports;
 use super::{Totals, metrics};
 use crate::{
     Error, IntoSource, MemoryBudget, OnBadRecord, OnSchemaChange, Result, Run, Sink, Source,
@@ -22,14 +24,21 @@ const BUFFER_SHARE: usize = 6;
 #[must_use]
 pub struct Pipeline {
     source: Box<dyn Source>,
-    sink: Box<dyn Sink>,
+    sink: Arc<dyn Sink>,
     run: Run,
+    /// Cancelled once the source has been claimed.
+    claimed: CancellationToken,
 }
 
 impl Pipeline {
     /// A pipeline that commits as often as the table can bear, until it is stopped.
     pub fn new(source: impl IntoSource, sink: impl Sink + 'static) -> Self {
-        Self { source: source.into_source(), sink: Box::new(sink), run: Run::default() }
+        Self {
+            source: source.into_source(),
+            sink: Arc::new(sink),
+            run: Run::default(),
+            claimed: CancellationToken::new(),
+        }
     }
 
     /// When to commit, and when to end.
@@ -87,7 +96,14 @@ impl Pipeline {
         let name = self.name();
         (self.run.name, self.run.stop) = (name.clone(), stop);
         metrics::record_failure(&name, false);
-        let outcome = self.open_and_run().await;
+        let (sink, claimed) = (Arc::clone(&self.sink), self.claimed.clone());
+        let outcome = match self.source.worker() {
+            Some(worker) => {
+                let reports = Reports { sink: sink.as_ref(), table: &name, worker, claimed };
+                reports.during(self.open_and_run()).await
+            }
+            None => self.open_and_run().await,
+        };
         metrics::record_failure(&name, outcome.is_err());
         outcome
     }
@@ -102,6 +118,12 @@ impl Pipeline {
                 Err(error) => retries.wait_after("start", error).await?,
             }
         };
+        match writer.count_dead_letters().await {
+            Ok(count) => metrics::record_earlier_dead_letters(&self.name(), count),
+            Err(error) => {
+                tracing::warn!(table = self.name(), %error, "cannot count the dead letters")
+            }
+        }
         retries = patience.retries();
         loop {
             let (earlier_commits, started) = (totals.commits, Instant::now());
@@ -144,7 +166,9 @@ impl Pipeline {
         let (run, target) = (&self.run, writer.target());
         let (generation, patience) =
             (&target.generation, Patience::new(run.give_up_after).until(&run.stop));
-        for mut left in self.source.claim(&target, run).await? {
+        let leftovers = self.source.claim(&target, run).await?;
+        self.claimed.cancel();
+        for mut left in leftovers {
             let run = &Run { trigger: Trigger::AvailableNow, ..run.clone() };
             let (changes, sink) = (left.describe(run).await?, &self.sink);
             let opened = patience.retry("open the table", || sink.open(&changes, run)).await;

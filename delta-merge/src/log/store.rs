@@ -145,6 +145,10 @@ impl Log {
         match self.store.write_commit_entry(version, entry, uuid::Uuid::nil()).await {
             Ok(()) => Ok(true),
             Err(TransactionError::VersionAlreadyExists(_)) => Ok(false),
+            // Azure may answer so, and `object_store` leaves that as it is.
+            Err(TransactionError::ObjectStore {
+                source: object_store::Error::Precondition { .. },
+            }) => Ok(false),
             Err(TransactionError::ObjectStore { source }) => Err(source.into()),
             Err(cause) => Err(Error::Data(cause.into())),
         }
@@ -165,7 +169,8 @@ impl Log {
             .filter_map(|file| {
                 let name = file.location.as_ref().strip_prefix(LOG_FOLDER)?.strip_prefix('/')?;
                 let (version, suffix) = name.split_once('.')?;
-                let version = version.parse().ok()?;
+                // Not every store honours the offset.
+                let version = version.parse().ok().filter(|&version| version >= first)?;
                 let kind = match suffix.split('.').collect::<Vec<_>>()[..] {
                     ["json"] => LogFileKind::Commit,
                     ["checkpoint", "parquet"] | ["checkpoint", _, "parquet" | "json"] => {

@@ -6,15 +6,15 @@ use std::time::Duration;
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use change_stream::{
-    CommitReport, DeadLetterFile, Description, OffsetConflict, Outcome, Result, Run, Sink,
-    TableSummary, Target, Trigger, Writer, field_named, same_name,
+    CommitReport, DeadLetterFile, Description, JobState, OffsetConflict, Outcome, Result, Run,
+    Sink, TableSummary, Target, Trigger, Writer, field_named, same_name,
 };
 
 use super::options::Options;
 use super::{Commit, MergeReport, MergeSink, MergeSinkBuilder, NewColumns};
-use crate::Error;
 use crate::files::ShardScope;
 use crate::upkeep::USUAL_PAUSE;
+use crate::{Error, JobFiles};
 
 struct MergeWriter {
     sink: MergeSink,
@@ -40,6 +40,10 @@ impl Sink for MergeSinkBuilder {
             tracing::warn!(table = run.name, "{}", sink.describe_cost(interval).await);
         }
         Ok(Box::new(MergeWriter { sink, name: run.name.clone() }))
+    }
+
+    async fn keep_job_state(&self, state: &JobState) -> Result<()> {
+        Ok(JobFiles::of(self.0.location.clone()).keep_state(state).await?)
     }
 }
 
@@ -121,6 +125,10 @@ impl Writer for MergeWriter {
     async fn keep_dead_letters(&mut self, file: &DeadLetterFile) -> Result<()> {
         let (path, content) = (file.path.as_str().into(), file.content.clone().into());
         Ok(self.sink.options().location.put(&path, content).await?)
+    }
+
+    async fn count_dead_letters(&mut self) -> Result<u64> {
+        Ok(JobFiles::of(self.sink.options().location.clone()).dead_letter_count().await?)
     }
 
     fn advised_pause(&self) -> Duration {

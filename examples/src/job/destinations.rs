@@ -41,7 +41,7 @@ pub async fn destinations(
     let (table, tables) = (settings.get(&known::TABLE)?, settings.get(&known::TABLES)?);
     let root = settings.location_of(&known::TARGET_ROOT)?;
     let path = settings.location_of(&known::TARGET_PATH)?.filter(|_| root.is_none());
-    if root.is_some() && settings.origin(&known::TARGET_PATH).starts_with("--") {
+    if root.is_some() && settings.is_flag(&known::TARGET_PATH) {
         bail_usage!("give either --target-path or --target-root");
     }
     let names = match (table, tables) {

@@ -1,15 +1,21 @@
 //! The main job's pipelines, as the settings say.
 
+mod catalog;
 mod database;
 mod destinations;
+mod health;
+mod inspected;
 mod memory;
 mod metrics;
 mod mirror;
 mod pipelines;
 mod sink;
 
+pub use catalog::Catalog;
 pub use database::{Database, Found, is_postgres, postgres_replication, replication_to};
 pub use destinations::{Destination, destinations};
+pub use health::{Health, Problem};
+pub use inspected::Inspected;
 pub use memory::memory_budget;
 pub use metrics::serve_metrics;
 pub use mirror::Mirror;

@@ -1,11 +1,13 @@
 //! From settings to a pipeline, and from its errors back to settings.
 
 use anyhow::{Result, anyhow};
-use change_stream::{Discard, Pipeline, Totals};
+use change_stream::{CancellationToken, Discard, OnBadRecord, Pipeline, Totals, Trigger};
+use pixels_cdc_source::Replay;
 
 use super::{Destination, SinkSettings};
 use crate::pixels::{Definitions, SourceSettings};
 use crate::process::describe;
+use crate::settings::Settings;
 
 /// What the tables of a job have in common.
 #[derive(Debug)]
@@ -17,6 +19,14 @@ pub struct Job {
 }
 
 impl Job {
+    pub fn read(settings: &Settings, database: &str, stop: &CancellationToken) -> Result<Self> {
+        let (source, sink) =
+            (SourceSettings::read(settings, None, None)?, SinkSettings::read(settings)?);
+        let definitions =
+            Definitions::new(settings, None, None)?.with_patience(source.patience(stop));
+        Ok(Self { database: database.to_owned(), definitions, source, sink })
+    }
+
     /// With no destination, changes are discarded.
     pub async fn pipeline(
         &self,
@@ -27,11 +37,39 @@ impl Job {
         let pipeline = match destination {
             Some(it) => Pipeline::new(
                 source.spool_at(it.spool.clone()),
-                self.sink.builder(it.location.clone()),
+                self.sink.sink(&it.location, &self.database, name),
             ),
             None => Pipeline::new(source, Discard),
         };
         Ok(self.source.configure(pipeline))
+    }
+
+    /// Replays the dead letters of each of a table's spools, and returns how many records were set aside anew.
+    pub async fn replay(
+        &self,
+        name: &str,
+        destination: &Destination,
+        replay: &Replay,
+        stop: &CancellationToken,
+    ) -> Result<u64> {
+        let (mut settings, mut set_aside) = (self.source.clone(), 0);
+        (settings.trigger, settings.on_bad_record) =
+            (Trigger::AvailableNow, OnBadRecord::DeadLetter);
+        let spools = destination.spool.inspect(&self.database, name).await?;
+        for spool in spools.iter().filter(|it| it.dead_letter_count > 0) {
+            settings.shard = spool.shard;
+            let source = settings.builder_of(&self.definitions, &self.database, name).await?;
+            let source = source.spool_at(destination.spool.clone()).replay(replay.clone());
+            let pipeline =
+                Pipeline::new(source, self.sink.sink(&destination.location, &self.database, name));
+            let pipeline = settings.configure(pipeline).memory_budget(self.sink.memory.clone());
+            set_aside += match pipeline.run(stop.clone()).await {
+                Ok(totals) => totals,
+                failure => self.review(name, Some(destination), failure)?,
+            }
+            .dead_letters;
+        }
+        Ok(set_aside)
     }
 
     /// Warns of a silent source, and adds to an error the settings that caused it or that resolve it.

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use arrow::datatypes::{Schema, SchemaRef};
+use change_stream::Sink;
 use delta_merge::{DeleteMode, MemoryBudget, MergeSink, MergeSinkBuilder, TableLocation};
 use pixels_cdc_source::{
     BucketColumn, OP_COLUMN, PREVIOUS_KEY_COLUMN, TRANSACTION_COLUMNS, UNCHANGED_COLUMN,
 };
 use pixels_metadata::BUCKET_COLUMN;
 
+use super::Catalog;
 use crate::pixels::BucketCounts;
 use crate::settings::{Settings, known};
 
@@ -22,6 +24,7 @@ pub struct SinkSettings {
     pub partition_columns: Option<Vec<String>>,
     pub buckets: BucketCounts,
     pub memory: MemoryBudget,
+    pub catalog: Catalog,
     delete_mode: Option<DeleteMode>,
     deletion_vectors: Option<bool>,
     retention: Option<Duration>,
@@ -38,6 +41,7 @@ impl SinkSettings {
             partition_columns: settings.get(&known::PARTITION_BY)?,
             buckets: BucketCounts::read(settings)?,
             memory: super::memory_budget(settings.get(&known::MEMORY_LIMIT)?),
+            catalog: Catalog::read(settings)?,
             delete_mode: settings.explicit(&known::DELETE_MODE)?,
             deletion_vectors: settings.explicit(&known::DELETION_VECTORS)?,
             retention: settings.get(&known::RETENTION)?,
@@ -52,6 +56,11 @@ impl SinkSettings {
     /// Adds `_pixels_bucket_id` to the rows for a table that has it.
     pub fn bucket_column(&self, table: &Schema, key: &[String]) -> BucketColumn {
         BucketColumn::new(table, key, self.buckets.hashed_and_stored())
+    }
+
+    /// The end of a pipeline for `table` of the source's `database`.
+    pub fn sink(&self, location: &TableLocation, database: &str, table: &str) -> Box<dyn Sink> {
+        self.catalog.around(self.builder(location.clone()), location, database, table)
     }
 
     /// A sink that knows the `_pixels_*` columns, and is yet to be given a schema and a key.

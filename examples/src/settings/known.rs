@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::interval::parse_interval;
 use delta_merge::{DeleteMode, NewColumns, OnSchemaChange};
+use hive_catalog::Metastore;
 use pixels_cdc_source::{ColumnForm, DecimalForm, OnBadRecord, OnReplacedTarget, Shard};
 
 use super::values::*;
@@ -64,7 +65,7 @@ group! { POLLING_SERVICE, "Pixels":
         .help("Its port");
 }
 
-group! { CATALOG, "Pixels":
+group! { DEFINITIONS, "Pixels":
     METADATA_HOST: String = flag("metadata-host", "HOST", text)
         .or_property(&["pixels.spark.metadata.host", "metadata.server.host"])
         .or("localhost")
@@ -200,12 +201,19 @@ group! { MEMORY, "Resources":
 group! { STORAGE, "Resources":
     STORAGE_OPTION: (String, String) = flag("storage-option", "K=V", pair)
         .repeatable()
-        .help("An S3 option such as aws_endpoint=URL, which overrides AWS_* variables; repeatable");
+        .help("An option such as aws_endpoint=URL, named like the AWS_*, AZURE_* or GOOGLE_* variable that it overrides; repeatable");
 }
 
 group! { MONITORING, "Resources":
     METRICS_ADDRESS: String = flag("metrics-address", "HOST:PORT", text)
         .help("Where to serve Prometheus metrics");
+}
+
+group! { REGISTERING, "Hive Metastore":
+    METASTORE: Metastore = flag("catalog", "URI", metastore)
+        .help("Keep each table's entry current in the metastore at thrift://host:port");
+    METASTORE_DATABASE: String = flag("catalog-database", "NAME", text)
+        .help("The entries' database [default: the source's database or schema, else `default`]");
 }
 
 group! { REPLICATING, "Mirroring":
@@ -275,6 +283,7 @@ group! { IMPORTING, "Import":
 }
 
 pub(super) fn is_property(name: &str) -> bool {
-    let groups = [POLLING_SERVICE, CATALOG, TABLE_CHOICE, POLLING, TABLE_FORM, MERGING, IMPORTING];
+    let groups =
+        [POLLING_SERVICE, DEFINITIONS, TABLE_CHOICE, POLLING, TABLE_FORM, MERGING, IMPORTING];
     groups.iter().flat_map(|it| it.1).any(|it| it.properties.contains(&name))
 }

@@ -58,6 +58,11 @@ pub fn flags(groups: &[&Group]) -> Vec<Arg> {
     groups.iter().flat_map(of_group).collect()
 }
 
+/// The same, for settings that a command accepts and its help leaves out.
+pub fn hidden_flags(groups: &[&Group]) -> Vec<Arg> {
+    flags(groups).into_iter().map(|flag| flag.hide(true)).collect()
+}
+
 #[derive(Debug, Default)]
 pub struct Settings {
     flags: ArgMatches,

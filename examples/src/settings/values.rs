@@ -4,6 +4,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
 use delta_merge::{DeleteMode, NewColumns, OnSchemaChange};
+use hive_catalog::Metastore;
 use pixels_cdc_source::{ColumnForm, DecimalForm, OnBadRecord, OnReplacedTarget, Shard};
 
 type Parsed<T> = Result<T, String>;
@@ -64,6 +65,11 @@ pub(super) fn bucket_count(text: &str) -> Parsed<NonZeroU32> {
 pub(super) fn shard(text: &str) -> Parsed<Shard> {
     text.parse()
         .map_err(|_| "a worker's number and the count of workers, such as `0/4` to `3/4`".into())
+}
+
+pub(super) fn metastore(text: &str) -> Parsed<Metastore> {
+    Metastore::new(text)
+        .map_err(|_| "thrift://host:port, or several with commas between them".into())
 }
 
 pub(super) fn millis(text: &str) -> Parsed<Duration> {

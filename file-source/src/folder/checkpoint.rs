@@ -122,7 +122,10 @@ impl Checkpoint {
         let (path, content) = (self.path(name), serde_json::to_vec(content));
         let content = content.map_err(|cause| self.unusable(name, cause.into()))?;
         match self.location.store().put_opts(&path, content.into(), PutMode::Create.into()).await {
-            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            Err(
+                object_store::Error::AlreadyExists { .. }
+                | object_store::Error::Precondition { .. },
+            ) => Ok(false),
             put => put.map(|_| true).map_err(Error::storage(&self.location)),
         }
     }

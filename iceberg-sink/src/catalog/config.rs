@@ -32,7 +32,7 @@ impl CatalogConfig {
         Self { uri: Some(uri.into()), ..self }
     }
 
-    /// For SQLite, the folder of new tables: a path, `file://`, `s3://` or `s3a://`. A REST catalog
+    /// For SQLite, the folder of new tables: a path, or a URL that [`lake_store::Location`] takes. A REST catalog
     /// is passed it as it is, and may do without.
     pub fn with_warehouse(self, warehouse: impl Into<String>) -> Self {
         Self { warehouse: Some(warehouse.into()), ..self }
@@ -41,7 +41,8 @@ impl CatalogConfig {
     /// Sets a catalog property. REST takes `token`, `credential`, `scope`, `oauth2-server-uri` and
     /// `header.<name>`. S3 takes `s3.endpoint`, `s3.region`, `s3.access-key-id`,
     /// `s3.secret-access-key`, `s3.session-token`, `s3.sse.type` and `s3.sse.key`, which override what a
-    /// REST catalog vends and the usual `AWS_*` variables.
+    /// REST catalog vends and the usual `AWS_*` variables. The same holds for `adls.account-name`,
+    /// `adls.account-key`, `adls.sas-token` and `gcs.service.host`.
     pub fn with_property(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.properties.insert(name.into(), value.into());
         self
@@ -57,8 +58,10 @@ impl CatalogConfig {
         let is_rest = self.is_rest();
         let Self { uri, warehouse, mut properties } = self;
         let has_password = |uri: &String| {
+            // Azure's long form has the container where other URLs have a user.
+            let mark = if uri.starts_with("abfs") { ':' } else { '@' };
             uri.split_once("://")
-                .is_some_and(|(_, rest)| rest.split('/').next().unwrap_or(rest).contains('@'))
+                .is_some_and(|(_, rest)| rest.split('/').next().unwrap_or(rest).contains(mark))
         };
         if uri.iter().chain(&warehouse).any(has_password) {
             return Err(Error::invalid("give credentials as catalog properties, not in a URI"));
@@ -80,7 +83,9 @@ impl CatalogConfig {
                 })?
             }
             (None, Some(folder)) => folder.join(DEFAULT_DATABASE_FILE),
-            (None, None) => return Err(Error::invalid("a warehouse on S3 needs a catalog URI")),
+            (None, None) => {
+                return Err(Error::invalid("a warehouse in a cloud needs a catalog URI"));
+            }
         };
         if let Some(folder) = &folder {
             let created = tokio::fs::create_dir_all(folder).await;
@@ -102,14 +107,14 @@ impl CatalogConfig {
     }
 }
 
-/// `None` if the warehouse is on S3.
+/// `None` if the warehouse is in a cloud.
 fn local_folder(warehouse: &str) -> Result<Option<PathBuf>> {
     match warehouse.split_once("://").unwrap_or(("file", warehouse)) {
-        ("s3" | "s3a", _) => Ok(None),
+        ("s3" | "s3a" | "az" | "abfs" | "abfss" | "gs", _) => Ok(None),
         ("file", path) => absolute(Path::new(path)).map(Some),
-        (scheme, _) => {
-            Err(Error::invalid(format!("`{scheme}://` is not supported; use a path or `s3://`")))
-        }
+        (scheme, _) => Err(Error::invalid(format!(
+            "`{scheme}://` is not supported; use a path, `s3://`, `abfss://` or `gs://`"
+        ))),
     }
 }
 

@@ -15,6 +15,6 @@ pub(crate) use evidence::Evidence;
 pub(crate) use fault::{Fault, FaultKind};
 pub use limits::{MAX_RECORD_BYTES, MAX_REPLY_BYTES, MAX_VALUE_BYTES};
 pub use options::{DecimalForm, DecodeOptions};
-pub(crate) use rows::RowsBuilder;
+pub(crate) use rows::{RowsBuilder, is_marker};
 #[cfg(feature = "simulator")]
 pub(crate) use value::MICROS_PER_DAY;

@@ -315,7 +315,7 @@ fn is_unavailable(column: &ColumnBuilder, bytes: &[u8]) -> bool {
 }
 
 #[inline]
-fn is_marker(bytes: &[u8]) -> bool {
+pub(crate) fn is_marker(bytes: &[u8]) -> bool {
     const IN_BASE64: &[u8] = b"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==";
     bytes == UNAVAILABLE_VALUE.as_bytes() || bytes == IN_BASE64
 }

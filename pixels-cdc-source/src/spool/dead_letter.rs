@@ -13,8 +13,9 @@ use crate::{
 };
 
 pub(super) const FOLDER: &str = "dead-letters";
+const SETTLED_FOLDER: &str = "settled-letters";
 
-const CONCURRENT_READS: usize = 16;
+pub(super) const CONCURRENT_READS: usize = 16;
 
 /// A record that could not be decoded or that the sink rejected.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,7 +82,19 @@ pub(super) async fn load_all(storage: &Storage) -> Result<Vec<DeadLetter>> {
     Ok(letters.into_iter().flatten().collect())
 }
 
-async fn load(storage: &Storage, offset: u64) -> Result<Option<DeadLetter>> {
+pub(super) async fn delete(storage: &Storage, offset: u64) -> Result<()> {
+    storage.delete(&[name(offset)]).await
+}
+
+/// Moves a letter to where it no longer counts.
+pub(super) async fn settle(storage: &Storage, offset: u64) -> Result<()> {
+    if let Some(bytes) = storage.read(&name(offset)).await? {
+        storage.replace(&format!("{SETTLED_FOLDER}/{offset:020}.json"), bytes).await?;
+    }
+    delete(storage, offset).await
+}
+
+pub(super) async fn load(storage: &Storage, offset: u64) -> Result<Option<DeadLetter>> {
     let name = name(offset);
     let Some(bytes) = storage.read(&name).await? else {
         return Ok(None);

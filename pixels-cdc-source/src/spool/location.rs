@@ -1,19 +1,21 @@
 //! Where spools live, and what can be read from them without the lock.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc, time::SystemTime};
 
 use lake_store::Location;
 use object_store::{ObjectStore, path::Path};
 
 use super::{
-    DeadLetter, dead_letter,
+    DeadLetter, dead_letter, gaps,
     log::{list_segments, segment_name},
     manifest::{MANIFEST_FILE, Manifest},
     segment::read_segment,
     storage::Storage,
 };
-use crate::{Result, Shard, blocking::off_thread};
+use crate::{Result, Shard, blocking::off_thread, wire::from_micros};
 
+pub(super) const ID_PREFIX: &str = "pixels-";
+const SPOOL_FOLDER: &str = "spool";
 const SHARDS_FOLDER: &str = "shards";
 /// File systems allow no longer a name, and neither does MinIO.
 const MAX_NAME_BYTES: usize = 255;
@@ -41,11 +43,21 @@ pub struct SpoolInfo {
     pub bytes: u64,
     /// How many records have been set aside.
     pub dead_letter_count: u64,
+    /// How often replies may have been lost, since that was last [forgotten](SpoolLocation::forget_gaps).
+    /// A run that was killed counts once the next one starts.
+    pub possible_gaps: u64,
+    /// When the last of those was noticed.
+    pub last_gap_at: Option<SystemTime>,
     /// Whether a process is polling into the spool, or was until it was killed.
     pub is_running: bool,
 }
 
 impl SpoolInfo {
+    /// Whether a stream id that a target has recorded is that of a spool.
+    pub fn is_spool_id(id: &str) -> bool {
+        id.starts_with(ID_PREFIX)
+    }
+
     /// How many records a target that has committed up to `committed` is still to get.
     pub fn pending_after(&self, committed: Option<u64>) -> u64 {
         self.last_offset.saturating_sub(committed.unwrap_or(0).max(self.released_offset))
@@ -70,11 +82,70 @@ impl SpoolLocation {
     ///
     /// If the spool cannot be read, is damaged, or is of a later format.
     pub async fn inspect(&self, database: &str, table: &str) -> Result<Vec<SpoolInfo>> {
-        let (table, mut spools) = (self.storage(database, table).await, Vec::new());
-        for shard in list_shards(&table).await? {
-            spools.extend(Self::inspect_one(storage_of_shard(&table, shard), shard).await?);
+        let mut spools = Vec::new();
+        for (shard, storage) in self.spools(database, table).await? {
+            spools.extend(Self::inspect_one(storage, shard).await?);
         }
         Ok(spools)
+    }
+
+    /// The database and the name of the source that feeds the target with the id `table_id`, for each
+    /// one that has a spool here.
+    ///
+    /// # Errors
+    ///
+    /// As for [`inspect`](Self::inspect).
+    pub async fn sources_of(&self, table_id: &str) -> Result<Vec<(String, String)>> {
+        let (root, mut sources) = (self.0.child(SPOOL_FOLDER), Vec::new());
+        for database in root.list_folders().await? {
+            for name in root.child(&database).list_folders().await? {
+                let table = root.child(&database).child(&name);
+                for shard in list_shards(&table).await? {
+                    let manifest = Manifest::load(&storage_of_shard(&table, shard)).await?;
+                    let is_bound = |it: &Manifest| {
+                        it.target.as_ref().is_some_and(|it| it.table_id == table_id)
+                    };
+                    sources.extend(manifest.filter(is_bound).map(|it| (it.database, it.table)));
+                }
+            }
+        }
+        sources.dedup();
+        Ok(sources)
+    }
+
+    /// Sets a table's count of possible gaps to zero. It needs no lock.
+    ///
+    /// # Errors
+    ///
+    /// If the spool cannot be written.
+    pub async fn forget_gaps(&self, database: &str, table: &str) -> Result<()> {
+        for (_, storage) in self.spools(database, table).await? {
+            gaps::forget(&storage).await?;
+        }
+        Ok(())
+    }
+
+    /// Moves a table's dead letters into a folder in which they no longer count, and returns their
+    /// number. It needs no lock.
+    ///
+    /// # Errors
+    ///
+    /// If the spool cannot be written.
+    pub async fn dismiss_dead_letters(&self, database: &str, table: &str) -> Result<u64> {
+        let mut count = 0;
+        for (_, storage) in self.spools(database, table).await? {
+            for offset in dead_letter::offsets(&storage).await? {
+                dead_letter::settle(&storage, offset).await?;
+                count += 1;
+            }
+        }
+        Ok(count)
+    }
+
+    async fn spools(&self, database: &str, table: &str) -> Result<Vec<(Shard, Storage)>> {
+        let table = self.storage(database, table).await;
+        let shards = list_shards(&table).await?;
+        Ok(shards.into_iter().map(|shard| (shard, storage_of_shard(&table, shard))).collect())
     }
 
     async fn inspect_one(storage: Storage, shard: Shard) -> Result<Option<SpoolInfo>> {
@@ -92,7 +163,10 @@ impl SpoolLocation {
             return Ok(None);
         };
         let deleted = segments.front().map_or(0, |first| first.first_offset - 1);
+        let gaps = gaps::load(&storage).await?;
         Ok(Some(SpoolInfo {
+            possible_gaps: gaps.count + u64::from(manifest.lost_reply && !manifest.running),
+            last_gap_at: gaps.last_at_micros.map(from_micros),
             shard,
             id: manifest.id,
             target_table_id: manifest.target.map(|target| target.table_id),
@@ -110,9 +184,9 @@ impl SpoolLocation {
     ///
     /// If a letter cannot be read, is damaged, or is of a later format.
     pub async fn dead_letters(&self, database: &str, table: &str) -> Result<Vec<DeadLetter>> {
-        let (table, mut letters) = (self.storage(database, table).await, Vec::new());
-        for shard in list_shards(&table).await? {
-            letters.extend(dead_letter::load_all(&storage_of_shard(&table, shard)).await?);
+        let mut letters = Vec::new();
+        for (_, storage) in self.spools(database, table).await? {
+            letters.extend(dead_letter::load_all(&storage).await?);
         }
         letters.sort_by_key(|letter| letter.arrived_at);
         Ok(letters)
@@ -131,7 +205,7 @@ impl SpoolLocation {
     }
 
     fn storage_at(&self, [database, table]: &[String; 2]) -> Storage {
-        self.0.child("spool").child(database).child(table)
+        self.0.child(SPOOL_FOLDER).child(database).child(table)
     }
 }
 

@@ -195,10 +195,11 @@ impl Log {
         Ok(())
     }
 
-    pub(super) fn segments_after(&self, offset: u64) -> Vec<SegmentRange> {
+    /// Those of the first `count` segments that hold anything after `offset`.
+    pub(super) fn first_segments_after(&self, count: usize, offset: u64) -> Vec<SegmentRange> {
         let has_more =
             |range: &SegmentRange| range.last_offset > offset.max(range.first_offset - 1);
-        self.state().ranges().filter(has_more).collect()
+        self.state().ranges().take(count).filter(has_more).collect()
     }
 
     pub(super) async fn read(&self, range: SegmentRange) -> Result<Vec<Frame>> {

@@ -3,12 +3,16 @@
 mod dead_letter;
 mod definitions;
 mod disk;
+mod gaps;
 mod json;
+mod key_watch;
 mod lease;
+mod letters;
 mod location;
 mod lock;
 mod log;
 mod manifest;
+mod replay;
 mod reserve;
 mod schema;
 mod segment;
@@ -27,6 +31,7 @@ use tokio::{sync::Mutex, time::Instant};
 
 use crate::{Error, OnReplacedTarget, Result, blocking::to_completion, wire::Frame};
 pub use dead_letter::DeadLetter;
+use key_watch::Watches;
 pub use location::{SpoolInfo, SpoolLocation};
 use lock::Lock;
 use log::SegmentRange;
@@ -45,6 +50,8 @@ pub(crate) struct SpoolOptions {
     pub(crate) target: Option<BoundTarget>,
     pub(crate) target_replaced_at: Option<SystemTime>,
     pub(crate) is_peek: bool,
+    /// Whether its holder is only to apply dead letters, and will not poll.
+    pub(crate) is_replay: bool,
 }
 
 impl Default for SpoolOptions {
@@ -55,6 +62,7 @@ impl Default for SpoolOptions {
             target: None,
             target_replaced_at: None,
             is_peek: false,
+            is_replay: false,
         }
     }
 }
@@ -78,6 +86,8 @@ pub(crate) struct Spool {
     outrun_offset: AtomicU64,
     /// Since when records of an earlier definition may be waiting on the server, if they may.
     earlier_since: std::sync::Mutex<Option<Instant>>,
+    /// Loaded when they are first needed.
+    watches: Mutex<Option<Watches>>,
     was_interrupted: bool,
     is_peek: bool,
     has_lost_reply: AtomicBool,
@@ -86,7 +96,7 @@ pub(crate) struct Spool {
 
 impl Spool {
     pub(crate) fn fresh_id() -> String {
-        format!("pixels-{}", uuid::Uuid::new_v4())
+        format!("{}{}", location::ID_PREFIX, uuid::Uuid::new_v4())
     }
 
     /// Locks a spool, which is created if there is none.
@@ -105,11 +115,7 @@ impl Spool {
                     return Err(error);
                 }
             };
-        if was_interrupted {
-            let spool = storage.location();
-            tracing::warn!(spool, "possible gap: the last run may have lost replies in flight");
-        }
-        Ok(Arc::new(Self {
+        let spool = Arc::new(Self {
             id: manifest.id.clone(),
             released_offset: manifest.released_offset.max(log.deleted_offset()).into(),
             outrun_offset: 0.into(),
@@ -128,7 +134,17 @@ impl Spool {
             was_interrupted,
             has_lost_reply: false.into(),
             is_closed: false.into(),
-        }))
+            watches: None.into(),
+        });
+        if was_interrupted {
+            let location = spool.storage.location();
+            tracing::warn!(
+                spool = location,
+                "possible gap: the last run may have lost replies in flight"
+            );
+            spool.record_gaps(1).await;
+        }
+        Ok(spool)
     }
 
     pub(crate) fn id(&self) -> &str {
@@ -183,10 +199,8 @@ impl Spool {
 
     /// Goes on after `offset`, up to which the target has records that were never stored here.
     pub(crate) fn skip_to(&self, offset: u64) {
-        if offset > self.last_offset() {
-            self.log.skip_to(offset);
-            self.released_offset.fetch_max(offset, SeqCst);
-        }
+        self.log.skip_to(offset);
+        self.released_offset.fetch_max(offset, SeqCst);
     }
 
     /// Call it before each poll. It fails unless the spool is still ours and has room for the reply.
@@ -265,7 +279,7 @@ impl Spool {
     }
 
     pub(crate) fn segments_after(&self, offset: u64) -> Vec<SegmentRange> {
-        self.log.segments_after(offset)
+        self.log.first_segments_after(usize::MAX, offset)
     }
 
     pub(crate) async fn read(&self, segment: SegmentRange) -> Result<Vec<Frame>> {
@@ -293,10 +307,16 @@ impl Spool {
         }
     }
 
-    /// Returns whether the letter is new.
-    pub(crate) async fn add_dead_letter(&self, letter: &DeadLetter) -> Result<bool> {
-        self.confirm_lock().await?;
-        letter.store(&self.storage).await
+    /// Adds to the possible gaps that `status` shows, and returns whether it could.
+    pub(crate) async fn record_gaps(&self, count: u64) -> bool {
+        let recorded = gaps::add(&self.storage, count).await;
+        recorded.inspect_err(|error| tracing::warn!(%error, "cannot record a possible gap")).is_ok()
+    }
+
+    /// The dead letters and the possible gaps that nobody has seen to yet.
+    pub(crate) async fn count_open_troubles(&self) -> Result<(u64, u64)> {
+        let letters = dead_letter::offsets(&self.storage).await?;
+        Ok((letters.len() as u64, gaps::load(&self.storage).await?.count))
     }
 
     /// Deletes the segments that hold nothing after `offset`, or after an earlier release.
@@ -371,6 +391,7 @@ impl Spool {
         if count == 0 {
             return Ok(());
         }
+        self.search_for_watched_keys(count).await?;
         match self.update(manifest, |manifest| manifest.released_offset = offset).await {
             Ok(()) => self.log.delete_first(count).await,
             // A full disk has no room for the manifest. Deleting oldest first and sparing the last

@@ -35,6 +35,11 @@ impl Schema {
         self.columns.len()
     }
 
+    /// Whether both have the same name and type at `position`.
+    pub(super) fn has_column_of(&self, other: &Self, position: usize) -> bool {
+        self.columns.get(position) == other.columns.get(position)
+    }
+
     pub(super) fn is_start_of(&self, longer: &Self) -> bool {
         self.len() <= longer.len()
             && self

@@ -18,7 +18,7 @@ use crate::{Error, Result, Shard};
 const GATE_FOLDER: &str = "gate";
 const GATE_PAUSE: Duration = Duration::from_millis(50);
 
-/// A worker's wish to poll.
+/// The spool that a worker must lock before it polls.
 #[derive(Debug)]
 pub(crate) struct Claim<'a> {
     pub(crate) location: &'a SpoolLocation,
@@ -40,7 +40,7 @@ impl Claim<'_> {
     pub(crate) async fn acquire(self) -> Result<(Arc<Spool>, Handover)> {
         let (own, mut handover) = (self.open(self.shard).await?, Handover::default());
         if let Err(error) = self.take_over(&mut handover).await {
-            // Ours first, so that whoever passes the gate next is not refused for it.
+            // Our spool before the gate, or the next worker through it would find that locked and fail.
             own.close().await.ok();
             handover.finish().await.ok();
             return Err(error);
@@ -80,7 +80,11 @@ impl Claim<'_> {
                 Err(error) => outcome = Err(error),
             }
         }
-        outcome
+        outcome?;
+        for spool in handover.spools().filter(|_| !self.options.is_replay) {
+            spool.abandon_watches().await?;
+        }
+        Ok(())
     }
 
     async fn open(&self, shard: Shard) -> Result<Arc<Spool>> {

@@ -38,11 +38,10 @@ impl Storage {
     /// The names of the folders in this one.
     pub(super) async fn list_folders(&self) -> Result<Vec<String>> {
         Ok(match self {
-            Self::Local(folder) => on_disk(folder.clone(), disk::list)
-                .await?
-                .into_iter()
-                .map(|(name, _)| name)
-                .collect(),
+            Self::Local(folder) => {
+                let entries = on_disk(folder.clone(), disk::list).await?.into_iter();
+                entries.map(|(name, _)| name).filter(|name| folder.join(name).is_dir()).collect()
+            }
             Self::Store(store, prefix) => {
                 let listing = store.list_with_delimiter(Some(prefix)).await;
                 let folders = listing
@@ -177,7 +176,7 @@ impl Storage {
         match store.put_opts(&object(prefix, name), payload, PutMode::Create.into()).await {
             Ok(_) => Ok(None),
             // S3 also says so after a conflict in which nothing was stored.
-            Err(error @ StoreError::AlreadyExists { .. }) => {
+            Err(error @ (StoreError::AlreadyExists { .. } | StoreError::Precondition { .. })) => {
                 self.read(name).await?.map(Some).ok_or_else(|| self.failure(name, &error))
             }
             Err(error) => Err(self.failure(name, &error)),

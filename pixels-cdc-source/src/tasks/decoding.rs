@@ -76,7 +76,7 @@ impl Decoding {
             let Cut { batch, counts, dead_letters, fault } = self.cut().await?;
             // Before the batch, whose offset may be committed as soon as it is out.
             if !dead_letters.is_empty() {
-                shared.set_aside(dead_letters).await?;
+                shared.set_aside(dead_letters, self.active_decoder().table()).await?;
             }
             add(&mut shared.stats(), &counts);
             self.warn_of_lost_digits();

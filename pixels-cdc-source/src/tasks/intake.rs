@@ -58,6 +58,7 @@ impl Intake {
         if let Err(error) = &result {
             done.cancel();
             drop(replies);
+            // The next run records this one.
             shared.stats().possible_gaps += 1;
             shared.spool.iter().for_each(|spool| spool.mark_gap());
             tracing::warn!(table = shared.table_name, %error, "possible gap: replies were not spooled");

@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::{CommandFactory, FromArgMatches};
 use iceberg_sink::{CatalogConfig, IcebergSink, IcebergSinkBuilder};
 use lake_store::Location;
 use pixels_examples::csv_flags::CsvFlags;
@@ -22,7 +21,7 @@ use views::Job;
 
 const SETTINGS: &[&Group] = &[
     &ICEBERG_TABLE,
-    &CATALOG,
+    &DEFINITIONS,
     &FAULTS,
     &DECODING,
     &VIEWED_DATABASE,
@@ -64,9 +63,9 @@ struct Command {
 }
 
 fn main() -> ExitCode {
-    let matches = Command::command().get_matches();
-    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    pixels_examples::process::run(async { command.run(&Settings::load(matches)?).await })
+    pixels_examples::process::run(async |command: Command, flags| {
+        command.run(&Settings::load(flags)?).await
+    })
 }
 
 impl Command {

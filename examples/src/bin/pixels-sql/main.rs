@@ -8,7 +8,6 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use clap::{CommandFactory, FromArgMatches};
 use datafusion::sql::parser::DFParser;
 use pixels_examples::output::Format;
 use pixels_examples::process::{describe, stop_on_signal};
@@ -20,7 +19,7 @@ use session::Session;
 /// Runs SQL over tables that are created STORED AS GENERATED, PIXELS or DELTA.
 #[derive(Debug, clap::Parser)]
 #[command(name = "pixels-sql", version, args_override_self = true)]
-#[command(args = flags(&[&known::CATALOG, &known::DECODING, &known::STORAGE]))]
+#[command(args = flags(&[&known::DEFINITIONS, &known::DECODING, &known::STORAGE]))]
 struct Command {
     /// The statements, separated by semicolons [default: read them from standard input]
     #[arg(short = 'c', long = "command", value_name = "SQL", allow_hyphen_values = true)]
@@ -34,11 +33,9 @@ struct Command {
 }
 
 fn main() -> ExitCode {
-    let matches = Command::command().get_matches();
-    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    pixels_examples::process::run(async {
+    pixels_examples::process::run(async |command: Command, flags| {
         let session =
-            Session::new(Settings::load(matches)?, &command.checkpoint_location, command.format)?;
+            Session::new(Settings::load(flags)?, &command.checkpoint_location, command.format)?;
         let stop = stop_on_signal()?;
         let statements = async {
             match &command.sql {

@@ -3,11 +3,11 @@
 use anyhow::{Context, Result};
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches};
 use delta_merge::{Alteration, TableReader, TableUpkeep, parse_type};
-use pixels_examples::job::memory_budget;
+use pixels_examples::job::{Catalog, memory_budget};
 use pixels_examples::output::print_schema;
 use pixels_examples::process::UsageError;
 use pixels_examples::say;
-use pixels_examples::settings::known::{MEMORY, MEMORY_LIMIT, STORAGE};
+use pixels_examples::settings::known::{MEMORY, MEMORY_LIMIT, REGISTERING, STORAGE};
 use pixels_examples::settings::{Settings, flags, split_unquoted};
 
 /// Each flag, its value and its help.
@@ -25,7 +25,7 @@ const STEPS: [(&str, &str, &str); 6] = [
 ];
 
 #[derive(Debug, clap::Args)]
-#[command(args = flags(&[&MEMORY, &STORAGE]), args = STEPS.map(step_flag))]
+#[command(args = flags(&[&MEMORY, &STORAGE, &REGISTERING]), args = STEPS.map(step_flag))]
 #[command(group = ArgGroup::new("steps").args(STEPS.map(|it| it.0)).multiple(true).required(true))]
 pub(crate) struct Alter {
     /// The Delta table
@@ -46,13 +46,14 @@ impl Alter {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let (location, alteration) =
             (settings.location(&self.path)?, alteration(settings.flags())?);
-        let upkeep = TableUpkeep::new(location.clone());
+        let (upkeep, catalog) = (TableUpkeep::new(location.clone()), Catalog::read(settings)?);
         let upkeep = upkeep.with_memory_budget(memory_budget(settings.get(&MEMORY_LIMIT)?));
         let report = upkeep.alter(&alteration).await;
         let report = report.with_context(|| format!("cannot alter {location}"))?;
         say!("version={}\nrewritten_files={}", report.version, report.rewritten_files);
         say!("new_reader_features=[{}]", report.new_reader_features.join(", "));
-        print_schema(&TableReader::open(location).await?.schema());
+        print_schema(&TableReader::open(location.clone()).await?.schema());
+        catalog.register_folder(&location).await;
         Ok(())
     }
 }

@@ -21,7 +21,7 @@ use pixels_examples::settings::{Settings, flags};
 const FILES_IN_HAND: usize = 2;
 
 #[derive(Debug, clap::Args)]
-#[command(args = flags(&[&APPLYING, &TABLE_FORM, &MERGING, &EVOLUTION, &MEMORY, &STORAGE]))]
+#[command(args = flags(&[&APPLYING, &TABLE_FORM, &MERGING, &EVOLUTION, &MEMORY, &STORAGE, &REGISTERING]))]
 pub(crate) struct Apply {
     /// The change files, in order. Each is held in memory for its commit
     #[arg(value_name = "FILE", required = true)]
@@ -103,6 +103,7 @@ impl Apply {
         }
         let index = sink.index_size().await;
         let version = sink.close().await.context("all is committed, but upkeep failed")?;
+        sink_settings.catalog.register_folder(&target).await;
         say!("changes={changes}\ncommits={commits}\nversion={version}");
         say!("late_changes={late_changes}\nblank_rows={blank_rows}");
         say!("index_keys={}\nindex_bytes={}", index.key_count, index.memory_bytes);

@@ -11,14 +11,14 @@ use super::preview::open_table;
 use super::report_failures;
 use pixels_examples::pixels::Definitions;
 use pixels_examples::settings::known::{
-    BENCHMARK, CATALOG, MEMORY, MEMORY_LIMIT, POLLING_SERVICE, STORAGE,
+    BENCHMARK, DEFINITIONS, MEMORY, MEMORY_LIMIT, POLLING_SERVICE, STORAGE,
 };
-use pixels_examples::settings::{Settings, Tables, flags, names, parse_port};
+use pixels_examples::settings::{Settings, Tables, flags, hidden_flags, names, parse_port};
 
 const SHOWN_DUPLICATES: usize = 20;
 
 #[derive(Debug, clap::Args)]
-#[command(args = flags(&[&POLLING_SERVICE, &CATALOG, &MEMORY, &STORAGE]), override_usage = "\
+#[command(args = flags(&[&DEFINITIONS, &MEMORY, &STORAGE]), args = hidden_flags(&[&POLLING_SERVICE]), override_usage = "\
 pixels-delta check-pk [--key A,B] PATH
        pixels-delta check-pk META_HOST META_PORT DATABASE TABLE PATH [MASTER]
        pixels-delta check-pk --benchmark NAME --target-root PATH [--tables A,B]")]

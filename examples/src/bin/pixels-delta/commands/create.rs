@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use arrow::datatypes::Schema;
-use delta_merge::{Error, TableReader, parse_schema};
+use delta_merge::{TableReader, parse_schema};
 use pixels_cdc_source::BucketColumn;
 use pixels_examples::job::SinkSettings;
 use pixels_examples::output::print_schema;
 use pixels_examples::say;
-use pixels_examples::settings::known::{MERGING, STORAGE, TABLE_FORM};
+use pixels_examples::settings::known::{MERGING, REGISTERING, STORAGE, TABLE_FORM};
 use pixels_examples::settings::{Settings, flags, names};
 
 #[derive(Debug, clap::Args)]
-#[command(args = flags(&[&TABLE_FORM, &MERGING, &STORAGE]))]
+#[command(args = flags(&[&TABLE_FORM, &MERGING, &STORAGE, &REGISTERING]))]
 pub(crate) struct Create {
     /// The Delta table
     path: String,
@@ -28,10 +28,9 @@ pub(crate) struct Create {
 impl Create {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let (location, sink) = (settings.location(&self.path)?, SinkSettings::read(settings)?);
-        match TableReader::open(location.clone()).await {
-            Err(Error::TableNotFound { .. }) => {}
-            Err(error) => return Err(error).context(format!("cannot read {location}")),
-            Ok(_) => bail!("there is a Delta table at {location} already; `alter` changes it"),
+        let existing = TableReader::open_if_exists(location.clone()).await;
+        if existing.with_context(|| format!("cannot read {location}"))?.is_some() {
+            bail!("there is a Delta table at {location} already; `alter` changes it");
         }
         let partition_columns = sink.partition_columns.as_deref().unwrap_or_default();
         let schema = BucketColumn::widen(Arc::new(self.schema), partition_columns);
@@ -41,6 +40,7 @@ impl Create {
         let schema = table.schema();
         say!("delta_path={location}\nversion={}", table.close().await?);
         print_schema(&schema);
+        sink.catalog.register_folder(&location).await;
         Ok(())
     }
 }

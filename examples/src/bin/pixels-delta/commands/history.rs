@@ -6,11 +6,10 @@ use anyhow::Result;
 use arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
 use delta_merge::CommitSummary;
 use futures::{StreamExt, TryStreamExt};
-use pixels_examples::output::{Format, RowPrinter};
+use pixels_examples::output::{Format, RowPrinter, rfc_3339};
 use pixels_examples::settings::{Settings, flags, known};
 
 use super::preview::parse_limit;
-use super::status::rfc_3339;
 
 #[derive(Debug, clap::Args)]
 #[command(args = flags(&[&known::STORAGE]))]

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use arrow::datatypes::SchemaRef;
-use delta_merge::{Error, ReplaceReport, TableLocation, TableReader};
+use delta_merge::{ReplaceReport, TableLocation, TableReader};
 use file_source::{CsvOptions, CsvReader, LocalCopy};
 use futures::StreamExt;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -23,7 +23,7 @@ use pixels_examples::settings::{Setting, Settings, Tables, flags};
 const DEFAULT_MEMORY_LIMIT: usize = 1 << 30;
 
 #[derive(Debug, clap::Args)]
-#[command(args = flags(&[&IMPORTING, &TABLE_FORM, &SHARDING, &MEMORY, &STORAGE]))]
+#[command(args = flags(&[&IMPORTING, &TABLE_FORM, &SHARDING, &MEMORY, &STORAGE, &REGISTERING]))]
 pub(crate) struct Import {
     /// In place of --csv-root
     #[arg(value_name = "CSV_ROOT", conflicts_with = "csv-root")]
@@ -142,6 +142,7 @@ impl Importer {
         bar.finish_and_clear();
         let report = outcome
             .map_err(|error| anyhow!(error).context(format!("{location} is left as it was")))?;
+        self.sink.catalog.register_folder(&location).await;
         Ok((report, progress.blank_rows()))
     }
 
@@ -149,11 +150,10 @@ impl Importer {
     async fn schema_at(&self, location: &TableLocation, source: SchemaRef) -> Result<SchemaRef> {
         let partition_columns = match &self.sink.partition_columns {
             Some(columns) => columns.clone(),
-            None => match TableReader::open(location.clone()).await {
-                Ok(table) => table.partition_columns().to_vec(),
-                Err(Error::TableNotFound { .. }) => Vec::new(),
-                Err(error) => return Err(error.into()),
-            },
+            None => {
+                let table = TableReader::open_if_exists(location.clone()).await?;
+                table.map(|it| it.partition_columns().to_vec()).unwrap_or_default()
+            }
         };
         Ok(BucketColumn::widen(source, &partition_columns))
     }

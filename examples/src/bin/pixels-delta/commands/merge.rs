@@ -18,7 +18,7 @@ use super::outcomes::{Outcomes, results};
 const SETTINGS: &[&Group] = &[
     &TABLE_CHOICE,
     &POLLING_SERVICE,
-    &CATALOG,
+    &DEFINITIONS,
     &POLLING,
     &FAULTS,
     &SHARDING,
@@ -29,6 +29,7 @@ const SETTINGS: &[&Group] = &[
     &MEMORY,
     &STORAGE,
     &MONITORING,
+    &REGISTERING,
 ];
 
 #[derive(Debug, clap::Args)]

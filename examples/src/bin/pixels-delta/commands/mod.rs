@@ -5,6 +5,7 @@ mod apply;
 mod changes;
 mod check_pk;
 mod create;
+mod dead_letters;
 mod demo;
 mod generate;
 mod history;
@@ -13,6 +14,7 @@ mod merge;
 mod outcomes;
 mod peek;
 mod preview;
+mod register;
 mod replicate;
 mod serve;
 mod status;
@@ -27,7 +29,7 @@ use pixels_examples::settings::{Settings, Tables};
 /// Keeps Delta tables current from Pixels, Postgres or Debezium.
 ///
 /// Results go to standard output as key=value lines, and logs to standard error. A path may be
-/// relative, absolute, file://, s3:// or s3a://.
+/// relative, absolute, file://, s3://, s3a://, az://, abfss:// or gs://.
 #[derive(Debug, clap::Parser)]
 #[command(name = "pixels-delta", version, args_override_self = true)]
 pub(crate) enum Command {
@@ -53,10 +55,12 @@ pub(crate) enum Command {
     CheckPk(check_pk::CheckPk),
     /// Print a table's change data feed
     Changes(changes::Changes),
-    /// Show how far each table of a merge job is
+    /// Show the health of a table and its job, and exit 1 if it needs attention
     Status(status::Status),
-    /// List the records that a merge job has set aside
-    DeadLetters(status::DeadLetters),
+    /// List, replay or dismiss the records that a job has set aside
+    DeadLetters(dead_letters::DeadLetters),
+    /// Create or update a table's entry in a Hive Metastore
+    Register(register::Register),
     /// Merge a table's small files and purge its deleted rows
     Optimize(upkeep::Optimize),
     /// Delete the files that no retained version of a table needs
@@ -87,6 +91,7 @@ impl Command {
             Self::Changes(command) => command.run(settings).await,
             Self::Status(command) => command.run(settings).await,
             Self::DeadLetters(command) => command.run(settings).await,
+            Self::Register(command) => command.run(settings).await,
             Self::Optimize(command) => command.run(settings).await,
             Self::Vacuum(command) => command.run(settings).await,
             Self::Pull(command) => command.run(settings).await,

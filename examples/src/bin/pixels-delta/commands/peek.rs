@@ -8,7 +8,7 @@ use pixels_examples::process::stop_on_signal;
 use pixels_examples::say;
 
 use pixels_examples::pixels::{Definitions, SourceSettings, spool_location};
-use pixels_examples::settings::known::{CATALOG, DECODING, POLLING_SERVICE, STORAGE};
+use pixels_examples::settings::known::{DECODING, DEFINITIONS, POLLING_SERVICE, STORAGE};
 use pixels_examples::settings::{Settings, flags, parse_buckets};
 
 const SHOWN_RECORDS: usize = 5;
@@ -28,7 +28,7 @@ pub(crate) struct Pull {
 }
 
 #[derive(Debug, clap::Args)]
-#[command(args = flags(&[&POLLING_SERVICE, &CATALOG, &DECODING, &STORAGE]), allow_negative_numbers = true)]
+#[command(args = flags(&[&POLLING_SERVICE, &DEFINITIONS, &DECODING, &STORAGE]), allow_negative_numbers = true)]
 pub(crate) struct Stream {
     /// The polling service's host [default: as for merge]
     host: Option<String>,

@@ -10,8 +10,17 @@ use pixels_examples::{bail_usage, say};
 
 use super::outcomes::Outcomes;
 
-const SETTINGS: &[&Group] =
-    &[&REPLICATING, &POSTGRES, &KAFKA, &TABLE_FORM, &MERGING, &MEMORY, &STORAGE, &MONITORING];
+const SETTINGS: &[&Group] = &[
+    &REPLICATING,
+    &POSTGRES,
+    &KAFKA,
+    &TABLE_FORM,
+    &MERGING,
+    &MEMORY,
+    &STORAGE,
+    &MONITORING,
+    &REGISTERING,
+];
 
 #[derive(Debug, clap::Args)]
 #[command(args = flags(SETTINGS))]
@@ -36,7 +45,8 @@ impl Replicate {
             TriggerMode::ProcessingTime => {
                 Trigger::ProcessingTime(settings.require(&TRIGGER_INTERVAL)?)
             }
-            TriggerMode::Once | TriggerMode::AvailableNow => Trigger::AvailableNow,
+            TriggerMode::Once => Trigger::Once,
+            TriggerMode::AvailableNow => Trigger::AvailableNow,
         };
         let mirror = Mirror::read(settings, trigger, sink.memory.clone())?;
         if let Some(address) = settings.get(&METRICS_ADDRESS)? {
@@ -46,7 +56,8 @@ impl Replicate {
         let database =
             Database::open(settings, mirror.is_continuous(), &mirror.patience(&stop)).await?;
         let pipeline_of = |Found { name, source }| {
-            Ok(Pipeline::new(source, sink.builder(root.child(&name.schema)?.child(&name.table)?)))
+            let location = root.child(&name.schema)?.child(&name.table)?;
+            Ok(Pipeline::new(source, sink.sink(&location, &name.schema, &name.table)))
         };
         let mut outcomes = Outcomes::default();
         let ended = |table, outcome: change_stream::Result<_>| {

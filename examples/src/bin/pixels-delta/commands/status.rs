@@ -1,125 +1,166 @@
-//! `status` and `dead-letters`, which only read, and so can run beside the job.
+//! `status`, which takes no lock and so can run beside the job.
 
-use std::time::SystemTime;
-
-use anyhow::Result;
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use delta_merge::{Error, StorageReport, TableReader, TableUpkeep};
+use anyhow::{Result, ensure};
+use delta_merge::{StorageReport, TableUpkeep};
+use pixels_examples::job::{Health, Inspected, Problem};
+use pixels_examples::output::rfc_3339;
+use pixels_examples::process::describe;
 use pixels_examples::say;
-
-use pixels_examples::job::{self, Destination};
-use pixels_examples::pixels::Definitions;
 use pixels_examples::settings::known::{
-    CATALOG, DATABASE, POLLING_SERVICE, STORAGE, TABLE_CHOICE, TABLES,
+    DEFINITIONS, POLLING_SERVICE, STORAGE, TABLE, TABLE_CHOICE, TABLES,
 };
-use pixels_examples::settings::{Settings, flags};
+use pixels_examples::settings::{Settings, flags, hidden_flags};
+use serde_json::{Value, json};
+
+type Facts = Vec<(&'static str, Value)>;
 
 #[derive(Debug, clap::Args)]
-#[command(args = flags(&[&TABLE_CHOICE, &POLLING_SERVICE, &CATALOG, &STORAGE]))]
-pub(crate) struct Status {}
+#[command(args = flags(&[&TABLE_CHOICE, &STORAGE]), args = hidden_flags(&[&POLLING_SERVICE, &DEFINITIONS]))]
+pub(crate) struct Status {
+    /// A Delta table, or a folder of them. The table flags of `merge` can stand in its place
+    path: Option<String>,
+    /// How to print it
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// The problems that make it exit 1 [default: all but `stopped`; with --table or --tables, only `missing`]
+    #[arg(long, value_name = "A,B", value_enum, value_delimiter = ',')]
+    fail_on: Vec<Problem>,
+    /// Leave out the figures of storage, for which every file is listed
+    #[arg(long)]
+    brief: bool,
+    /// First set the count of possible gaps to zero, once you have seen to them
+    #[arg(long)]
+    forget_gaps: bool,
+}
 
-#[derive(Debug, clap::Args)]
-#[command(args = flags(&[&TABLE_CHOICE, &POLLING_SERVICE, &CATALOG, &STORAGE]))]
-pub(crate) struct DeadLetters {}
+#[derive(Debug, Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    /// key=value
+    #[default]
+    Text,
+    /// A JSON object for each table, one a line
+    #[value(alias = "jsonl")]
+    Json,
+}
 
 impl Status {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
-        let separator = if settings.get(&TABLES)?.is_some() { " " } else { "\n" };
-        let database = settings.require(&DATABASE)?;
-        for (name, target) in targets(settings).await? {
-            let mut facts = vec![format!("table={name}")];
-            let table = match TableReader::open(target.location.clone()).await {
-                Err(Error::TableNotFound { .. }) => None,
-                other => Some(other?),
+        let tables = Inspected::all(settings, self.path.as_deref()).await?;
+        let has_many = tables.len() > 1 || settings.is_flag(&TABLES);
+        let mut failures = Vec::new();
+        for table in &tables {
+            let (facts, mut problems) = match self.inspect(table).await {
+                Ok(found) => found,
+                Err(error) if has_many => {
+                    failures.push(format!("{}: {}", table.name, describe(&error)));
+                    continue;
+                }
+                Err(error) => return Err(error),
             };
-            match &table {
-                Some(table) => facts.extend([
-                    format!("version={}", table.version()),
-                    format!(
-                        "last_commit={}",
-                        table.commit_time().map_or("unknown".into(), rfc_3339)
-                    ),
-                    format!("row_count={}", table.row_count().await?),
-                    format!("files={}", table.file_count()),
-                    format!("bytes={}", table.file_bytes()),
-                ]),
-                None => facts.push("version=none".into()),
+            self.print(facts, has_many);
+            problems.retain(|it| self.fails_on(*it, settings));
+            failures.extend(problems.into_iter().map(|problem| match problem {
+                Problem::Missing => {
+                    format!("there is no Delta table at {}", table.destination.location)
+                }
+                other => format!("`{}` has the problem `{other}`", table.name),
+            }));
+        }
+        ensure!(failures.is_empty(), failures.join("; "));
+        Ok(())
+    }
+
+    fn fails_on(&self, problem: Problem, settings: &Settings) -> bool {
+        match problem {
+            Problem::Missing => true,
+            _ if !self.fail_on.is_empty() => self.fail_on.contains(&problem),
+            Problem::Stopped => false,
+            // Scripts that name their tables read the figures after a failure too.
+            _ => !settings.is_flag(&TABLE) && !settings.is_flag(&TABLES),
+        }
+    }
+
+    async fn inspect(&self, inspected: &Inspected) -> Result<(Facts, Vec<Problem>)> {
+        if self.forget_gaps {
+            for (database, table) in inspected.sources().await? {
+                inspected.destination.spool.forget_gaps(&database, &table).await?;
             }
-            let (mut pending, mut bytes, mut dead_letters) = (0, 0, 0);
-            let spools = target.spool.inspect(&database, &name).await?;
-            for spool in &spools {
-                let committed = table.as_ref().and_then(|table| table.committed_offset(&spool.id));
-                pending += spool.pending_after(committed);
-                bytes += spool.bytes;
-                dead_letters += spool.dead_letter_count;
-            }
-            if spools.is_empty() {
-                tracing::warn!(
-                    "there is no spool of `{database}.{name}` at this checkpoint location"
-                );
-            }
-            facts.push(format!("spools={}", spools.len()));
-            facts.push(format!("spooled_changes={pending}"));
-            facts.push(format!("spool_bytes={bytes}"));
-            facts.push(format!("dead_letters={dead_letters}"));
-            if table.is_some() {
-                match TableUpkeep::new(target.location).storage().await {
-                    Ok(storage) => facts.extend(storage_facts(&storage)),
-                    Err(error) => tracing::warn!(table = name, %error, "cannot measure storage"),
+        }
+        let health = Health::of(inspected).await?;
+        let version = health.table.as_ref().map(|it| it.version());
+        let mut facts = vec![("table", json!(inspected.name)), ("version", json!(version))];
+        if let Some(table) = &health.table {
+            facts.extend([
+                ("last_commit", json!(table.commit_time().map(rfc_3339))),
+                ("row_count", json!(table.row_count().await?)),
+                ("files", json!(table.file_count())),
+                ("bytes", json!(table.file_bytes())),
+            ]);
+        }
+        facts.extend(backlog_facts(&health));
+        if health.table.is_some() && !self.brief {
+            match TableUpkeep::new(inspected.destination.location.clone()).storage().await {
+                Ok(storage) => facts.extend(storage_facts(&storage)),
+                Err(error) => {
+                    tracing::warn!(table = inspected.name, %error, "cannot measure storage")
                 }
             }
-            say!("{}", facts.join(separator));
         }
-        Ok(())
+        facts.extend(job_facts(&health));
+        Ok((facts, health.problems()))
+    }
+
+    fn print(&self, facts: Facts, has_many: bool) {
+        let spelt = |(key, value): &(&str, Value)| match (*key, value) {
+            ("last_commit" | "history_since", Value::Null) => format!("{key}=unknown"),
+            (_, Value::Null) => format!("{key}=none"),
+            ("problems", Value::Array(all)) if all.is_empty() => format!("{key}=none"),
+            (_, Value::Array(all)) => {
+                format!("{key}={}", Vec::from_iter(all.iter().filter_map(Value::as_str)).join(","))
+            }
+            (_, Value::String(text)) if *key != "job_error" => format!("{key}={text}"),
+            _ => format!("{key}={value}"),
+        };
+        match self.format {
+            Format::Json => say!("{}", Value::from_iter(facts)),
+            Format::Text => {
+                let separator = if has_many { " " } else { "\n" };
+                say!("{}", Vec::from_iter(facts.iter().map(spelt)).join(separator));
+            }
+        }
     }
 }
 
-fn storage_facts(storage: &StorageReport) -> [String; 8] {
-    [
-        format!("stored_files={}", storage.stored_files),
-        format!("stored_bytes={}", storage.stored_bytes),
-        format!("live_bytes={}", storage.live_bytes),
-        format!("history_bytes={}", storage.history_bytes),
-        format!("log_bytes={}", storage.log_bytes),
-        format!("expected_bytes={}", storage.expected_bytes),
-        format!("retention_seconds={}", storage.retention.as_secs()),
-        format!("history_since={}", storage.history_since.map_or("unknown".into(), rfc_3339)),
+fn backlog_facts(health: &Health) -> Facts {
+    vec![
+        ("spools", json!(health.spools.len())),
+        ("spooled_changes", json!(health.spooled_changes())),
+        ("spool_bytes", json!(health.spools.iter().map(|it| it.bytes).sum::<u64>())),
+        ("dead_letters", json!(health.dead_letter_count)),
     ]
 }
 
-impl DeadLetters {
-    /// Prints a JSON object for each.
-    pub(super) async fn run(self, settings: &Settings) -> Result<()> {
-        let database = settings.require(&DATABASE)?;
-        for (name, target) in targets(settings).await? {
-            for letter in target.spool.dead_letters(&database, &name).await? {
-                let line = serde_json::json!({
-                    "table": name,
-                    "offset": letter.offset,
-                    "arrived_at": rfc_3339(letter.arrived_at),
-                    "column": letter.column,
-                    "cause": letter.cause,
-                    "record": letter.record.to_string(),
-                    "record_base64": BASE64_STANDARD.encode(letter.record.bytes()),
-                });
-                say!("{line}");
-            }
-        }
-        Ok(())
-    }
+fn storage_facts(storage: &StorageReport) -> Facts {
+    vec![
+        ("stored_files", json!(storage.stored_files)),
+        ("stored_bytes", json!(storage.stored_bytes)),
+        ("live_bytes", json!(storage.live_bytes)),
+        ("history_bytes", json!(storage.history_bytes)),
+        ("log_bytes", json!(storage.log_bytes)),
+        ("expected_bytes", json!(storage.expected_bytes)),
+        ("retention_seconds", json!(storage.retention.as_secs())),
+        ("history_since", json!(storage.history_since.map(rfc_3339))),
+    ]
 }
 
-async fn targets(settings: &Settings) -> Result<Vec<(String, Destination)>> {
-    let targets =
-        job::destinations(settings, &Definitions::new(settings, None, None)?, true).await?;
-    let usable = |(table, target): (String, Result<Option<Destination>>)| {
-        let target = target.inspect_err(|error| tracing::warn!(table, "{error}"));
-        Some((table, target.ok()??))
-    };
-    Ok(targets.into_iter().filter_map(usable).collect())
-}
-
-pub(super) fn rfc_3339(time: SystemTime) -> String {
-    chrono::DateTime::<chrono::Utc>::from(time).to_rfc3339_opts(chrono::SecondsFormat::Millis, true)
+fn job_facts(health: &Health) -> Facts {
+    let job = health.job();
+    vec![
+        ("possible_gaps", json!(health.possible_gaps())),
+        ("last_gap", json!(health.last_gap_at().map(rfc_3339))),
+        ("job", json!(job.map(|it| it.phase.to_string()))),
+        ("job_reported", json!(job.map(|it| rfc_3339(it.reported_at)))),
+        ("problems", health.problems().iter().map(ToString::to_string).collect()),
+        ("job_error", json!(job.and_then(|it| it.error.as_ref()))),
+    ]
 }

@@ -1,0 +1,93 @@
+//! What a pipeline keeps in a table's folder beside the table.
+
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use change_stream::{DeadLetter, JobPhase, JobState};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+
+use crate::{Error, Result, TableLocation};
+
+const READ_AHEAD: usize = 8;
+const SETTLED_FOLDER: &str = "settled";
+
+/// The reports of a table's job, and the dead letters that its source had no place for.
+#[derive(Debug, Clone)]
+pub struct JobFiles(TableLocation);
+
+impl JobFiles {
+    /// Those of the table at `location`.
+    pub fn of(location: TableLocation) -> Self {
+        Self(location)
+    }
+
+    /// The last report of each of the job's workers. There is none if no pipeline has fed the table.
+    pub async fn states(&self) -> Result<Vec<JobState>> {
+        let parse = |(path, content): (Path, Bytes)| async move {
+            JobState::parse(&content, SystemTime::now())
+                .map_err(|cause| Error::damaged(&path, cause))
+        };
+        let files = self.read_all(JobState::FOLDER, "json").await?;
+        Ok(JobState::of_present_workers(files.and_then(parse).try_collect().await?))
+    }
+
+    /// Each dead letter as a JSON object, oldest first.
+    pub async fn dead_letters(
+        &self,
+    ) -> Result<impl Stream<Item = Result<String>> + Send + Unpin + '_> {
+        let lines = |(path, content): (Path, Bytes)| async move {
+            let text = str::from_utf8(&content).map_err(|cause| Error::damaged(&path, cause))?;
+            Ok(stream::iter(Vec::from_iter(text.lines().map(|line| Ok(line.to_owned())))))
+        };
+        Ok(self.read_all(DeadLetter::FOLDER, "jsonl").await?.and_then(lines).try_flatten().boxed())
+    }
+
+    /// How many dead letters there are.
+    pub async fn dead_letter_count(&self) -> Result<u64> {
+        self.dead_letters().await?.try_fold(0, |count, _| async move { Ok(count + 1) }).await
+    }
+
+    /// Moves the dead letters into a folder in which they no longer count, and returns their number.
+    pub async fn dismiss_dead_letters(&self) -> Result<u64> {
+        let (mut files, mut count) = (self.read_all(DeadLetter::FOLDER, "jsonl").await?, 0);
+        while let Some((path, content)) = files.try_next().await? {
+            count += content.iter().filter(|&&byte| byte == b'\n').count() as u64;
+            let name = path.filename().unwrap_or_default();
+            self.0
+                .put(&Path::from_iter([DeadLetter::FOLDER, SETTLED_FOLDER, name]), content.into())
+                .await?;
+            self.0.folder().delete(&path).await?;
+        }
+        Ok(count)
+    }
+
+    /// A job that has never run here leaves no trace of failing: it may have been given a wrong folder.
+    pub(crate) async fn keep_state(&self, state: &JobState) -> Result<()> {
+        let path = Path::from(state.path());
+        if state.phase == JobPhase::Failed {
+            match self.0.folder().head(&path).await {
+                Err(object_store::Error::NotFound { .. }) => return Ok(()),
+                found => found?,
+            };
+        }
+        self.0.put(&path, state.content().into()).await
+    }
+
+    async fn read_all(
+        &self,
+        folder: &str,
+        extension: &str,
+    ) -> Result<impl Stream<Item = Result<(Path, Bytes)>> + Send + Unpin + use<'_>> {
+        let store = self.0.folder();
+        let mut files = store.list_with_delimiter(Some(&folder.into())).await?.objects;
+        files.retain(|file| file.location.extension() == Some(extension));
+        files.sort_by_key(|file| file.last_modified);
+        let read = move |path: Path| async move {
+            Ok((path.clone(), store.get(&path).await?.bytes().await?))
+        };
+        let reads = Vec::from_iter(files.into_iter().map(|file| read(file.location)));
+        Ok(stream::iter(reads).buffered(READ_AHEAD))
+    }
+}

@@ -1,0 +1,205 @@
+//! Tells whether the key of a dead letter has changed since.
+//!
+//! The table cannot tell: a delete of a row that never landed leaves no trace there. So each letter has
+//! a watch, and no segment is deleted before it has been searched for the watched keys. Wherever
+//! records may have passed unseen, the watches are deleted.
+
+use std::collections::{BTreeSet, HashMap};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use pixels_metadata::TableDefinition;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    dead_letter::{self, CONCURRENT_READS, DeadLetter},
+    json,
+    schema::Schema,
+    storage::Storage,
+};
+use crate::{
+    Result,
+    decode::is_marker,
+    wire::{Frame, RowRecord, read_row},
+};
+
+const FOLDER: &str = "key-watches";
+
+/// The values of a key as the server sends them. They need no decoding, which a letter may fail.
+type Key = Vec<Vec<u8>>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Watch {
+    /// The definition that the letter was read by.
+    pub(super) schema: Schema,
+    pub(super) key_positions: Vec<usize>,
+    /// Two if the letter moves a row to another key.
+    keys: BTreeSet<Key>,
+    pub(super) later_change: Option<LaterChange>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct LaterChange {
+    pub(super) offset: u64,
+    /// Whether it leaves nothing of the letter to apply.
+    pub(super) is_complete: bool,
+}
+
+/// The watches that have seen no later change yet.
+#[derive(Debug, Default)]
+pub(super) struct Watches {
+    /// The offsets of the letters, by the positions of their key and then by its values.
+    open: HashMap<Vec<usize>, HashMap<Key, BTreeSet<u64>>>,
+}
+
+impl Watches {
+    /// Also deletes those whose letter is gone.
+    pub(super) async fn load(storage: &Storage) -> Result<Self> {
+        let (mut watches, watched) = (Self::default(), offsets(storage).await?);
+        if watched.is_empty() {
+            return Ok(watches);
+        }
+        let letters = BTreeSet::from_iter(dead_letter::offsets(storage).await?);
+        let (kept, stale): (Vec<_>, Vec<_>) =
+            watched.into_iter().partition(|it| letters.contains(it));
+        delete(storage, &stale).await?;
+        let loads = stream::iter(kept)
+            .map(|offset| async move { Ok((offset, load(storage, offset).await?)) });
+        let loaded: Result<Vec<_>> = loads.buffered(CONCURRENT_READS).try_collect().await;
+        for (offset, watch) in loaded? {
+            watch
+                .into_iter()
+                .filter(|it| it.later_change.is_none())
+                .for_each(|it| watches.open(offset, it));
+        }
+        Ok(watches)
+    }
+
+    /// The offset after which records must be searched, if any must.
+    pub(super) fn earliest(&self) -> Option<u64> {
+        self.letters().min()
+    }
+
+    fn letters(&self) -> impl Iterator<Item = u64> {
+        self.open.values().flat_map(HashMap::values).flatten().copied()
+    }
+
+    /// A letter gets none if it is its key that cannot be read.
+    pub(super) async fn add(
+        &mut self,
+        storage: &Storage,
+        letter: &DeadLetter,
+        table: &TableDefinition,
+    ) -> Result<()> {
+        let key_positions = table.key_positions().to_vec();
+        let keys = BTreeSet::from_iter(Touched::by(letter.record.bytes(), &key_positions).keys);
+        if keys.is_empty()
+            || letter.column.as_ref().is_some_and(|it| table.primary_key().contains(it))
+        {
+            return Ok(());
+        }
+        let watch = Watch { schema: Schema::of(table), key_positions, keys, later_change: None };
+        storage.create(&name(letter.offset), json::encode(&watch)?).await?;
+        self.open(letter.offset, watch);
+        Ok(())
+    }
+
+    fn open(&mut self, offset: u64, watch: Watch) {
+        let by_key = self.open.entry(watch.key_positions).or_default();
+        watch.keys.into_iter().for_each(|key| by_key.entry(key).or_default().extend([offset]));
+    }
+
+    /// Records the first later change that `frames` have for each letter.
+    pub(super) async fn search(&mut self, storage: &Storage, frames: &[Frame]) -> Result<()> {
+        for (offset, record) in frames.iter().flat_map(Frame::records) {
+            for (positions, by_key) in &mut self.open {
+                let Touched { keys, is_complete } = Touched::by(record, positions);
+                for key in keys {
+                    let Some(letters) = by_key.get_mut(&key) else { continue };
+                    while let Some(&letter) = letters.first().filter(|&&it| it < offset) {
+                        close(storage, letter, LaterChange { offset, is_complete }).await?;
+                        letters.pop_first();
+                    }
+                    if letters.is_empty() {
+                        by_key.remove(&key);
+                    }
+                }
+            }
+        }
+        self.open.retain(|_, by_key| !by_key.is_empty());
+        Ok(())
+    }
+
+    /// For when records may pass, or have passed, without being searched.
+    pub(super) async fn abandon(&mut self, storage: &Storage) -> Result<()> {
+        let open = Vec::from_iter(self.letters());
+        delete(storage, &open).await?;
+        self.open.clear();
+        Ok(())
+    }
+}
+
+/// What a record does to keys.
+#[derive(Default)]
+struct Touched {
+    keys: Vec<Key>,
+    /// Whether it has all the values of its row.
+    is_complete: bool,
+}
+
+impl Touched {
+    fn by(record: &[u8], key_positions: &[usize]) -> Self {
+        let Ok(record) = RowRecord::read(record) else { return Self::default() };
+        let (mut touched, mut slots) = (Self::default(), Vec::new());
+        for row in [record.before, record.after].into_iter().flatten() {
+            // The sink sends a row of empty values in place of one that was not logged.
+            if read_row(row, usize::MAX, &mut slots).is_ok()
+                && slots.iter().flatten().any(|it| !it.is_empty())
+            {
+                let value = |&at: &usize| Some((*slots.get(at)?)?.to_vec());
+                touched.keys.extend(key_positions.iter().map(value).collect::<Option<Key>>());
+                touched.is_complete =
+                    record.after.is_none() || !slots.iter().flatten().any(|it| is_marker(it));
+            }
+        }
+        touched
+    }
+}
+
+async fn close(storage: &Storage, letter: u64, change: LaterChange) -> Result<()> {
+    let Some(watch) = load(storage, letter).await?.filter(|it| it.later_change.is_none()) else {
+        return Ok(());
+    };
+    let is_complete = change.is_complete && watch.keys.len() == 1;
+    let closed = Watch { later_change: Some(LaterChange { is_complete, ..change }), ..watch };
+    match storage.replace(&name(letter), json::encode(&closed)?).await {
+        // A full disk gets room only when the segment goes, and deleting needs none.
+        Err(_) if storage.is_local() => delete(storage, &[letter]).await,
+        written => written,
+    }
+}
+
+fn name(offset: u64) -> String {
+    format!("{FOLDER}/{offset:020}.json")
+}
+
+async fn offsets(storage: &Storage) -> Result<Vec<u64>> {
+    Ok(storage
+        .list_numbered(FOLDER, ".json")
+        .await?
+        .into_iter()
+        .map(|(offset, _)| offset)
+        .collect())
+}
+
+pub(super) async fn load(storage: &Storage, offset: u64) -> Result<Option<Watch>> {
+    let name = name(offset);
+    storage
+        .read(&name)
+        .await?
+        .map(|bytes| json::decode(&storage.describe(&name), &bytes))
+        .transpose()
+}
+
+async fn delete(storage: &Storage, offsets: &[u64]) -> Result<()> {
+    storage.delete(&Vec::from_iter(offsets.iter().copied().map(name))).await
+}
