@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from compare import stores
+from compare import postgres, stores
 from compare.iceberg import rest_catalog
+from harness import azurite as azurite_process
 from harness import iceberg
+from harness import metastore as metastore_process
 from harness import spark as spark_process
 from harness.product import Product
 
@@ -56,6 +58,28 @@ def minio(product):
     with stores.minio(tools_with("minio"), product.new_path("minio")) as store:
         product.variables = store.options
         yield store
+
+
+@pytest.fixture
+def azurite(product):
+    """An Azurite with the empty container `lake`, which `product` is set up to reach."""
+    with azurite_process.start(tools_with("azurite")) as store:
+        product.variables = store.options
+        yield store
+
+
+@pytest.fixture
+def stopped_metastore(tmp_path):
+    """A Hive Metastore that the test starts itself."""
+    with metastore_process.stopped(tools_with("spark"), tmp_path / "metastore") as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """A Postgres that is yet to be started."""
+    with postgres.cluster() as server:
+        yield server
 
 
 @pytest.fixture

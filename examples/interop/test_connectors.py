@@ -11,16 +11,10 @@ from decimal import Decimal
 
 import pytest
 
-from compare import kafka, postgres, registry
+from compare import kafka, registry
 from harness import mysql, readers, shop
 from harness.database import LOGICAL, Database
 from harness.topics import Topics
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with postgres.cluster() as server:
-        yield server
 
 
 @pytest.fixture

@@ -23,12 +23,6 @@ INSERT INTO item SELECT g, 'n' || g FROM generate_series(1, 5) g;"""
 SLOTS = "FROM pg_replication_slots WHERE database = current_database()"
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    with postgres.cluster() as server:
-        yield server
-
-
 @pytest.fixture
 def stopped(cluster, product):
     """A new database, whose server the test starts itself."""

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -65,8 +66,17 @@ class Spark:
 
 
 @contextmanager
-def start(tools: Path, scratch: Path, engine: str = "spark") -> Iterator[Spark]:
+def start(
+    tools: Path, scratch: Path, engine: str = "spark", settings: Mapping[str, str] | None = None
+) -> Iterator[Spark]:
+    """`settings` is for those that cannot change once Spark runs."""
     script = Path(__file__).with_name("spark_worker.py")
     command: process.Command = [tools / engine / "bin/python", "-P", script, scratch]
-    with process.start(command, {"PYTHONPATH": str(ROOT / "benches"), "TZ": "UTC"}) as worker:
+    flags = [word for item in (settings or {}).items() for word in ("--conf", "=".join(item))]
+    variables = {
+        "PYTHONPATH": str(ROOT / "benches"),
+        "PYSPARK_SUBMIT_ARGS": shlex.join([*flags, "pyspark-shell"]),
+        "TZ": "UTC",
+    }
+    with process.start(command, variables) as worker:
         yield Spark(worker)
