@@ -25,6 +25,26 @@ LAYERS = {
         ["read", "history", "search", "feed", "upkeep"],
         ["merge"],
     ],
+    "iceberg-sink": [
+        ["error", "mode", "report"],
+        ["task", "format", "options"],
+        ["storage", "offsets"],
+        ["catalog", "data"],
+        ["table"],
+        ["update"],
+        ["upkeep", "landing"],
+        ["creation", "sink"],
+        ["builder", "change_log"],
+        ["pipeline"],
+    ],
+    "key-index": [
+        ["error", "vector", "compaction"],
+        ["keys", "text_sequences"],
+        ["changes"],
+        ["sequences"],
+        ["fold"],
+        ["sources"],
+    ],
 }
 
 NOT_CODE = re.compile(r'//.*|"(?:\\.|[^"\\])*"|\'"\'|\'\\"\'|#\[cfg\(test\)\][\s\S]*')

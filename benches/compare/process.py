@@ -150,7 +150,8 @@ def start(
 
 def environment(variables: Mapping[str, str]) -> dict[str, str]:
     """Ours, less whatever would change an engine's defaults or lead it to a real account."""
-    settings = ("AWS_", "LAKESOUL_", "MINIO_", "PG", "PIXELS_", "SAIL_", "SPARK_", "PYSPARK_")
+    clouds = ("AWS_", "AZURE_", "GOOGLE_", "IDENTITY_")
+    settings = (*clouds, "LAKESOUL_", "MINIO_", "PG", "PIXELS_", "SAIL_", "SPARK_", "PYSPARK_")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(settings)}
     return {**kept, "AWS_EC2_METADATA_DISABLED": "true", **variables}
 

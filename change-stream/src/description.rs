@@ -117,3 +117,6 @@ impl fmt::Debug for KeyShard {
 
 /// What Debezium sends in place of a large text or binary value that did not change.
 pub const UNAVAILABLE_VALUE: &str = "__debezium_unavailable_value";
+
+/// The same in Base64, as it stands for a binary value in JSON.
+pub const UNAVAILABLE_VALUE_BASE64: &str = "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==";

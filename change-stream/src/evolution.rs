@@ -74,3 +74,8 @@ pub fn initial_value(field: &Field) -> Option<ArrayRef> {
     let text: ArrayRef = Arc::new(StringArray::from(vec![text.as_str()]));
     cast(&text, field.data_type()).ok()
 }
+
+/// The [source's id](COLUMN_ID) of a column, if it has given one.
+pub fn column_id(field: &Field) -> Option<&String> {
+    field.metadata().get(COLUMN_ID)
+}

@@ -47,6 +47,8 @@ pub struct JobState {
     pub reported_at: SystemTime,
     /// Why it has failed.
     pub error: Option<String>,
+    /// Random, and the same in all the reports of one run.
+    run_id: u32,
 }
 
 impl Worker {
@@ -59,12 +61,24 @@ impl JobState {
     pub const FOLDER: &str = "_jobs";
     pub(crate) const HEARTBEAT: Duration = Duration::from_secs(30);
 
-    pub(crate) fn now(worker: Worker, phase: JobPhase, error: Option<&Error>) -> Self {
+    pub(crate) fn now(worker: Worker, run_id: u32, phase: JobPhase, error: Option<&Error>) -> Self {
         let error = error.map(Error::to_string).map(|mut text| {
             text.truncate(text.floor_char_boundary(MAX_ERROR_BYTES));
             text
         });
-        Self { worker, phase, reported_at: SystemTime::now(), error }
+        Self { worker, phase, reported_at: SystemTime::now(), error, run_id }
+    }
+
+    /// Whether it may take the place of the `stored` report.
+    ///
+    /// A run that ends does not speak for another that is running. And a job that has never run at a
+    /// table leaves no trace of failing there, since it may have been given a wrong folder.
+    pub fn replaces(&self, stored: Option<&Self>) -> bool {
+        match (self.phase, stored) {
+            (JobPhase::Running, _) => true,
+            (_, Some(stored)) => stored.phase != JobPhase::Running || stored.run_id == self.run_id,
+            (phase, None) => phase != JobPhase::Failed,
+        }
     }
 
     /// The path of its file within the table.
@@ -79,6 +93,7 @@ impl JobState {
             "version": VERSION,
             "worker": self.worker.index,
             "workers": self.worker.count,
+            "run": self.run_id,
             "phase": self.phase.to_string(),
             "reported_at_millis": since_epoch.as_millis() as u64,
             "error": self.error,
@@ -115,7 +130,13 @@ impl JobState {
             _ => return None,
         };
         let worker = Worker { index: number("worker")?, count: number("workers")? };
-        Some(Self { worker, phase, reported_at, error: state["error"].as_str().map(str::to_owned) })
+        Some(Self {
+            worker,
+            phase,
+            reported_at,
+            error: state["error"].as_str().map(str::to_owned),
+            run_id: number("run")?,
+        })
     }
 
     /// Leaves out the reports from before the number of workers last changed.
@@ -144,7 +165,7 @@ impl fmt::Display for JobPhase {
 mod tests {
     use super::*;
 
-    const SAMPLE: &str = r#"{"version":1,"worker":1,"workers":2,"phase":"running","reported_at_millis":1000,"error":null}"#;
+    const SAMPLE: &str = r#"{"version":1,"worker":1,"workers":2,"run":7,"phase":"running","reported_at_millis":1000,"error":null}"#;
 
     fn at(seconds: u64) -> SystemTime {
         UNIX_EPOCH + Duration::from_secs(seconds)
@@ -172,6 +193,7 @@ mod tests {
             phase,
             reported_at: at(seconds),
             error: None,
+            run_id: 0,
         };
         let present = vec![state(0, 2, JobPhase::Stopped, 9), state(1, 2, JobPhase::Failed, 2)];
         let all = [vec![state(0, 1, JobPhase::Silent, 1)], present.clone()].concat();

@@ -1,7 +1,8 @@
 //! Commits any stream of Arrow changes to a table, exactly once.
 //!
 //! A [`Pipeline`] joins a [`Source`] to a [`Sink`]. It brings triggers, retries, dead letters, a
-//! graceful stop and metrics, and [`Pipelines`] runs many under one memory budget.
+//! graceful stop and metrics, and [`Pipelines`] runs many under one memory budget. A [`Mirror`] runs one
+//! for each table of a database.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -78,21 +79,21 @@ pub use tokio_util::sync::CancellationToken;
 pub use batch::{Batch, BatchGroups, Rejection};
 pub use change_builder::ChangeBuilder;
 pub use dead_letters::{DeadLetter, DeadLetterFile, OnBadRecord};
-pub use description::{Description, KeyShard, UNAVAILABLE_VALUE};
+pub use description::{Description, KeyShard, UNAVAILABLE_VALUE, UNAVAILABLE_VALUE_BASE64};
 pub use discard::Discard;
 pub use error::{BoxError, Error, Result};
 pub use evolution::{
-    COLUMN_ID, OnSchemaChange, SOURCE_TYPE, SourceColumn, initial_value, is_whole, mark_whole,
-    with_initial_value,
+    COLUMN_ID, OnSchemaChange, SOURCE_TYPE, SourceColumn, column_id, initial_value, is_whole,
+    mark_whole, with_initial_value,
 };
 pub use job_state::{JobPhase, JobState, Worker};
 pub use memory::{MemoryBudget, Priority, Reservation};
-pub use names::{field_named, same_name};
+pub use names::{field_named, position_of, same_name};
 pub use offsets::{OffsetConflict, Offsets, StoredOffset};
-pub use pipeline::{Pipeline, Pipelines, Totals};
+pub use pipeline::{Mirror, Pipeline, Pipelines, TableFinder, Totals};
 pub use run::Run;
 pub use sink::{Commit, CommitReport, Outcome, Sink, TableSummary, Target, Writer};
 pub use source::{IntoSource, Source, SourceReport};
 pub use table_name::TableName;
 pub use trigger::{Groups, Trigger};
-pub use value::Value;
+pub use value::{MICROS_PER_DAY, SQL_DAYS, Value};

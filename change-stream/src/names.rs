@@ -1,6 +1,6 @@
 //! Column names, which match in any letter case.
 
-use arrow::datatypes::{Field, Schema};
+use arrow::datatypes::{Field, Fields, Schema};
 
 /// Whether two names are the same but for letter case.
 pub fn same_name(a: &str, b: &str) -> bool {
@@ -13,4 +13,9 @@ pub fn same_name(a: &str, b: &str) -> bool {
 /// The column called `name`, in any letter case.
 pub fn field_named<'a>(schema: &'a Schema, name: &str) -> Option<&'a Field> {
     schema.fields().iter().map(AsRef::as_ref).find(|field| same_name(field.name(), name))
+}
+
+/// Where that column stands.
+pub fn position_of(fields: &Fields, name: &str) -> Option<usize> {
+    fields.iter().position(|field| same_name(field.name(), name))
 }

@@ -24,8 +24,8 @@ pub trait Sink: Send + Sync {
     /// there is neither a table nor a schema.
     async fn open(&self, changes: &Description, run: &Run) -> Result<Box<dyn Writer>>;
 
-    /// Stores `state` in the table's folder. A failure can come without the table having been
-    /// opened, and must then not create anything. By default nothing is stored.
+    /// Stores `state` in the table's folder, if it [replaces](JobState::replaces) the one there. The
+    /// table may never have been opened. By default nothing is stored.
     async fn keep_job_state(&self, _state: &JobState) -> Result<()> {
         Ok(())
     }

@@ -27,8 +27,9 @@ pub enum Value<'a> {
 }
 
 /// The days from 1970 to the years 1 and 9999, between which tables hold dates.
-const DAYS: std::ops::RangeInclusive<i64> = -719_162..=2_932_896;
-const MICROS_PER_DAY: i64 = 86_400_000_000;
+pub const SQL_DAYS: std::ops::RangeInclusive<i64> = -719_162..=2_932_896;
+/// Timestamps count microseconds, and know no leap seconds.
+pub const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 impl Value<'_> {
     /// The number that `text` spells, if `decimal(precision, scale)` holds it without rounding.
@@ -71,12 +72,12 @@ impl Value<'_> {
 
     /// A date by its days since 1970, if it is in the years 1 to 9999.
     pub fn date(days: i64) -> Option<Self> {
-        DAYS.contains(&days).then_some(Self::Integer(days))
+        SQL_DAYS.contains(&days).then_some(Self::Integer(days))
     }
 
     /// A timestamp by its microseconds since 1970, if it is in the years 1 to 9999.
     pub fn timestamp(micros: i64) -> Option<Self> {
-        DAYS.contains(&micros.div_euclid(MICROS_PER_DAY)).then_some(Self::Integer(micros))
+        SQL_DAYS.contains(&micros.div_euclid(MICROS_PER_DAY)).then_some(Self::Integer(micros))
     }
 }
 

@@ -18,7 +18,7 @@ pub(crate) enum Refusal {
     /// This record cannot be read.
     Bad(Problem),
     /// What is wrong goes beyond this record, so it is not to be set aside.
-    Lasting(Problem),
+    Fatal(Problem),
 }
 
 impl From<Problem> for Refusal {
@@ -126,7 +126,7 @@ impl<P> Decoder<P> {
         });
         match names.is_empty() && key.len() == self.key.len() {
             true => Ok(key),
-            false => Err(Refusal::Lasting(format!("its key is not [{}]", self.key.join(", ")))),
+            false => Err(Refusal::Fatal(format!("its key is not [{}]", self.key.join(", ")))),
         }
     }
 
@@ -211,7 +211,7 @@ impl<P> Decoder<P> {
             None if self.shape.is_some() || !self.builder.is_empty() => {
                 return Err(Refusal::BatchEnds);
             }
-            None => self.new_shape(schema, row, key, is_whole).map_err(Refusal::Lasting)?,
+            None => self.new_shape(schema, row, key, is_whole).map_err(Refusal::Fatal)?,
         };
         Ok(self.shape.insert(shape))
     }

@@ -22,11 +22,11 @@
 
 #[cfg(feature = "kafka")]
 mod avro;
+mod batcher;
 mod connect_schema;
 mod decoder;
 mod event;
 mod files;
-mod intake;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use change_stream::{UNAVAILABLE_VALUE, Value};
+use change_stream::{UNAVAILABLE_VALUE, UNAVAILABLE_VALUE_BASE64, Value};
 use chrono::{DateTime, NaiveDate, NaiveDateTime};
 use num_bigint::{BigInt, Sign};
 use serde::Deserialize;
@@ -14,7 +14,6 @@ use serde_json::value::RawValue;
 use crate::Problem;
 use crate::event::Object;
 
-pub(crate) const MARKER_IN_BASE64: &str = "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==";
 const MARKER_AS_UUID: &str = "b68a35a7-17ad-35b3-af2a-ae46edb4545a";
 /// Postgres's longest numeric has this many digits, and no more bytes.
 const MOST_DIGITS: usize = 150_000;
@@ -216,7 +215,7 @@ fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Option<T> {
 fn is_marker(json: &str) -> bool {
     let is_text = |text: &str| {
         let as_map = || text.split(UNAVAILABLE_VALUE).map(str::trim).eq(["{\"", "\":\"", "\"}"]);
-        [UNAVAILABLE_VALUE, MARKER_IN_BASE64].contains(&text) || as_map()
+        [UNAVAILABLE_VALUE, UNAVAILABLE_VALUE_BASE64].contains(&text) || as_map()
     };
     match json.as_bytes() {
         _ if json.len() > 400 => false,

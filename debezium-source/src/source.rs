@@ -13,15 +13,15 @@ use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
 
 use crate::Form;
+use crate::batcher::{Batcher, Place};
 use crate::decoder::Decoder;
-use crate::intake::{Intake, Place};
 use crate::shape::Shape;
 use crate::topics::Topic;
 
 /// Where a topic's records are kept.
 pub(crate) trait Medium: Debug + Send + Sync {
     /// A reader of the records after `offsets`. It may block.
-    fn open(&self, topic: &Topic, offsets: Offsets, intake: Intake) -> Result<Box<dyn Reader>>;
+    fn open(&self, topic: &Topic, offsets: Offsets, batcher: Batcher) -> Result<Box<dyn Reader>>;
 }
 
 /// Its methods may block.
@@ -45,8 +45,14 @@ pub struct DebeziumSource {
 }
 
 impl DebeziumSource {
-    pub(crate) fn new(medium: Arc<dyn Medium>, topic: Topic) -> Self {
-        Self { medium, topic, forms: Vec::new() }
+    /// `forms` go by `COLUMN` or `TABLE.COLUMN`. One that names the table is put last, so that it counts.
+    pub(crate) fn new(medium: Arc<dyn Medium>, topic: Topic, forms: &[(String, Form)]) -> Self {
+        let own = forms.iter().filter_map(|(name, form)| {
+            let (_, column) =
+                name.rsplit_once('.').filter(|(table, _)| topic.table.is_called(table))?;
+            Some((column.to_owned(), *form))
+        });
+        Self { medium, forms: forms.iter().cloned().chain(own).collect(), topic }
     }
 
     /// The table's name in its database.
@@ -101,8 +107,8 @@ impl Source for DebeziumSource {
         let mut reading = run.clone();
         reading.stop = run.stop.child_token();
         let (guard, is_continuous) = (reading.stop.clone().drop_guard(), run.is_continuous());
-        let (offsets, intake) = (target.offsets.clone(), Intake::new(reading, decoder));
-        let reader = blocking(move || medium.open(&topic, offsets, intake)).await??;
+        let (offsets, batcher) = (target.offsets.clone(), Batcher::new(reading, decoder));
+        let reader = blocking(move || medium.open(&topic, offsets, batcher)).await??;
         let batches = stream::try_unfold((reader, true), move |(reader, must_look)| {
             let _ = &guard;
             next_batch(reader, must_look, is_continuous)

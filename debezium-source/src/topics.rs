@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use change_stream::{Error, ErrorKind, Result, TableName};
 use indexmap::IndexMap;
 
-use crate::Problem;
 use crate::event::{Origin, Record};
+use crate::{Form, Problem};
 
 /// A table, as its first events show it.
 #[derive(Debug, Clone)]
@@ -55,9 +55,11 @@ pub(crate) struct Topics {
     /// The tables to read, each as `schema.table` or `table`. `None` for all.
     pub(crate) chosen: Option<Vec<String>>,
     /// Whether more events will come, so that a table can wait until one has shown its key.
-    pub(crate) waits_for_rows: bool,
+    pub(crate) is_following: bool,
     pub(crate) found: IndexMap<String, Topic>,
     pub(crate) given: HashSet<String>,
+    /// By `COLUMN` or `TABLE.COLUMN`.
+    pub(crate) forms: Vec<(String, Form)>,
 }
 
 impl Topics {
@@ -75,14 +77,14 @@ impl Topics {
     /// Those that are to get a source now.
     pub(crate) fn take_new(&mut self) -> Result<Vec<Topic>> {
         for name in
-            self.chosen.iter().flatten().filter(|_| self.given.is_empty() && !self.waits_for_rows)
+            self.chosen.iter().flatten().filter(|_| self.given.is_empty() && !self.is_following)
         {
             if !self.found.values().any(|it| it.table.is_called(name)) {
                 tracing::warn!("there are no events of `{name}`");
             }
         }
         let mut new = Vec::new();
-        for topic in self.found.values().filter(|it| it.has_rows || !self.waits_for_rows) {
+        for topic in self.found.values().filter(|it| it.has_rows || !self.is_following) {
             if self.is_chosen(&topic.table) && self.given.insert(topic.name.clone()) {
                 let is_rival = |it: &&Topic| it.table == topic.table && it.name != topic.name;
                 if let Some(other) = self.found.values().find(is_rival) {

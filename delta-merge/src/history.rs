@@ -25,6 +25,10 @@ pub struct CommitSummary {
     pub added_files: u64,
     /// The data files that it removed.
     pub removed_files: u64,
+    /// Whether it changed any row, which compaction does not.
+    pub changes_rows: bool,
+    /// The ids of the streams whose offsets it recorded.
+    pub streams: Vec<String>,
 }
 
 /// The commits that the table's log still has, newest first.
@@ -57,5 +61,13 @@ fn summary(entry: &Entry) -> CommitSummary {
         engine: info.and_then(|it| it.engine_info.as_str()).map(str::to_owned),
         added_files: entry.actions.iter().filter(|it| it.add.is_some()).count() as u64,
         removed_files: entry.actions.iter().filter(|it| it.remove.is_some()).count() as u64,
+        changes_rows: entry.actions.iter().any(|it| {
+            it.add.iter().any(|it| it.data_change) || it.remove.iter().any(|it| it.data_change)
+        }),
+        streams: entry
+            .actions
+            .iter()
+            .filter_map(|it| Some(it.txn.as_ref()?.app_id.clone()))
+            .collect(),
     }
 }

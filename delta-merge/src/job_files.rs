@@ -25,12 +25,14 @@ impl JobFiles {
 
     /// The last report of each of the job's workers. There is none if no pipeline has fed the table.
     pub async fn states(&self) -> Result<Vec<JobState>> {
-        let parse = |(path, content): (Path, Bytes)| async move {
-            JobState::parse(&content, SystemTime::now())
-                .map_err(|cause| Error::damaged(&path, cause))
+        let files: Vec<_> = self.read_all(JobState::FOLDER, "json").await?.try_collect().await?;
+        let parse = |(path, content): (Path, Bytes)| {
+            let state = JobState::parse(&content, SystemTime::now());
+            state
+                .inspect_err(|error| tracing::warn!(%path, %error, "passing over a job's report"))
+                .ok()
         };
-        let files = self.read_all(JobState::FOLDER, "json").await?;
-        Ok(JobState::of_present_workers(files.and_then(parse).try_collect().await?))
+        Ok(JobState::of_present_workers(files.into_iter().filter_map(parse).collect()))
     }
 
     /// Each dead letter as a JSON object, oldest first.
@@ -63,16 +65,19 @@ impl JobFiles {
         Ok(count)
     }
 
-    /// A job that has never run here leaves no trace of failing: it may have been given a wrong folder.
     pub(crate) async fn keep_state(&self, state: &JobState) -> Result<()> {
-        let path = Path::from(state.path());
-        if state.phase == JobPhase::Failed {
-            match self.0.folder().head(&path).await {
-                Err(object_store::Error::NotFound { .. }) => return Ok(()),
-                found => found?,
+        let (path, mut stored) = (Path::from(state.path()), None);
+        // A heartbeat replaces any report, and so takes one request.
+        if state.phase != JobPhase::Running {
+            stored = match self.0.folder().get(&path).await {
+                Err(object_store::Error::NotFound { .. }) => None,
+                found => JobState::parse(&found?.bytes().await?, SystemTime::now()).ok(),
             };
         }
-        self.0.put(&path, state.content().into()).await
+        if state.replaces(stored.as_ref()) {
+            self.0.put(&path, state.content().into()).await?;
+        }
+        Ok(())
     }
 
     async fn read_all(

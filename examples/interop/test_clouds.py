@@ -20,6 +20,7 @@ from harness import readers
 from harness.azurite import ACCOUNT, new_key
 from harness.jobs import until
 from harness.model import Model
+from harness.product import as_flags
 from harness.relay import relay
 from harness.rows import assert_same
 from harness.stream import stream_accounts
@@ -36,10 +37,6 @@ def gcs(product):
 @pytest.fixture(params=["azurite", "gcs"])
 def store(request):
     return request.getfixturevalue(request.param)
-
-
-def as_flags(options):
-    return [word for item in options.items() for word in ("--storage-option", "=".join(item))]
 
 
 def copy_out(product, store, name):

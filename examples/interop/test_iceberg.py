@@ -202,3 +202,29 @@ def test_a_partition_name_that_avro_cannot_spell_is_read_and_written(writer):
     writer.arrive("1", rows[:1])
     writer.run(outputMode="complete")
     assert writer.rows() == [{"región": "norte"}]
+
+
+def test_a_version_1_table_takes_rows_after_its_partition_field_was_dropped(writer, spark):
+    name = spark.iceberg_table(writer)
+    spark.sql(f"""
+        CREATE TABLE {name} (born DATE, id BIGINT NOT NULL, site STRING, at TIMESTAMP,
+            price DECIMAL(9, 2))
+        USING iceberg PARTITIONED BY (site) TBLPROPERTIES ('format-version' = '1')""")
+    writer.arrive("before", clicks(range(5)))
+    writer.run()
+    with writer.table.update_spec() as spec:
+        spec.remove_field("site")
+    writer.arrive("after", clicks(range(5, 10)))
+    writer.run()
+    check(writer, spark, clicks(range(10)))
+
+
+@pytest.mark.parametrize("mode", ["append", "update"])
+def test_debeziums_marker_keeps_a_value_only_in_update_mode(writer, mode):
+    marker = "__debezium_unavailable_value"
+    for number, text in enumerate(["long", marker]):
+        writer.arrive(str(number), pa.table({"id": [1], "text": [text], "n": [number]}))
+        job = writer.update_job({"primary-key": "id"}) if mode == "update" else writer.job()
+        writer.product.run(*writer.flags(job))
+    kept = {"append": [(0, "long"), (1, marker)], "update": [(1, "long")]}
+    assert sorted((row["n"], row["text"]) for row in writer.rows()) == kept[mode]

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from compare import process
+from compare.datasets import OP
 from compare.simulator import DATABASE
 from harness import readers, spark, trino_server
 from harness.database import LOGICAL, Database
@@ -196,3 +197,29 @@ def test_trino_finds_our_tables(product, metastore, trino_tools):
         table.schema = pa.Table.from_pylist(rows).schema
         table.apply(rows[-1:])
         assert_same("Trino, after `alter`,", trino.sql(everything), rows)
+
+
+def test_a_table_in_a_bucket_needs_no_driver_in_the_metastore(
+    product, metastore, minio, trino_tools
+):
+    changes = upserts(range(3), "first")
+    flags = process.flags(target_path="s3://lake/people", key="id", op_column=OP)
+    product.run("apply", *flags, product.change_file(PEOPLE, changes))
+    assert register(product, metastore, "s3://lake/people", "lake.people")["entry"] == "created"
+    assert register(product, metastore, "s3a://lake/people", "lake.people")["entry"] == "unchanged"
+    settings = f"""connector.name=delta_lake
+        hive.metastore.uri={metastore.uri}
+        fs.hadoop.enabled=false
+        fs.native-s3.enabled=true
+        s3.endpoint=${{ENV:AWS_ENDPOINT_URL}}
+        s3.region=${{ENV:AWS_REGION}}
+        s3.aws-access-key=${{ENV:AWS_ACCESS_KEY_ID}}
+        s3.aws-secret-key=${{ENV:AWS_SECRET_ACCESS_KEY}}
+        s3.path-style-access=true"""
+    folder, catalogs = product.new_path("trino"), {"delta": settings}
+    with trino_server.start(trino_tools, folder, "delta-lake", catalogs, minio.options) as trino:
+        assert [it["id"] for it in trino.sql("SELECT id FROM delta.lake.people ORDER BY id")] == [
+            0,
+            1,
+            2,
+        ]

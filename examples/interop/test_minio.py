@@ -4,15 +4,12 @@ from compare import process
 from compare.simulator import DATABASE
 from harness import readers
 from harness.model import Model
+from harness.product import as_flags
 from harness.rows import assert_same
 from harness.stream import serving, stream_accounts
 from harness.table import has_vectors
 
 TABLE = "s3://lake/accounts"
-
-
-def as_flags(options):
-    return [word for item in options.items() for word in ("--storage-option", "=".join(item))]
 
 
 def test_merge_resumes_with_table_and_spool_in_minio(product, minio):

@@ -150,6 +150,48 @@ def test_values_that_delta_cannot_hold_stop_the_job_unless_the_column_is_text(da
     assert {row["day"] for row in readers.duckdb(path)} == {"2024-02-29", "infinity"}
 
 
+def test_jobs_with_a_slot_each_share_a_lake(database):
+    database.sql(ITEMS + "CREATE TABLE other (id int PRIMARY KEY); INSERT INTO other VALUES (1)")
+    first, second = (["--tables", it, "--slot", it] for it in ("item", "other"))
+    with database.job(*first) as one, database.job(*second) as two:
+        until(one, lambda: database.is_mirrored("item") and database.is_mirrored("other"))
+        database.sql("DELETE FROM item WHERE id = 1; INSERT INTO other VALUES (2)")
+        until(one, lambda: database.is_mirrored("item"))
+        one.stop()
+        database.catch_up(*first, "--drop-slot")
+        database.sql("INSERT INTO other VALUES (3)")
+        until(two, lambda: database.is_mirrored("other"))
+        two.stop()
+    assert database.sql("SELECT string_agg(tablename, ',') FROM pg_publication_tables") == "other"
+
+
+def test_a_lake_that_has_moved_goes_on_with_its_old_slot(database):
+    database.sql(ITEMS)
+    database.catch_up()
+    slot, moved = database.sql(f"SELECT slot_name {SLOTS}"), database.lake.with_name("moved")
+    database.sql("DELETE FROM item WHERE id = 1")
+    database.lake.rename(moved)
+    assert "copying" not in database.catch_up("--target-root", moved, "--slot", slot).stderr
+    moved.rename(database.lake)
+    assert database.is_mirrored("item")
+
+
+def test_a_slot_that_is_moved_on_during_the_copy_is_noticed(database):
+    database.sql(
+        "CREATE TABLE item AS SELECT g AS id, md5(g::text) FROM generate_series(1, 999999) g"
+    )
+    database.sql("ALTER TABLE item ADD PRIMARY KEY (id)")
+    with database.job() as job:
+        until(job, lambda: database.sql("SELECT count(*) FROM pg_stat_progress_copy") == "1")
+        job.child.send_signal(signal.SIGSTOP)
+        database.sql("DELETE FROM item WHERE id = 1")
+        advance = "pg_replication_slot_advance(slot_name, pg_current_wal_lsn())"
+        database.sql(f"SELECT {advance} {SLOTS} AND NOT temporary")
+        job.child.send_signal(signal.SIGCONT)
+        assert job.child.wait(timeout=120) == 1
+        assert "another reader has moved it on" in job.logged()
+
+
 def test_a_gap_is_refused_until_a_new_copy_mends_it(database):
     database.sql(ITEMS + "CREATE TABLE other (id int PRIMARY KEY)")
     database.catch_up()

@@ -12,3 +12,7 @@ pub mod output;
 pub mod pixels;
 pub mod process;
 pub mod settings;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+mod readme {}

@@ -38,6 +38,8 @@ pub fn run<C: Parser>(command: impl AsyncFnOnce(C, ArgMatches) -> anyhow::Result
     logs.start();
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(command(parsed, flags));
+        // Background work of the Delta kernel panics when its runtime goes away under it.
+        std::panic::set_hook(Box::new(|_| {}));
         runtime.shutdown_background();
         outcome
     });

@@ -8,22 +8,17 @@ use arrow::array::{
 };
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Fields, Schema};
-use change_stream::{UNAVAILABLE_VALUE, field_named};
+use change_stream::{ChangeBuilder, UNAVAILABLE_VALUE, field_named, same_name};
 
 use crate::{Error, Result};
 
-/// Lists the values that Debezium left out in the column `unchanged_column`, which is added if there
-/// are any.
-pub fn mark_unchanged(
-    rows: RecordBatch,
-    key: &[String],
-    unchanged_column: &str,
-) -> Result<RecordBatch> {
+/// Lists the values that Debezium left out in a column that is added if there are any.
+pub(crate) fn mark_unchanged(rows: RecordBatch, key: &[String]) -> Result<RecordBatch> {
     let mut marked = Vec::new();
     for (field, column) in rows.schema_ref().fields().iter().zip(rows.columns()) {
         if let Some(is_marker) = find_markers(column)?.filter(|it| it.true_count() > 0) {
             let name = field.name();
-            let is_key = key.iter().any(|it| it.eq_ignore_ascii_case(name));
+            let is_key = key.iter().any(|it| same_name(it, name));
             if is_key {
                 return Err(Error::BadChange(format!(
                     "column `{name}` is in the key, but holds `{UNAVAILABLE_VALUE}`"
@@ -36,8 +31,9 @@ pub fn mark_unchanged(
         return Ok(rows);
     }
     let list_of_text = DataType::new_list(DataType::Utf8, true);
-    let named =
-        column_named(&rows, unchanged_column).map(|it| cast(it, &list_of_text)).transpose()?;
+    let named = column_named(&rows, ChangeBuilder::UNCHANGED_COLUMN)
+        .map(|it| cast(it, &list_of_text))
+        .transpose()?;
     let mut lists = ListBuilder::new(StringBuilder::new());
     for row in 0..rows.num_rows() {
         if let Some(named) = named.as_ref().filter(|it| it.is_valid(row)) {
@@ -47,7 +43,12 @@ pub fn mark_unchanged(
         lists.values().extend(own.map(|(name, _)| Some(name)));
         lists.append(true);
     }
-    replaced(&rows, &[unchanged_column.to_owned()], unchanged_column, Arc::new(lists.finish()))
+    replaced(
+        &rows,
+        &[ChangeBuilder::UNCHANGED_COLUMN.to_owned()],
+        ChangeBuilder::UNCHANGED_COLUMN,
+        Arc::new(lists.finish()),
+    )
 }
 
 /// Which values are Debezium's marker, if the type can hold it. It is the only item of an array
@@ -89,11 +90,10 @@ fn find_markers(column: &ArrayRef) -> Result<Option<BooleanArray>> {
 
 /// Gathers the columns `previous`, which hold a row's former `key` where it has changed, in one
 /// struct column.
-pub fn gather_previous_key(
+pub(crate) fn gather_previous_key(
     rows: RecordBatch,
     previous: &[String],
     key: &[String],
-    previous_key_column: &str,
 ) -> Result<RecordBatch> {
     let columns: Vec<_> =
         previous.iter().filter_map(|name| column_named(&rows, name).cloned()).collect();
@@ -112,7 +112,7 @@ pub fn gather_previous_key(
     let is_set = |row| nulls.iter().any(|nulls| nulls.as_ref().is_none_or(|it| it.is_valid(row)));
     let keys =
         StructArray::try_new(fields, columns, Some((0..rows.num_rows()).map(is_set).collect()))?;
-    replaced(&rows, previous, previous_key_column, Arc::new(keys))
+    replaced(&rows, previous, ChangeBuilder::PREVIOUS_KEY_COLUMN, Arc::new(keys))
 }
 
 fn column_named<'a>(rows: &'a RecordBatch, name: &str) -> Option<&'a ArrayRef> {
@@ -128,8 +128,7 @@ fn replaced(
 ) -> Result<RecordBatch> {
     let added = (Arc::new(Field::new(name, column.data_type().clone(), true)), column);
     let kept = rows.schema_ref().fields().iter().cloned().zip(rows.columns().iter().cloned());
-    let kept =
-        kept.filter(|(field, _)| !old.iter().any(|it| it.eq_ignore_ascii_case(field.name())));
+    let kept = kept.filter(|(field, _)| !old.iter().any(|it| same_name(it, field.name())));
     let (fields, columns): (Vec<_>, Vec<_>) = kept.chain([added]).unzip();
     Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)
 }

@@ -1,6 +1,7 @@
 //! CSV, JSON Lines and Parquet files as Arrow batches, as people really save them.
 //!
 //! - [`ChangeFileReader`] reads a whole file of any of the three formats, for one table.
+//! - [`ChangeFiles`] adds what a sink that merges by key needs to know of each change.
 //! - [`CsvReader`] streams CSV files on several threads, and [`CsvWriter`] writes what it reads back.
 //! - [`FolderSource`] feeds a [`Pipeline`](change_stream::Pipeline) with the files that arrive in a
 //!   folder.
@@ -23,6 +24,7 @@
 //! ```
 
 mod annotations;
+mod change_files;
 mod csv;
 mod error;
 mod folder;
@@ -37,7 +39,7 @@ mod text;
 pub use arrow;
 pub use lake_store::{ErrorKind, Location};
 
-pub use annotations::{gather_previous_key, mark_unchanged};
+pub use change_files::ChangeFiles;
 pub use csv::{
     CsvOptions, CsvReader, CsvStream, CsvTable, CsvWriter, ReadProgress, csv_text, parse_delimiter,
     read_json_lines,

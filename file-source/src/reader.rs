@@ -67,6 +67,21 @@ impl Default for ChangeFileReader {
 }
 
 impl ChangeFileReader {
+    /// Reads values as the types of `table`, whose `optional` columns a file need not have.
+    #[must_use]
+    pub fn for_table(
+        self,
+        table: &Schema,
+        optional: &[impl AsRef<str>],
+        sequence: &[String],
+    ) -> Self {
+        let typed = table.fields().iter().filter(|it| !it.data_type().is_null()).cloned();
+        let (optional, known): (Vec<_>, Vec<_>) =
+            typed.partition(|it| optional.iter().any(|name| name.as_ref() == it.name()));
+        let [optional, known] = [optional, known].map(|fields| Arc::new(Schema::new(fields)));
+        Self { known, optional, csv: self.csv.with_sequence_columns(sequence), ..self }
+    }
+
     /// Reads a whole file, in the format that its extension names. Any other is taken for CSV.
     pub async fn read(&self, path: &Path) -> Result<FileRows> {
         let rows = self.read_known(path).await?;
@@ -136,8 +151,7 @@ impl ChangeFileReader {
         let rows = self.read(path).await?;
         // That one file has no NULL in a column says nothing about the next.
         let with_float_key_as = |key_type: Option<DataType>| {
-            let is_key =
-                |field: &Field| key.iter().any(|name| name.eq_ignore_ascii_case(field.name()));
+            let is_key = |field: &Field| key.iter().any(|name| same_name(name, field.name()));
             let retyped = |field: &FieldRef| {
                 let own = field.data_type();
                 let data_type =

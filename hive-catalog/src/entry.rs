@@ -89,7 +89,11 @@ impl Entry {
             return self.update(&mut client, &found, &columns).await;
         }
         client.ensure_database(database).await?;
-        client.create_table(Table::new(database, table, location, &columns)).await?;
+        let new = Table::new(database, table, location, &columns);
+        if let Err(error) = client.create_table(new.clone()).await {
+            // A metastore opens the location, and may lack the driver or the keys for that.
+            client.create_table(new.without_location()).await.map_err(|_| error)?;
+        }
         // Another client may have taken the name in between.
         if let Some(found) = client.table(database, table).await? {
             self.update(&mut client, &found, &columns).await?;

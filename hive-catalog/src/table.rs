@@ -57,6 +57,12 @@ impl Table {
         Self(table).with_columns(columns)
     }
 
+    /// The metastore then puts in a folder of its own. Spark and Trino go by the serde's parameter.
+    pub(crate) fn without_location(mut self) -> Self {
+        self.storage_mut().map(|storage| storage.remove(&LOCATION));
+        self
+    }
+
     pub(crate) fn is_delta(&self) -> bool {
         let provider = self.0.field(PARAMETERS).and_then(|it| it.property(PROVIDER));
         provider.is_some_and(|it| it.eq_ignore_ascii_case("delta"))
@@ -88,12 +94,14 @@ impl Table {
             Value::Struct(fields)
         };
         let mut table = self.clone();
-        if let Some(storage) =
-            table.0.fields_mut().and_then(|it| it.get_mut(&STORAGE)?.fields_mut())
-        {
+        if let Some(storage) = table.storage_mut() {
             storage.insert(COLUMNS, Value::structs(columns.iter().map(stored)));
         }
         table
+    }
+
+    fn storage_mut(&mut self) -> Option<&mut Fields> {
+        self.0.fields_mut()?.get_mut(&STORAGE)?.fields_mut()
     }
 
     fn stored_columns(&self) -> &[Value] {

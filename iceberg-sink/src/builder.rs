@@ -193,6 +193,7 @@ impl IcebergSinkBuilder {
             options.previous_key_column.take().or(changes.previous_key_column.clone());
         options.unchanged_column =
             options.unchanged_column.take().or(changes.unchanged_column.clone());
+        options.is_shared = changes.shard.is_some() || changes.is_brief;
         options.ignored_columns = changes.context_columns.clone();
         options.insert_only_columns = names(changes.derived_columns.iter().map(|it| it.name()));
         options.memory = run.memory.clone().unwrap_or(options.memory.clone());
@@ -206,7 +207,7 @@ impl IcebergSinkBuilder {
 
     /// A missing table is created with the builder's schema, or else with `source`.
     pub(crate) async fn open_or_create(mut self, source: Option<SchemaRef>) -> Result<IcebergSink> {
-        self.options.tends = self.upkeep.unwrap_or(self.options.mode == OutputMode::Update);
+        self.options.has_upkeep = self.upkeep.unwrap_or(self.options.mode == OutputMode::Update);
         self.options.on_schema_change = self.on_schema_change.unwrap_or_default();
         let (catalog_name, name) = parse_name(&self.table)?;
         let catalog = self.catalog.clone().open(catalog_name, name).await?;

@@ -121,7 +121,7 @@ fn parse_field(text: &str) -> Option<(Transform, &str, &'static str)> {
 fn default_properties(options: &Options) -> HashMap<String, String> {
     // Each commit writes the whole metadata again, so the old files would soon dwarf the data.
     let mut properties = vec![(DELETE_OLD_METADATA, "true")];
-    if options.tends {
+    if options.has_upkeep {
         properties.extend([
             (MAX_SNAPSHOT_AGE, "3600000"),
             ("write.metadata.previous-versions-max", "20"),

@@ -65,6 +65,10 @@ pub enum Error {
     #[error("{0}")]
     Unavailable(#[source] BoxError),
 
+    /// The table uses something that this release lacks.
+    #[error("{0}")]
+    Unsupported(String),
+
     /// The table's metadata or the rows could not be processed.
     #[error("{0}")]
     Data(#[source] BoxError),
@@ -79,6 +83,7 @@ impl Error {
             Self::TableReplaced { .. } | Self::Fenced { .. } => ErrorKind::Conflict,
             Self::Column { .. } | Self::RejectedRows(_) | Self::Input(_) => ErrorKind::BadData,
             Self::Unavailable(_) => ErrorKind::Unavailable,
+            Self::Unsupported(_) => ErrorKind::Unsupported,
             Self::Data(_) => ErrorKind::Damaged,
         }
     }
@@ -136,7 +141,9 @@ impl From<ParquetError> for Error {
     fn from(error: ParquetError) -> Self {
         match error {
             // A failure of the storage stays one that may pass.
-            ParquetError::External(cause) => cause.downcast().map_or_else(Self::Data, |own| *own),
+            ParquetError::External(cause) => {
+                cause.downcast::<object_store::Error>().map_or_else(Self::Data, |it| (*it).into())
+            }
             other => Self::data(other),
         }
     }

@@ -10,7 +10,7 @@ use crate::catalog::Version;
 use crate::format::{Content, ContentFile};
 use crate::offsets::KnownOffsets;
 use crate::table::{Attempts, Edit, Head, Operation};
-use crate::update::{Merge, Merged, Remembered};
+use crate::update::{Merge, Merged, RememberedDeletes};
 use crate::{OutputMode, Result, WriteReport};
 
 pub(crate) enum Work<'a> {
@@ -25,7 +25,7 @@ pub(crate) struct Landing<'a> {
     work: Work<'a>,
     offsets: &'a Offsets,
     known_offsets: &'a KnownOffsets,
-    remembered: &'a mut Remembered,
+    remembered: &'a mut RememberedDeletes,
     attempts: Attempts,
     /// Of the last attempt.
     report: WriteReport,
@@ -36,7 +36,7 @@ impl<'a> Landing<'a> {
         work: Work<'a>,
         offsets: &'a Offsets,
         known_offsets: &'a KnownOffsets,
-        remembered: &'a mut Remembered,
+        remembered: &'a mut RememberedDeletes,
     ) -> Self {
         Self {
             work,
@@ -56,7 +56,7 @@ impl<'a> Landing<'a> {
                 .await
                 .map(|report| report.map(|it| (it, head.version.clone())));
             drop(head);
-            if let Some((report, version)) = self.attempts.judge(outcome).await? {
+            if let Some((report, version)) = self.attempts.landed_or_wait(outcome).await? {
                 return Ok((WriteReport { retries: self.attempts.retries, ..report }, version));
             }
         }

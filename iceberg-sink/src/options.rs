@@ -16,7 +16,7 @@ pub(crate) struct Options {
     pub(crate) memory: MemoryBudget,
     pub(crate) clock: Clock,
     /// Whether upkeep runs in the background.
-    pub(crate) tends: bool,
+    pub(crate) has_upkeep: bool,
     pub(crate) orphan_age: Duration,
     /// By field id, so that they outlast a rename.
     pub(crate) key: Vec<i32>,
@@ -28,6 +28,8 @@ pub(crate) struct Options {
     pub(crate) insert_only_columns: Vec<String>,
     pub(crate) on_schema_change: OnSchemaChange,
     pub(crate) delete_retention: Duration,
+    /// Whether other workers write other keys of the same source. Each may be behind the others.
+    pub(crate) is_shared: bool,
 }
 
 impl Default for Options {
@@ -38,7 +40,7 @@ impl Default for Options {
             open_file_bytes: 256 << 20,
             memory: MemoryBudget::unlimited(),
             clock: Clock::default(),
-            tends: false,
+            has_upkeep: false,
             orphan_age: Duration::from_hours(3 * 24),
             key: Vec::new(),
             sequence: Vec::new(),
@@ -49,6 +51,7 @@ impl Default for Options {
             insert_only_columns: Vec::new(),
             on_schema_change: OnSchemaChange::default(),
             delete_retention: Duration::from_hours(7 * 24),
+            is_shared: false,
         }
     }
 }

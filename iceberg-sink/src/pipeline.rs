@@ -86,7 +86,7 @@ impl Writer for IcebergWriter {
             rows = report.row_count,
             removed = report.removed_rows,
             files = report.written_files,
-            millis = report.duration.as_millis(),
+            millis = report.duration.as_millis() as u64,
             "committed"
         );
         if report.snapshot_id.is_some() {

@@ -19,7 +19,7 @@ use crate::offsets::KnownOffsets;
 use crate::options::Options;
 use crate::table::Head;
 use crate::task::blocking;
-use crate::update::Remembered;
+use crate::update::RememberedDeletes;
 use crate::upkeep::{Effort, Upkeep, Worker};
 use crate::{BoxError, Error, OutputMode, Result, UpkeepReport, WriteReport};
 
@@ -34,7 +34,7 @@ pub struct IcebergSink {
     pub(crate) version: Version,
     pub(crate) layout: Arc<Layout>,
     offsets: KnownOffsets,
-    remembered: Remembered,
+    remembered: RememberedDeletes,
     /// In complete mode, the last batch and the snapshot that holds it.
     last_result: Option<(RecordBatch, i64)>,
     worker: Option<Worker>,
@@ -46,14 +46,14 @@ impl IcebergSink {
             (head.options.clone(), head.version.clone(), head.layout()?);
         let (offsets, head) = (KnownOffsets::of(&version.metadata)?, Arc::new(Mutex::new(head)));
         let worker =
-            options.tends.then(|| Worker::start(Upkeep::new(head.clone(), options.clone())));
+            options.has_upkeep.then(|| Worker::start(Upkeep::new(head.clone(), options.clone())));
         Ok(Self {
             head,
             options,
             version,
             layout,
             offsets,
-            remembered: Remembered::default(),
+            remembered: RememberedDeletes::default(),
             last_result: None,
             worker,
         })

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use lake_store::Location;
 use lake_store::disk::Caching;
+use lake_store::{Location, ParquetFile};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
@@ -31,7 +31,7 @@ const STORAGE_PROPERTIES: [(&str, &str); 10] = [
 /// Files that are yet to be stored, each with its location.
 pub(crate) type Uploads = Vec<(String, Bytes)>;
 type Options = Vec<(&'static str, String)>;
-/// Each bucket's client by its URL, with the options that it was made with. Under no URL is the local disk.
+/// By a bucket's URL, its client and the options that it was made with. The empty URL is the local disk.
 type Roots = HashMap<String, (Arc<Options>, Location)>;
 
 #[derive(Clone, Default)]
@@ -121,6 +121,11 @@ impl Storage {
     ) -> Result<Vec<Bytes>> {
         let (root, path) = self.resolve(location)?;
         Ok(root.store().get_ranges(&path, ranges).await?)
+    }
+
+    pub(crate) fn parquet_file(&self, location: &str, size: u64) -> Result<ParquetFile> {
+        let (root, path) = self.resolve(location)?;
+        Ok(ParquetFile::new(root.store().clone(), path, size))
     }
 
     /// Stores and syncs files whose names nothing refers to yet.

@@ -1,11 +1,9 @@
 //! Work that must not stall the runtime, and work that goes on side by side.
 
-use futures::{StreamExt, TryStreamExt};
+pub(crate) use lake_store::{STORAGE_CONCURRENCY, in_order};
 use tokio::runtime::Handle;
 
 use crate::{Error, Result};
-
-pub(crate) const STORAGE_CONCURRENCY: usize = 16;
 
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
@@ -19,11 +17,4 @@ pub(crate) async fn off_runtime<T: Send + 'static>(
 ) -> Result<T> {
     let runtime = Handle::current();
     blocking(move || runtime.block_on(work)).await
-}
-
-pub(crate) fn in_order<T, F: Future<Output = Result<T>>>(
-    limit: usize,
-    futures: impl IntoIterator<Item = F>,
-) -> impl Future<Output = Result<Vec<T>>> {
-    futures::stream::iter(Vec::from_iter(futures)).buffered(limit).try_collect()
 }

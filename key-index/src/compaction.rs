@@ -3,7 +3,7 @@
 const MIB: u64 = 1 << 20;
 
 /// A file with fewer live bytes may be merged with others.
-pub const SMALL_FILE_BYTES: u64 = 16 * MIB;
+const SMALL_FILE_BYTES: u64 = 16 * MIB;
 const LARGEST_GROUP_BYTES: u64 = 64 * MIB;
 /// Small files are merged this many at a time, so a row is copied once for each eightfold growth.
 const FAN_IN: usize = 8;

@@ -44,4 +44,4 @@ pub use keys::{
     DistinctKeys, FileIndex, Hit, Keys, RepeatFinder, Repeats, SortedKeys, is_mostly_distinct,
 };
 pub use sequences::{SequenceValues, Sequences};
-pub use sources::{ColumnSources, deletes_to_remember, places_of};
+pub use sources::{ColumnSources, deletes_to_remember, places_of, replaced_rows};

@@ -66,6 +66,21 @@ pub fn places_of(is_wanted: &[bool]) -> Vec<u32> {
     is_wanted.iter().scan(0, next_place).collect()
 }
 
+/// Which of `stored_count` stored rows are replaced by a new row, and for each new row the place of the
+/// one that it replaces among those. None is replaced if a TRUNCATE `drops_all_files`.
+pub fn replaced_rows(
+    folded: &Folded,
+    stored_count: usize,
+    drops_all_files: bool,
+) -> (Vec<bool>, UInt32Array) {
+    let replaced = || folded.written().map(|(_, it)| it.before.filter(|_| !drops_all_files));
+    let mut is_replaced = vec![false; stored_count];
+    replaced().flatten().for_each(|stored| is_replaced[stored as usize] = true);
+    let places = places_of(&is_replaced);
+    let places = replaced().map(|stored| Some(places[stored? as usize])).collect();
+    (is_replaced, places)
+}
+
 /// The key columns and then the sequence columns of the deletes to remember, if there are any, so that a
 /// late change cannot bring their rows back. `stored_sequences` are the values of all the stored rows.
 pub fn deletes_to_remember(

@@ -24,6 +24,8 @@ mod calendar;
 mod clock;
 #[cfg(feature = "locations")]
 mod cloud;
+#[cfg(feature = "locations")]
+mod concurrency;
 pub mod disk;
 #[cfg(feature = "locations")]
 mod error;
@@ -32,6 +34,10 @@ mod int96;
 mod kind;
 #[cfg(feature = "locations")]
 mod location;
+#[cfg(feature = "parquet")]
+mod parquet_file;
+#[cfg(feature = "locations")]
+mod partition;
 mod retry;
 #[cfg(feature = "locations")]
 mod synced_disk;
@@ -43,10 +49,16 @@ pub use object_store;
 pub use calendar::{LegacyCalendar, has_int96, proleptic_marker};
 pub use clock::Clock;
 #[cfg(feature = "locations")]
+pub use concurrency::{STORAGE_CONCURRENCY, in_order};
+#[cfg(feature = "locations")]
 pub use error::{Error, Result, kind_of};
 #[cfg(feature = "parquet")]
 pub use int96::int96_in_micros;
 pub use kind::ErrorKind;
 #[cfg(feature = "locations")]
 pub use location::Location;
+#[cfg(feature = "parquet")]
+pub use parquet_file::ParquetFile;
+#[cfg(feature = "locations")]
+pub use partition::partition_folder;
 pub use retry::{Backoff, Contention, Patience, Retries, Transient};

@@ -14,14 +14,13 @@ use url::Url;
 use super::synced_disk::{SyncedDisk, put_new};
 use crate::cloud::{self, Bucket};
 use crate::disk::Caching;
-use crate::{Error, Result};
+use crate::{Error, Result, STORAGE_CONCURRENCY};
 
 /// A request has 30 seconds, so larger files go up in parts.
 const LARGEST_PUT_BYTES: usize = 8 << 20;
 /// The least that S3 allows.
 const PART_BYTES: usize = 5 << 20;
 const CONCURRENT_PARTS: usize = 2;
-const CONCURRENT_PUTS: usize = 16;
 
 /// A folder on local disk, in a cloud or in any [`ObjectStore`].
 ///
@@ -188,7 +187,7 @@ impl Location {
         let put =
             |(path, content): (Path, Bytes)| async move { self.put(&path, content.into()).await };
         let puts: Vec<_> = files.into_iter().map(put).collect();
-        stream::iter(puts).buffer_unordered(CONCURRENT_PUTS).try_collect().await
+        stream::iter(puts).buffer_unordered(STORAGE_CONCURRENCY).try_collect().await
     }
 
     /// The bucket, or on Azure the container, if the folder is in a cloud.

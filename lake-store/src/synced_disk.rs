@@ -158,9 +158,7 @@ fn cannot_write(target: &std::path::Path, cause: io::Error) -> Error {
 
 fn write(target: &std::path::Path, payload: &PutPayload, if_exists: IfExists) -> io::Result<()> {
     let name = target.file_name().unwrap_or_default().to_string_lossy();
-    if if_exists == IfExists::Replace
-        && target.parent().is_some_and(|it| it.ends_with("_delta_log"))
-    {
+    if if_exists == IfExists::Replace {
         // Hadoop keeps a checksum beside each file that it writes, which would no longer match.
         fs::remove_file(target.with_file_name(format!(".{name}.crc"))).ok();
     }

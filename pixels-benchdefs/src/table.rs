@@ -71,6 +71,14 @@ impl BenchmarkTable {
         files::find(self.name(), &self.file_name, root.as_ref())
     }
 
+    /// Whether [`find_files`](Self::find_files) could choose the entry of a folder that has this name,
+    /// so that only those need to be fetched from a store.
+    pub fn may_be_in(&self, entry_name: &str) -> bool {
+        let [entry, file] =
+            [entry_name, &self.file_name].map(|it| it.split('.').next().unwrap_or_default());
+        entry.eq_ignore_ascii_case(file) || entry.eq_ignore_ascii_case(self.name())
+    }
+
     /// The table as [`file_source::CsvReader`] takes it.
     pub fn csv_table(&self) -> CsvTable {
         let (schema, key) = (self.definition.schema(), self.definition.key_positions().to_vec());

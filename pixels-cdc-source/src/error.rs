@@ -103,8 +103,8 @@ pub enum Error {
 
     /// Another process holds the spool.
     #[error(
-        "the spool at {location} is in use by another process; stop that process, or give this \
-         one a checkpoint location of its own"
+        "the spool at {location} is in use by another process; stop that process first, or let \
+         the two share the buckets as shards"
     )]
     SpoolLocked {
         /// The spool's folder or prefix.

@@ -178,7 +178,7 @@ impl Lane {
             let polled_at = Instant::now();
             let reply = match self.poll().await {
                 Ok(reply) => reply,
-                // The one commit makes room, and it waits for the lanes.
+                // A run that commits only once makes room, and it waits for the lanes.
                 Err(PollFailure { error: Error::Storage { .. }, .. })
                     if self.time_left().is_zero()
                         && self.common.shared.progress.has_admitted_any() =>
@@ -262,7 +262,7 @@ impl Lane {
         let Common { shared, done, ending, .. } = &*self.common;
         let spool_has_room = || shared.spool.as_ref().is_none_or(|spool| spool.has_room());
         if *ending == Ending::AfterOneBatch {
-            // The one commit comes after polling ends, so waiting could not make room.
+            // A run that commits only once comes after polling ends, so waiting could not make room.
             return !done.is_cancelled()
                 && !shared.progress.has_admitted_a_batch()
                 && spool_has_room();

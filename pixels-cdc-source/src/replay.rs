@@ -1,14 +1,17 @@
 //! A run that applies dead letters in place of polling.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
 
 /// Applies the dead letters that can now be read, unless their key has changed since. Give it to
 /// [`CdcSourceBuilder::replay`](crate::CdcSourceBuilder::replay), and keep a clone for its counts.
 ///
-/// A change is known only if it came through the same spool. What other writers did to the table is not.
+/// A change is known only if it came through the same spool. Tell it
+/// [when other writers changed the table](Replay::written_by_others_at).
 #[derive(Clone, Debug, Default)]
 pub struct Replay {
     pub(crate) is_forced: bool,
+    pub(crate) others_wrote_at: Option<SystemTime>,
     counts: Arc<Mutex<ReplayReport>>,
 }
 
@@ -35,6 +38,12 @@ impl Replay {
     #[must_use]
     pub fn forced(self, is_forced: bool) -> Self {
         Self { is_forced, ..self }
+    }
+
+    /// Says when another writer last changed rows of the table, which puts all older letters in doubt.
+    #[must_use]
+    pub fn written_by_others_at(self, time: Option<SystemTime>) -> Self {
+        Self { others_wrote_at: time, ..self }
     }
 
     /// The counts of all the sources that have had it so far.

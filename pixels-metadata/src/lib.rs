@@ -41,6 +41,7 @@
 //! allows `https://` endpoints.
 
 mod bucket;
+mod bucket_counts;
 mod cache;
 mod catalog;
 mod client;
@@ -62,6 +63,7 @@ pub use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 pub use bucket::{
     BUCKET_COLUMN, DEFAULT_BUCKET_COUNT, all_buckets, bucket_ids, bucket_of, spark_bucket_ids,
 };
+pub use bucket_counts::BucketCounts;
 pub use cache::CachedCatalog;
 pub use catalog::Catalog;
 pub use client::MetadataClient;

@@ -24,7 +24,7 @@ pub(crate) struct Snapshot {
     /// It has the transactions that committed before this, and no others.
     pub(crate) position: Lsn,
     /// Set once a read has failed in a way that calls for a new snapshot.
-    is_broken: Arc<AtomicBool>,
+    is_copy_broken: Arc<AtomicBool>,
     name: String,
     address: Arc<Address>,
     table: Table,
@@ -37,7 +37,7 @@ impl Snapshot {
         server: &Server,
         table: &Table,
         run: &Run,
-        is_broken: Arc<AtomicBool>,
+        is_copy_broken: Arc<AtomicBool>,
     ) -> Result<Self> {
         let (turn, address) = (server.turn_to_copy(run).await?, server.session.address.clone());
         let mut exporter = address.connect(Purpose::Replication).await?;
@@ -46,7 +46,15 @@ impl Snapshot {
             format!("CREATE_REPLICATION_SLOT {slot} TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT");
         let made = exporter.query_one(&command).await?;
         let (position, name, table) = (made.get(1)?, made.get(2)?, table.clone());
-        Ok(Self { position, is_broken, name, address, table, _exporter: exporter, _turn: turn })
+        Ok(Self {
+            position,
+            is_copy_broken,
+            name,
+            address,
+            table,
+            _exporter: exporter,
+            _turn: turn,
+        })
     }
 
     pub(crate) async fn attributes(&self) -> Result<Vec<Attribute>> {
@@ -77,7 +85,7 @@ impl Snapshot {
         let task = AbortOnDropHandle::new(tokio::spawn(async move {
             let outcome = stop.run_until_cancelled(self.send_rows(&decoder, &sender)).await;
             let outcome = outcome.unwrap_or_else(|| Err(unavailable("stopped during the copy")));
-            outcome.inspect_err(|_| self.is_broken.store(true, Ordering::Relaxed))
+            outcome.inspect_err(|_| self.is_copy_broken.store(true, Ordering::Relaxed))
         }));
         let rows = stream::unfold(receiver, async |mut it| Some((Ok(Some(it.recv().await?)), it)));
         // Only the task's outcome tells the end of the rows from a failure.

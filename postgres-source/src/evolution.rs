@@ -8,16 +8,16 @@ use crate::catalog::Attribute;
 use crate::rows::Column;
 
 /// The numbers of the `count` columns that come after those `known`, if only one set of them can be.
-/// No number up to `last_number` is new.
+/// No number up to `highest_attnum` is new.
 pub(crate) fn numbers_of(
     count: usize,
     known: &[Column],
-    last_number: i16,
+    highest_attnum: i16,
     catalog: &[Attribute],
 ) -> Option<Vec<i16>> {
     let is_known = |it: &&Attribute| known.iter().any(|column| column.number == it.column.number);
     let old: Vec<_> = catalog.iter().filter(is_known).collect();
-    let new: Vec<_> = catalog.iter().filter(|it| it.column.number > last_number).collect();
+    let new: Vec<_> = catalog.iter().filter(|it| it.column.number > highest_attnum).collect();
     let mut found = None;
     for added_count in 0..=new.len() {
         // The last that was added is there. Any other that is dropped by now may be there or not.

@@ -33,7 +33,7 @@ const NOISE_BYTES: u64 = 64 << 10;
 const BACKLOG_BYTES: u64 = 64 << 20;
 
 /// What stays the same through one run of a table.
-pub(crate) struct Setting {
+pub(crate) struct FeedContext {
     pub(crate) server: Arc<Server>,
     pub(crate) table: Table,
     pub(crate) stream_id: String,
@@ -41,36 +41,35 @@ pub(crate) struct Setting {
     pub(crate) run: Run,
     /// Where the run ends, if it does.
     pub(crate) goal: Option<Lsn>,
-
-    pub(crate) is_broken: Arc<AtomicBool>,
+    pub(crate) is_copy_broken: Arc<AtomicBool>,
 }
 
 pub(crate) struct Feed {
-    setting: Setting,
+    context: FeedContext,
     /// Of the last batch. `None` if the table needs a copy.
     position: Option<Lsn>,
     subscription: Option<Subscription>,
     known: Vec<Column>,
-    last_number: i16,
+    highest_attnum: i16,
     shape: Option<Arc<Shape>>,
     partitions: PartitionWatch,
-    given_at: Instant,
+    last_batch_at: Instant,
     idle_pause: Duration,
 }
 
 impl Feed {
-    pub(crate) fn new(setting: Setting, position: Option<Lsn>) -> Self {
-        let (known, last_number) = recorded_columns(&setting.target, setting.table.oid);
-        let (given_at, idle_pause) = (Instant::now(), IDLE_PAUSES.0);
+    pub(crate) fn new(context: FeedContext, position: Option<Lsn>) -> Self {
+        let (known, highest_attnum) = recorded_columns(&context.target, context.table.oid);
+        let (last_batch_at, idle_pause) = (Instant::now(), IDLE_PAUSES.0);
         Self {
-            partitions: PartitionWatch::new(&setting.stream_id, &setting.target.offsets),
-            setting,
+            partitions: PartitionWatch::new(&context.stream_id, &context.target.offsets),
+            context,
             position,
             subscription: None,
             known,
-            last_number,
+            highest_attnum,
             shape: None,
-            given_at,
+            last_batch_at,
             idle_pause,
         }
     }
@@ -80,7 +79,7 @@ impl Feed {
         let (mut batches, position) = loop {
             self.check_partitions().await?;
             let Some(position) = self.position else { break self.copy().await? };
-            if self.setting.goal.is_some_and(|goal| position >= goal) {
+            if self.context.goal.is_some_and(|goal| position >= goal) {
                 return Ok(None);
             }
             let delivery = match self.next_delivery(position).await? {
@@ -95,16 +94,16 @@ impl Feed {
         };
         let nothing = Batch::new(RecordBatch::new_empty(Arc::new(Schema::empty())));
         let last =
-            batches.pop().unwrap_or(nothing).with_offset(&self.setting.stream_id, position.0);
+            batches.pop().unwrap_or(nothing).with_offset(&self.context.stream_id, position.0);
         batches.push(
             self.partitions.offsets().fold(last, |it, (id, offset)| it.with_offset(id, offset)),
         );
-        (self.position, self.given_at) = (Some(position), Instant::now());
+        (self.position, self.last_batch_at) = (Some(position), Instant::now());
         Ok(Some(batches))
     }
 
     async fn check_partitions(&mut self) -> Result<()> {
-        let Setting { server, table, run, .. } = &self.setting;
+        let FeedContext { server, table, run, .. } = &self.context;
         if table.is_partitioned && self.position.is_some() && self.partitions.is_due() {
             let partitions =
                 read_partitions(&server.session.query(partitions_query(table.oid)).await?)?;
@@ -124,13 +123,13 @@ impl Feed {
     /// Changes, or a position that is worth a commit alone. `None` if the goal comes first. It waits for
     /// a second at most.
     async fn next_delivery(&mut self, position: Lsn) -> Result<Poll<Option<Delivery>>> {
-        let Setting { server, table, run, goal, .. } = &self.setting;
+        let FeedContext { server, table, run, goal, .. } = &self.context;
         let memory = run.buffer_bytes.map_or(usize::MAX, |it| it / 4).min(INBOX_MEMORY_BYTES);
         let subscription = self
             .subscription
             .get_or_insert_with(|| server.board.subscribe(table.oid, position, *goal, memory));
         if let Some(delivery) = subscription.take()? {
-            let (lag, waited) = (delivery.position.0 - position.0, self.given_at.elapsed());
+            let (lag, waited) = (delivery.position.0 - position.0, self.last_batch_at.elapsed());
             let holds_wal = lag >= NOISE_BYTES || lag > 0 && delivery.last_commit > position;
             let pause = if lag >= BACKLOG_BYTES { IDLE_PAUSES.0 } else { self.idle_pause };
             if !delivery.items.is_empty() {
@@ -155,7 +154,7 @@ impl Feed {
                 Item::Relation(relation) => {
                     if let Err(why) = self.follow(&relation).await? {
                         tracing::warn!(
-                            table = self.setting.run.name,
+                            table = self.context.run.name,
                             "{why}, so the table is copied again"
                         );
                         return Ok(None);
@@ -178,11 +177,11 @@ impl Feed {
 
     fn decoder(&self) -> Result<Decoder> {
         let shape = self.shape.clone().ok_or_else(|| malformed("transaction"))?;
-        Ok(Decoder { shape, run: self.setting.run.clone() })
+        Ok(Decoder { shape, run: self.context.run.clone() })
     }
 
     async fn shape_of(&self, columns: Vec<Column>) -> Result<Shape> {
-        let Setting { server, table, target, run, .. } = &self.setting;
+        let FeedContext { server, table, target, run, .. } = &self.context;
         if run.on_schema_change == OnSchemaChange::Stop {
             check_only_adds(&self.known, &columns)?;
         }
@@ -191,17 +190,17 @@ impl Feed {
     }
 
     fn adopt(&mut self, shape: Shape) {
-        self.last_number =
-            shape.columns.iter().map(|it| it.number).fold(self.last_number, i16::max);
+        self.highest_attnum =
+            shape.columns.iter().map(|it| it.number).fold(self.highest_attnum, i16::max);
         (self.known, self.shape) = (shape.columns.clone(), Some(Arc::new(shape)));
     }
 
     /// Takes on the columns of `relation`, or says why the stream alone cannot.
     async fn follow(&mut self, relation: &Relation) -> Result<Result<(), String>> {
-        let Setting { server, table, .. } = &self.setting;
+        let FeedContext { server, table, .. } = &self.context;
         let catalog = server.session.attributes(table.oid).await?;
         let Some(numbers) =
-            numbers_of(relation.columns.len(), &self.known, self.last_number, &catalog)
+            numbers_of(relation.columns.len(), &self.known, self.highest_attnum, &catalog)
         else {
             return Ok(Err("the catalog no longer tells which columns the stream has".into()));
         };
@@ -251,7 +250,7 @@ impl Feed {
         at: usize,
         attribute: &Attribute,
     ) -> Result<Option<Field>> {
-        let (Setting { server, table, .. }, field) = (&self.setting, shape.fields[at].clone());
+        let (FeedContext { server, table, .. }, field) = (&self.context, shape.fields[at].clone());
         if let Some(array) = &attribute.missing_value {
             let text = items_of(array)
                 .filter(|items| items.len() == 1)
@@ -264,7 +263,8 @@ impl Feed {
         } else if attribute.may_be_filled {
             return Ok(None);
         }
-        // A default or an expression that is dropped by now shows only as values in rows no younger than the column.
+        // A default or expression that has since been dropped leaves no trace in the catalog, so look
+        // for rows no newer than the column that have a value in it.
         let (oid, Column { name, number, .. }) = (table.oid, &attribute.column);
         let sql = format!(
             "SELECT FROM {} t WHERE num_nonnulls(t.{}) = 1 AND age(t.xmin) NOT BETWEEN 0 AND
@@ -279,8 +279,8 @@ impl Feed {
 
     /// A truncate, and then all the rows of a new snapshot.
     async fn copy(&mut self) -> Result<(Vec<Batch>, Lsn)> {
-        let Setting { server, table, run, is_broken, .. } = &self.setting;
-        let snapshot = Arc::new(Snapshot::take(server, table, run, is_broken.clone()).await?);
+        let FeedContext { server, table, run, is_copy_broken, .. } = &self.context;
+        let snapshot = Arc::new(Snapshot::take(server, table, run, is_copy_broken.clone()).await?);
         let (position, attributes, run) =
             (snapshot.position, snapshot.attributes().await?, run.clone());
         if table.is_partitioned {
@@ -296,7 +296,7 @@ impl Feed {
         let mut builder = ChangeBuilder::new(fields.into(), &shape.key);
         builder.truncate();
         self.adopt(shape);
-        self.last_number = attributes.last().map_or(0, |it| it.column.number);
+        self.highest_attnum = attributes.last().map_or(0, |it| it.column.number);
         let decoder = self.decoder()?;
         let rows = Batch::on_demand(move || snapshot.clone().rows(decoder.clone(), &run));
         Ok((vec![Batch::new(mark_whole(builder.finish()?)), rows.with_urgency(true)], position))

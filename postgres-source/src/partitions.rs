@@ -14,7 +14,8 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 #[derive(Debug)]
 pub(crate) struct PartitionWatch {
     streams: [String; 2],
-    /// It leads both offsets, so that they grow.
+    /// Counts changes to `stamp`. It is the high 32 bits of both offsets, since a stored offset may
+    /// only grow.
     revision: u64,
     /// The greatest oid, and a checksum of the partitions up to it.
     stamp: Option<[u32; 2]>,

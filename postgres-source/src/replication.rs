@@ -5,7 +5,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use change_stream::{CancellationToken, Error, ErrorKind, Result, TableName};
+use change_stream::{
+    CancellationToken, Error, ErrorKind, IntoSource, Result, Source, TableFinder, TableName,
+    async_trait,
+};
 use metrics::gauge;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
@@ -17,6 +20,7 @@ use crate::stream::receive;
 use crate::wire::{identifier, literal};
 use crate::{Address, PostgresSource};
 
+const NAME_PREFIX: &str = "pixels_delta_";
 /// How long the server may take to notice that the slot's last reader has gone.
 const HANDOVER: Duration = Duration::from_secs(5);
 
@@ -29,14 +33,22 @@ pub struct ReplicationBuilder {
     slot: Option<String>,
     publication: Option<String>,
     tables: Option<Vec<String>>,
-    /// `None` for all.
-    resnapshot: Option<Vec<String>>,
+    resnapshot: Vec<String>,
+    resnapshots_all: bool,
 }
 
 impl ReplicationBuilder {
-    /// Reads this slot, which is made if it is missing.
+    /// Reads this slot, which is made if it is missing. The publication is then named after it, so that
+    /// jobs with a slot each can share a destination.
     pub fn slot(self, name: impl Into<String>) -> Self {
-        Self { slot: Some(name.into()), ..self }
+        let slot = name.into();
+        // A lake that has moved is given its old slot, which has the name of its old publication.
+        let default_name = if slot.starts_with(NAME_PREFIX) {
+            slot.clone()
+        } else {
+            name_after(&self.address, &slot)
+        };
+        Self { default_name, slot: Some(slot), ..self }
     }
 
     /// Reads this publication. If it exists, it says which tables there are and is never altered.
@@ -51,12 +63,12 @@ impl ReplicationBuilder {
 
     /// Starts these tables with a new copy, which replaces their rows in one commit.
     pub fn resnapshot(self, names: Vec<String>) -> Self {
-        Self { resnapshot: Some(names), ..self }
+        Self { resnapshot: names, ..self }
     }
 
     /// Starts every table with a new copy.
     pub fn resnapshot_all(self) -> Self {
-        Self { resnapshot: None, ..self }
+        Self { resnapshots_all: true, ..self }
     }
 
     fn slot_name(&self) -> String {
@@ -74,7 +86,7 @@ impl ReplicationBuilder {
         while let Some(reader) = server.slot_reader().await? {
             if started.elapsed() > HANDOVER {
                 let problem = format!(
-                    "the slot `{}` is in use; stop the other job, or if there is none run: SELECT pg_terminate_backend({reader});",
+                    "the slot `{}` is in use; stop the other job or give each its own --slot, or if there is no other run: SELECT pg_terminate_backend({reader});",
                     server.slot
                 );
                 return Err(Error::new(ErrorKind::Conflict, problem));
@@ -84,11 +96,11 @@ impl ReplicationBuilder {
         let (closing, names) =
             (CancellationToken::new(), (self.slot_name(), self.publication_name()));
         let reception =
-            receive(server.session.address.clone(), names, server.board.clone(), closing.clone());
+            receive(server.session.clone(), names, server.board.clone(), closing.clone());
         Ok(Replication {
             settings: self,
             server: Arc::new(server),
-            given: BTreeMap::new(),
+            started_tables: BTreeMap::new(),
             passed_over: BTreeSet::new(),
             has_looked: false,
             closing,
@@ -126,12 +138,19 @@ impl ReplicationBuilder {
     }
 }
 
+fn name_after(address: &Address, what: &str) -> String {
+    format!(
+        "{NAME_PREFIX}{:08x}",
+        crc32fast::hash(format!("{}\n{what}", address.database).as_bytes())
+    )
+}
+
 /// The tables of one database, read through one slot. Dropping it ends their stream.
 pub struct Replication {
     settings: ReplicationBuilder,
     server: Arc<Server>,
     /// The oid and the membership of each table that has a source.
-    given: BTreeMap<TableName, (u32, Option<u32>)>,
+    started_tables: BTreeMap<TableName, (u32, Option<u32>)>,
     passed_over: BTreeSet<u32>,
     has_looked: bool,
     closing: CancellationToken,
@@ -142,15 +161,15 @@ impl Replication {
     /// `destination` says where the changes go, such as a lake's folder. The slot and the publication
     /// are named after it, so that two mirrors of a database do not meet.
     pub fn builder(address: Address, destination: &str) -> ReplicationBuilder {
-        let checksum = crc32fast::hash(format!("{}\n{destination}", address.database).as_bytes());
-        let (default_name, resnapshot) = (format!("pixels_delta_{checksum:08x}"), Some(Vec::new()));
+        let default_name = name_after(&address, destination);
         ReplicationBuilder {
             address,
             default_name,
             slot: None,
             publication: None,
             tables: None,
-            resnapshot,
+            resnapshot: Vec::new(),
+            resnapshots_all: false,
         }
     }
 
@@ -177,10 +196,9 @@ impl Replication {
         self.record_metrics().await?;
         let mut sources = Vec::new();
         for table in chosen {
-            let names = self.settings.resnapshot.as_ref();
-            let must_copy =
-                names.is_none_or(|names| names.iter().any(|it| table.name.is_called(it)));
-            self.given.insert(table.name.clone(), (table.oid, table.membership));
+            let must_copy = self.settings.resnapshots_all
+                || self.settings.resnapshot.iter().any(|it| table.name.is_called(it));
+            self.started_tables.insert(table.name.clone(), (table.oid, table.membership));
             sources.push(PostgresSource::new(self.server.clone(), table, must_copy));
         }
         self.has_looked = true;
@@ -218,7 +236,7 @@ impl Replication {
                 true => *known == (table.oid, table.membership),
                 false => known.0 != table.oid,
             };
-            if !self.given.iter().all(is_same) {
+            if !self.started_tables.iter().all(is_same) {
                 let problem = format!(
                     "`{}` was renamed, made again or taken from the publication",
                     table.name
@@ -235,8 +253,8 @@ impl Replication {
         let mut names = settings
             .tables
             .iter()
-            .chain(&settings.resnapshot)
             .flatten()
+            .chain(&settings.resnapshot)
             .filter(|_| !self.has_looked);
         if let Some(name) = names.find(|name| !tables.iter().any(|it| it.name.is_called(name))) {
             return Err(Error::new(
@@ -245,7 +263,7 @@ impl Replication {
             ));
         }
         let (mut chosen, mut refusals) = (Vec::new(), Vec::new());
-        for table in tables.into_iter().filter(|it| !self.given.contains_key(&it.name)) {
+        for table in tables.into_iter().filter(|it| !self.started_tables.contains_key(&it.name)) {
             let is_needed = !self.has_looked
                 && (!is_published || settings.tables.is_some() || table.membership.is_some());
             match table.refusal(&settings.address.user) {
@@ -303,6 +321,22 @@ impl Replication {
     pub async fn close(self) {
         self.closing.cancel();
         self.reception.await.ok();
+    }
+}
+
+#[async_trait]
+impl TableFinder for Replication {
+    async fn find_new(&mut self) -> Result<Vec<(TableName, Box<dyn Source>)>> {
+        Ok(self
+            .new_tables()
+            .await?
+            .into_iter()
+            .map(|it| (it.table().clone(), it.into_source()))
+            .collect())
+    }
+
+    async fn close(self: Box<Self>) {
+        Replication::close(*self).await;
     }
 }
 

@@ -13,7 +13,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::catalog::{Table, live_columns};
 use crate::error::{invalid, unavailable};
-use crate::feed::{Feed, Setting};
+use crate::feed::{Feed, FeedContext};
 use crate::rows::Shape;
 use crate::server::Server;
 use crate::wire::{Lsn, literal};
@@ -28,15 +28,15 @@ pub struct PostgresSource {
     table: Table,
     stream_id: String,
     must_copy: bool,
-    is_broken: Arc<AtomicBool>,
+    is_copy_broken: Arc<AtomicBool>,
 }
 
 impl PostgresSource {
     pub(crate) fn new(server: Arc<Server>, table: Table, must_copy: bool) -> Self {
         let membership = table.membership.unwrap_or_default();
         let stream_id = format!("{STREAM_PREFIX}{}/{}/{membership}", server.system_id, table.oid);
-        server.board.keep(table.oid, Lsn::default());
-        Self { server, table, stream_id, must_copy, is_broken: Arc::default() }
+        server.board.hold_slot_at(table.oid, Lsn::default());
+        Self { server, table, stream_id, must_copy, is_copy_broken: Arc::default() }
     }
 
     /// The table's name in its database.
@@ -61,7 +61,7 @@ impl PostgresSource {
             None if !has_other_past => return Ok(None),
             None => {
                 return Err(invalid(format!(
-                    "the target is from another server, or the table was made again or left the publication; {advice}"
+                    "the target is from another server, or the table was made again or left the publication; {advice}. If only the lake has moved, give its old --slot"
                 )));
             }
         };
@@ -109,15 +109,15 @@ impl Source for PostgresSource {
         let wal_end = self.server.wal_end().await?;
         let position = self.resume(target, wal_end).await?;
         match position {
-            Some(position) => self.server.board.keep(self.table.oid, position),
+            Some(position) => self.server.board.hold_slot_at(self.table.oid, position),
             None => run
                 .stop
                 .run_until_cancelled(self.server.make_slot_if_missing())
                 .await
                 .unwrap_or(Ok(()))?,
         }
-        self.is_broken = Arc::default();
-        let setting = Setting {
+        self.is_copy_broken = Arc::default();
+        let context = FeedContext {
             server: self.server.clone(),
             table: self.table.clone(),
             stream_id: self.stream_id.clone(),
@@ -125,9 +125,9 @@ impl Source for PostgresSource {
             run: run.clone(),
             goal: (!run.is_continuous()).then_some(wal_end),
 
-            is_broken: self.is_broken.clone(),
+            is_copy_broken: self.is_copy_broken.clone(),
         };
-        let commits = stream::try_unfold(Feed::new(setting, position), async |mut feed| {
+        let commits = stream::try_unfold(Feed::new(context, position), async |mut feed| {
             Ok(feed.next().await?.map(|batches| (batches, feed)))
         });
         let commits = commits.take_until(run.stop.clone().cancelled_owned());
@@ -135,7 +135,7 @@ impl Source for PostgresSource {
     }
 
     async fn confirm(&mut self) -> Result<()> {
-        match self.is_broken.load(Ordering::Relaxed) {
+        match self.is_copy_broken.load(Ordering::Relaxed) {
             true => Err(unavailable("the copy broke off, and must start again")),
             false => Ok(()),
         }
@@ -145,7 +145,7 @@ impl Source for PostgresSource {
         if let Some(position) =
             group.iter().filter_map(|it| it.offsets().get(&self.stream_id)).max()
         {
-            self.server.board.keep(self.table.oid, Lsn(position));
+            self.server.board.hold_slot_at(self.table.oid, Lsn(position));
             self.must_copy = false;
         }
         Ok(())

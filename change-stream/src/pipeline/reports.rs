@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use lake_store::ErrorKind;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -21,7 +20,7 @@ pub(super) struct Reports<'a> {
 
 impl Reports<'_> {
     pub(super) async fn during(self, run: impl Future<Output = Result<Totals>>) -> Result<Totals> {
-        let ended = CancellationToken::new();
+        let (ended, run_id) = (CancellationToken::new(), rand::random());
         let run = async {
             let _ending = ended.drop_guard_ref();
             run.await
@@ -30,21 +29,19 @@ impl Reports<'_> {
         let heartbeats = async {
             ended.run_until_cancelled(self.claimed.cancelled()).await;
             while self.claimed.is_cancelled() {
-                self.report(JobState::now(self.worker, JobPhase::Running, None)).await;
+                self.report(JobState::now(self.worker, run_id, JobPhase::Running, None)).await;
                 if ended.run_until_cancelled(sleep(JobState::HEARTBEAT)).await.is_none() {
                     break;
                 }
             }
         };
         let (outcome, ()) = tokio::join!(run, heartbeats);
-        let phase = match (&outcome, self.claimed.is_cancelled()) {
-            (Ok(_), true) => JobPhase::Stopped,
-            (Err(error), is_claimed) if is_claimed || error.kind() != ErrorKind::Conflict => {
-                JobPhase::Failed
-            }
-            _ => return outcome,
+        let phase = match &outcome {
+            Err(_) => JobPhase::Failed,
+            Ok(_) if self.claimed.is_cancelled() => JobPhase::Stopped,
+            Ok(_) => return outcome,
         };
-        self.report(JobState::now(self.worker, phase, outcome.as_ref().err())).await;
+        self.report(JobState::now(self.worker, run_id, phase, outcome.as_ref().err())).await;
         outcome
     }
 

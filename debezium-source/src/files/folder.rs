@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use change_stream::Result;
+use change_stream::{IntoSource, Result, Source, TableFinder, TableName, async_trait};
 use indexmap::IndexMap;
 
 use super::lines::{Line, Lines, list};
 use super::reader::Files;
 use crate::source::blocking;
 use crate::topics::{Topic, Topics};
-use crate::{DebeziumSource, Problem};
+use crate::{DebeziumSource, Form, Problem};
 
 /// A file of Debezium's events, or a folder that such files arrive in.
 ///
@@ -36,10 +36,17 @@ impl DebeziumFiles {
         self
     }
 
+    /// Says how events without a schema have a column, named `COLUMN` or `TABLE.COLUMN`.
+    #[must_use]
+    pub fn column_form(mut self, name: impl Into<String>, form: Form) -> Self {
+        self.topics.forms.push((name.into(), form));
+        self
+    }
+
     /// Says that more files will come, so that a table gets no source before an event has shown its key.
     #[must_use]
     pub fn following(mut self) -> Self {
-        self.topics.waits_for_rows = true;
+        self.topics.is_following = true;
         self
     }
 
@@ -47,11 +54,13 @@ impl DebeziumFiles {
     pub async fn new_tables(&mut self) -> Result<Vec<DebeziumSource>> {
         let mut files = self.clone();
         *self = blocking(move || files.scan().map(|()| files)).await??;
-        let mut is_first = self.topics.given.is_empty();
+        let (mut is_first, forms) = (self.topics.given.is_empty(), self.topics.forms.clone());
         let source = |topic| {
-            let files =
-                Files { path: self.path.clone(), takes_strays: std::mem::take(&mut is_first) };
-            DebeziumSource::new(Arc::new(files), topic)
+            let files = Files {
+                path: self.path.clone(),
+                keeps_topicless_lines: std::mem::take(&mut is_first),
+            };
+            DebeziumSource::new(Arc::new(files), topic, &forms)
         };
         Ok(self.topics.take_new()?.into_iter().map(source).collect())
     }
@@ -66,7 +75,7 @@ impl DebeziumFiles {
             while lines.advance()? {
                 let (topic, outcome) = match Line::parse(lines.text()) {
                     Ok(line) => (Some(line.topic.to_string()), self.note(&line)),
-                    Err(_) if self.topics.waits_for_rows && lines.is_cut_short() => break,
+                    Err(_) if self.topics.is_following && lines.is_cut_short() => break,
                     Err(problem) => (None, Err(problem)),
                 };
                 if let Err(problem) = outcome {
@@ -90,5 +99,17 @@ impl DebeziumFiles {
             self.topics.note(topic);
         }
         Ok(())
+    }
+}
+
+#[async_trait]
+impl TableFinder for DebeziumFiles {
+    async fn find_new(&mut self) -> Result<Vec<(TableName, Box<dyn Source>)>> {
+        Ok(self
+            .new_tables()
+            .await?
+            .into_iter()
+            .map(|it| (it.table().clone(), it.into_source()))
+            .collect())
     }
 }

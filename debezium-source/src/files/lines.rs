@@ -12,8 +12,8 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use crate::Problem;
+use crate::batcher::Place;
 use crate::event::{Part, Record};
-use crate::intake::Place;
 
 const LONGEST_LINE: u64 = 256 << 20;
 const CHECKSUM_BITS: u32 = 31;

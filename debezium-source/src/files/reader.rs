@@ -9,8 +9,8 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::lines::{Line, Lines, list};
+use crate::batcher::Batcher;
 use crate::decoder::Refusal;
-use crate::intake::Intake;
 use crate::source::{Medium, Reader};
 use crate::topics::Topic;
 
@@ -20,13 +20,13 @@ const LISTING_PAUSE: Duration = Duration::from_millis(500);
 pub(super) struct Files {
     pub(super) path: PathBuf,
     /// Whether this table is the one to set aside lines that name no topic.
-    pub(super) takes_strays: bool,
+    pub(super) keeps_topicless_lines: bool,
 }
 
 struct FileReader {
     files: Files,
     topic: String,
-    intake: Intake,
+    batcher: Batcher,
     offsets: Offsets,
     /// Of each file, when it was last read.
     sizes: HashMap<PathBuf, u64>,
@@ -43,10 +43,10 @@ struct OpenFile {
 }
 
 impl Medium for Files {
-    fn open(&self, topic: &Topic, offsets: Offsets, intake: Intake) -> Result<Box<dyn Reader>> {
+    fn open(&self, topic: &Topic, offsets: Offsets, batcher: Batcher) -> Result<Box<dyn Reader>> {
         let (files, topic, (sizes, waiting, file)) =
             (self.clone(), topic.name.clone(), Default::default());
-        Ok(Box::new(FileReader { files, topic, intake, offsets, sizes, waiting, file }))
+        Ok(Box::new(FileReader { files, topic, batcher, offsets, sizes, waiting, file }))
     }
 }
 
@@ -61,14 +61,14 @@ impl Reader for FileReader {
     }
 
     fn next_batch(&mut self) -> Result<Option<Batch>> {
-        while !self.intake.run.stop.is_cancelled() {
+        while !self.batcher.run.stop.is_cancelled() {
             let Some(mut file) = self.next_line()? else { break };
             file.has_line = !self.take(&file)?;
             if self.file.insert(file).has_line {
                 break;
             }
         }
-        self.intake.finish()
+        self.batcher.finish()
     }
 
     fn pause(&self) -> Option<BoxFuture<'static, ()>> {
@@ -85,7 +85,7 @@ impl FileReader {
                 self.file = Some(self.open(path, size)?);
                 continue;
             };
-            let may_grow = self.intake.run.is_continuous() && self.waiting.is_empty();
+            let may_grow = self.batcher.run.is_continuous() && self.waiting.is_empty();
             if (file.has_line || file.lines.advance()?) && !(may_grow && file.lines.is_cut_short())
             {
                 return Ok(Some(file));
@@ -104,22 +104,22 @@ impl FileReader {
 
     /// False if the batch must end before this line.
     fn take(&mut self, OpenFile { lines, stream_id, .. }: &OpenFile) -> Result<bool> {
-        let sets_aside = self.intake.run.on_bad_record == OnBadRecord::DeadLetter;
+        let sets_aside = self.batcher.run.on_bad_record == OnBadRecord::DeadLetter;
         let record = match Line::parse(lines.text()) {
             Ok(line) if line.topic != self.topic => return Ok(true),
             Ok(line) => Ok(line.record()),
             Err(_) if lines.is_cut_short() => {
-                Err(Refusal::Lasting("the file ends in the midst of it".into()))
+                Err(Refusal::Fatal("the file ends in the midst of it".into()))
             }
-            Err(_) if sets_aside && !self.files.takes_strays => return Ok(true),
+            Err(_) if sets_aside && !self.files.keeps_topicless_lines => return Ok(true),
             Err(problem) => Err(Refusal::Bad(problem)),
         };
         let is_taken = self
-            .intake
+            .batcher
             .offer(record, lines.place(), |it| it.with_part("line", Some(lines.text())))?;
         if is_taken {
             self.offsets.extend([(stream_id, lines.offset())]);
-            self.intake.reach(stream_id, lines.offset());
+            self.batcher.reach(stream_id, lines.offset());
         }
         Ok(is_taken)
     }

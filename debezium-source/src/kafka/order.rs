@@ -1,11 +1,10 @@
 //! The order in which Debezium sent its events, and which of them it has sent twice.
 
-use change_stream::UNAVAILABLE_VALUE;
+use change_stream::{UNAVAILABLE_VALUE, UNAVAILABLE_VALUE_BASE64};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::Problem;
-use crate::reading::MARKER_IN_BASE64;
 
 /// What an event says of its place among the others.
 #[derive(Debug, Clone, PartialEq)]
@@ -28,14 +27,14 @@ struct Event<'a> {
     #[serde(borrow)]
     after: Option<&'a RawValue>,
     #[serde(default, borrow)]
-    source: Source<'a>,
+    source: SourceBlock<'a>,
     ts_ms: Option<i64>,
     ts_ns: Option<i64>,
 }
 
 /// Connectors differ in the types of these.
 #[derive(Default, Deserialize)]
-struct Source<'a> {
+struct SourceBlock<'a> {
     #[serde(borrow)]
     name: Option<&'a RawValue>,
     db: Option<&'a RawValue>,
@@ -47,7 +46,7 @@ struct Source<'a> {
     ts_ms: Option<i64>,
 }
 
-impl Source<'_> {
+impl SourceBlock<'_> {
     fn position(&self) -> Option<[u64; 2]> {
         let number = |it: Option<&RawValue>| it?.get().parse().ok();
         if let Some(file) = self.file {
@@ -71,7 +70,8 @@ impl Stamp {
             origin.update(name.get().as_bytes());
         }
         let is_moved = |row: &&str| {
-            op == 'c' && [UNAVAILABLE_VALUE, MARKER_IN_BASE64].iter().any(|it| row.contains(it))
+            op == 'c'
+                && [UNAVAILABLE_VALUE, UNAVAILABLE_VALUE_BASE64].iter().any(|it| row.contains(it))
         };
         Some(Self {
             sent_nanos: ts_ns.unwrap_or(ts_ms.unwrap_or(stored_millis).saturating_mul(1_000_000)),

@@ -17,9 +17,9 @@ use tokio::sync::Notify;
 use super::cluster::{Client, Cluster, Complaints, REPLY_TIME, complaint_of, failure, list_of};
 use super::order::{Rank, Stamp};
 use super::registry::{Unpacked, Unpacker};
+use crate::batcher::Place;
 use crate::decoder::Refusal;
 use crate::event::{Part, Record};
-use crate::intake::Place;
 
 const POLL_TIME: Duration = Duration::from_millis(100);
 const LONGEST_STALL: Duration = Duration::from_secs(30);

@@ -14,8 +14,8 @@ use super::cluster::Cluster;
 use super::identity::Identity;
 use super::order::History;
 use super::partitions::Partitions;
+use crate::batcher::Batcher;
 use crate::decoder::Refusal;
-use crate::intake::Intake;
 use crate::source::{Medium, Reader};
 use crate::topics::Topic;
 
@@ -42,7 +42,7 @@ struct TopicReader {
     brokers: Brokers,
     topic: String,
     identity: Identity,
-    intake: Intake,
+    batcher: Batcher,
     partitions: Partitions,
     history: History,
     /// The offsets that the table has, with those of the batches so far.
@@ -57,7 +57,7 @@ fn stream_id(topic: &str, identity: &Identity, partition: usize) -> String {
 }
 
 impl Medium for Brokers {
-    fn open(&self, topic: &Topic, offsets: Offsets, intake: Intake) -> Result<Box<dyn Reader>> {
+    fn open(&self, topic: &Topic, offsets: Offsets, batcher: Batcher) -> Result<Box<dyn Reader>> {
         let (cluster, topic) = (&self.cluster, topic.name.clone());
         let identity = cluster.identity(&topic)?;
         let firsts = cluster.offsets(&topic, identity.partition_count, Offset::Beginning)?;
@@ -68,7 +68,7 @@ impl Medium for Brokers {
         );
         let share = (TOTAL_READ_AHEAD_BYTES / cluster.table_count.load(Relaxed).max(1))
             .min(READ_AHEAD_BYTES);
-        let memory_bytes = intake.run.buffer_bytes.map_or(share, |it| (it / 4).min(share));
+        let memory_bytes = batcher.run.buffer_bytes.map_or(share, |it| (it / 4).min(share));
         let mut partitions = Partitions::open(cluster, &topic, &starts, memory_bytes)?;
         partitions.all.iter_mut().zip(committed).for_each(|(it, offset)| it.committed = offset);
         let (brokers, history) = (self.clone(), History::new(identity.partition_count));
@@ -76,7 +76,7 @@ impl Medium for Brokers {
             brokers,
             topic,
             identity,
-            intake,
+            batcher,
             partitions,
             history,
             offsets,
@@ -171,12 +171,13 @@ impl Reader for TopicReader {
             );
             lag += (end - next).max(0);
             if self.offsets.get(&stream) != Some(next.cast_unsigned()) {
-                self.intake.reach(&stream, next.cast_unsigned());
+                self.batcher.reach(&stream, next.cast_unsigned());
                 self.offsets.extend([(stream, next.cast_unsigned())]);
             }
         }
-        gauge!("pixels_kafka_lag_records", "table" => self.intake.run.name.clone()).set(lag as f64);
-        self.intake.finish()
+        gauge!("pixels_kafka_lag_records", "table" => self.batcher.run.name.clone())
+            .set(lag as f64);
+        self.batcher.finish()
     }
 
     fn pause(&self) -> Option<BoxFuture<'static, ()>> {
@@ -193,7 +194,7 @@ impl Reader for TopicReader {
 impl TopicReader {
     /// Takes a record, or waits for one. False at the end of the batch.
     fn advance(&mut self) -> Result<bool> {
-        let stop = &self.intake.run.stop;
+        let stop = &self.batcher.run.stop;
         let Some((number, fetched, place)) = self.partitions.peek(stop)? else {
             let must_wait = self.key_change_since.is_some_and(|it| it.elapsed() < KEY_CHANGE_TIME)
                 && !stop.is_cancelled();
@@ -209,9 +210,9 @@ impl TopicReader {
             let record = self
                 .history
                 .check(number, stamp)
-                .map_err(Refusal::Lasting)
+                .map_err(Refusal::Fatal)
                 .and_then(|()| fetched.record());
-            if !self.intake.offer(record, place, |it| fetched.add_parts(it))? {
+            if !self.batcher.offer(record, place, |it| fetched.add_parts(it))? {
                 return Ok(false);
             }
             if !is_tombstone {

@@ -91,7 +91,7 @@ impl Unpacker {
     pub(super) fn unpack(&mut self, bytes: &[u8]) -> Result<Result<Unpacked, Refusal>> {
         let &[0, a, b, c, d, ref datum @ ..] = bytes else { return Ok(self.json(bytes)) };
         let Some(registry) = &self.registry else {
-            return Ok(Err(Refusal::Lasting(
+            return Ok(Err(Refusal::Fatal(
                 "it is Avro; give the registry with `--schema-registry`".into(),
             )));
         };
@@ -116,7 +116,7 @@ impl Unpacker {
                     Refusal::Bad(format!("it does not fit its Avro schema, which has the id {id}"))
                 }),
             Err(problem) => {
-                Err(Refusal::Lasting(format!("its Avro schema has the id {id}, but {problem}")))
+                Err(Refusal::Fatal(format!("its Avro schema has the id {id}, but {problem}")))
             }
         })
     }

@@ -5,7 +5,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use change_stream::{CancellationToken, Error, ErrorKind, Result};
+use change_stream::{
+    CancellationToken, Error, ErrorKind, IntoSource, Result, Source, TableFinder, TableName,
+    async_trait,
+};
 use futures::{StreamExt, TryStreamExt, stream};
 use rdkafka::Offset;
 use regex::Regex;
@@ -14,10 +17,10 @@ use super::cluster::{Cluster, REPLY_TIME};
 use super::partitions::Partitions;
 use super::reader::Brokers;
 use super::registry::Registry;
-use crate::DebeziumSource;
 use crate::decoder::Refusal;
 use crate::source::blocking;
 use crate::topics::{Topic, Topics};
+use crate::{DebeziumSource, Form};
 
 const CONCURRENT_PROBES: usize = 8;
 const PROBE_BYTES: usize = 1 << 20;
@@ -49,7 +52,7 @@ enum Finding {
     /// It has heartbeats, or news of transactions or schemas.
     NoTable,
     Table(Topic, Vec<i64>),
-    /// With its ends, if only those records are at fault.
+    /// Its records cannot be read. Has the partitions' end offsets if later records may be readable.
     Unreadable(Error, Option<Vec<i64>>),
 }
 
@@ -106,10 +109,17 @@ impl DebeziumKafka {
         self
     }
 
+    /// Says how events without a schema have a column, named `COLUMN` or `TABLE.COLUMN`.
+    #[must_use]
+    pub fn column_form(mut self, name: impl Into<String>, form: Form) -> Self {
+        self.topics.forms.push((name.into(), form));
+        self
+    }
+
     /// Says that more topics and events will come, so that a table waits until an event has shown its key.
     #[must_use]
     pub fn following(mut self) -> Self {
-        self.topics.waits_for_rows = true;
+        self.topics.is_following = true;
         self
     }
 
@@ -134,8 +144,13 @@ impl DebeziumKafka {
             Vec::from_iter(self.unknown_topics(cluster.clone()).await?.into_iter().map(probe));
         let findings: Vec<_> =
             stream::iter(probes).buffered(CONCURRENT_PROBES).try_collect().await?;
+        let forms = self.topics.forms.clone();
         let source = |topic, only_checks| {
-            DebeziumSource::new(Arc::new(Brokers { cluster: cluster.clone(), only_checks }), topic)
+            DebeziumSource::new(
+                Arc::new(Brokers { cluster: cluster.clone(), only_checks }),
+                topic,
+                &forms,
+            )
         };
         let mut sources = Vec::new();
         for (name, finding) in findings {
@@ -143,7 +158,7 @@ impl DebeziumKafka {
                 Finding::Nothing => {}
                 Finding::NoTable => _ = self.undecided.insert(name, None),
                 Finding::Unreadable(error, ends @ Some(_))
-                    if self.waits_out_bad_records && self.topics.waits_for_rows =>
+                    if self.waits_out_bad_records && self.topics.is_following =>
                 {
                     tracing::warn!(%error, "the topic waits for its first sound event");
                     self.undecided.insert(name, ends);
@@ -159,7 +174,7 @@ impl DebeziumKafka {
                     let is_emptied = !topic.has_rows && ends.iter().any(|it| *it > 0);
                     if is_emptied
                         && !self.has_looked
-                        && self.topics.waits_for_rows
+                        && self.topics.is_following
                         && self.topics.is_chosen(&topic.table)
                     {
                         sources.push(source(topic.clone(), true));
@@ -192,7 +207,7 @@ impl DebeziumKafka {
         names.retain(|name| self.pattern.is_match(name) && !name.starts_with("__"));
         if names.is_empty() && !self.has_looked {
             let problem = format!("no topic that may be read matches `{}`", self.pattern);
-            if !self.topics.waits_for_rows {
+            if !self.topics.is_following {
                 return Err(Error::new(ErrorKind::NotFound, problem));
             }
             tracing::warn!("{problem}; waiting for one");
@@ -233,7 +248,7 @@ fn probe(cluster: &Cluster, name: &str, earlier_ends: Option<Vec<i64>>) -> Resul
             Err(Refusal::Bad(problem)) => {
                 _ = failure.get_or_insert((place.error(&problem), Some(ends.clone())))
             }
-            Err(Refusal::Lasting(problem)) => {
+            Err(Refusal::Fatal(problem)) => {
                 _ = failure.get_or_insert((place.error(&problem), None))
             }
             Err(Refusal::BatchEnds) => {}
@@ -255,5 +270,17 @@ impl fmt::Debug for DebeziumKafka {
             .field("brokers", &self.brokers)
             .field("pattern", &self.pattern)
             .finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl TableFinder for DebeziumKafka {
+    async fn find_new(&mut self) -> Result<Vec<(TableName, Box<dyn Source>)>> {
+        Ok(self
+            .new_tables()
+            .await?
+            .into_iter()
+            .map(|it| (it.table().clone(), it.into_source()))
+            .collect())
     }
 }

@@ -7,9 +7,10 @@ use arrow::array::{
     TimestampMicrosecondArray,
 };
 use arrow::compute::{cast, filter_record_batch, not};
-use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 
 use crate::protocol::Layout;
+use crate::schema::instant_type;
 use crate::{CHANGE_TYPE_COLUMN, COMMIT_TIMESTAMP_COLUMN, COMMIT_VERSION_COLUMN, Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,7 +37,7 @@ pub(super) fn change_type_field() -> Field {
 }
 
 pub(super) fn feed_schema(layout: &Layout) -> SchemaRef {
-    let time = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
+    let time = instant_type();
     let added = [
         change_type_field(),
         Field::new(COMMIT_VERSION_COLUMN, DataType::Int64, false),

@@ -14,17 +14,12 @@ use arrow::datatypes::{
 };
 use arrow::row::{RowConverter, SortField};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use change_stream::same_name;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use change_stream::{MICROS_PER_DAY, SQL_DAYS, same_name};
+use lake_store::partition_folder;
 
 use crate::protocol::{Layout, PartitionValues, properties};
 use crate::schema::{conform, stored_name};
 use crate::{Error, Result};
-
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-
-/// File systems allow 255 bytes in a name. Readers take values from the log, not from folders.
-const LONGEST_FOLDER_NAME: usize = 200;
 
 /// Splits `rows`, which start with the table's columns, by partition. Their order is kept.
 pub(super) fn split(
@@ -78,9 +73,6 @@ pub(super) fn split(
 
 /// Why the value at `row` would not read back the same as a partition value, if so.
 pub(crate) fn unstorable_partition_value(column: &ArrayRef, row: usize) -> Option<&'static str> {
-    // The first day of the year 1 and the last of 9999, counted from 1970.
-    const DAYS: std::ops::RangeInclusive<i64> = -719_162..=2_932_896;
-    const MICROS_PER_DAY: i64 = 86_400_000_000;
     let day = match column.data_type() {
         _ if column.is_null(row) => return None,
         DataType::Utf8View if column.as_string_view().value(row).is_empty() => {
@@ -98,7 +90,7 @@ pub(crate) fn unstorable_partition_value(column: &ArrayRef, row: usize) -> Optio
         }
         _ => return None,
     };
-    (!DAYS.contains(&day))
+    (!SQL_DAYS.contains(&day))
         .then_some("is outside the years 1 to 9999, which a partition value cannot spell")
 }
 
@@ -108,17 +100,7 @@ pub(super) fn folder(layout: &Layout, values: &PartitionValues) -> String {
     for &column in &layout.partition_columns {
         let name = stored_name(layout.field(column));
         let value = value_of(values, name).unwrap_or("__HIVE_DEFAULT_PARTITION__");
-        let mut part = format!(
-            "{}={}",
-            utf8_percent_encode(name, ESCAPED),
-            utf8_percent_encode(value, ESCAPED)
-        );
-        if part.len() > LONGEST_FOLDER_NAME {
-            part.truncate(LONGEST_FOLDER_NAME);
-            // Not in the middle of an escape.
-            part.truncate(part.rfind('%').filter(|at| at + 3 > part.len()).unwrap_or(part.len()));
-        }
-        folder.push_str(&part);
+        folder.push_str(&partition_folder(name, value.as_bytes()));
         folder.push('/');
     }
     folder

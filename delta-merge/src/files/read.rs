@@ -1,6 +1,5 @@
 //! Reads rows from data files, by position if need be.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -8,25 +7,18 @@ use arrow::array::{
 };
 use arrow::compute::{concat_batches, filter_record_batch};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
-use bytes::Bytes;
 use change_stream::Priority;
-use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
-use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
-use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, RowSelection,
 };
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 
-use lake_store::{LegacyCalendar, has_int96};
+use lake_store::{LegacyCalendar, ParquetFile, has_int96};
 use parquet::basic::Type;
-use parquet::errors::{ParquetError, Result as ParquetResult};
-use parquet::file::metadata::{
-    ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader,
-};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use roaring::RoaringBitmap;
 
 use super::stretches::{Stretch, stretches};
@@ -162,12 +154,12 @@ impl FileReader {
     async fn locate_columns(
         &self,
         file: &DataFile,
-    ) -> Result<(StoredFile, ArrowReaderMetadata, ProjectionMask)> {
-        let mut input = StoredFile {
-            store: self.location.store().clone(),
-            path: self.location.resolve(&file.add.path)?,
-            size: file.add.size,
-        };
+    ) -> Result<(ParquetFile, ArrowReaderMetadata, ProjectionMask)> {
+        let mut input = ParquetFile::new(
+            self.location.store().clone(),
+            self.location.resolve(&file.add.path)?,
+            file.add.size,
+        );
         let footer = self.footer(file, &mut input).await.map_err(|it| name_file(it, file))?;
         let stored = self
             .schema
@@ -208,7 +200,11 @@ impl FileReader {
         Ok(batches.map_err(move |error| name_file(error, &named)).boxed())
     }
 
-    async fn footer(&self, file: &DataFile, input: &mut StoredFile) -> Result<ArrowReaderMetadata> {
+    async fn footer(
+        &self,
+        file: &DataFile,
+        input: &mut ParquetFile,
+    ) -> Result<ArrowReaderMetadata> {
         let cache = &file.footer;
         if let Some((footer, _)) = cache.metadata.get() {
             return Ok(footer.clone());
@@ -350,7 +346,7 @@ fn decoded_bytes(column: &ColumnChunkMetaData) -> i64 {
     column.num_values().saturating_mul(slot_bytes).saturating_add(text_bytes)
 }
 
-async fn load_footer(input: &mut StoredFile) -> Result<ArrowReaderMetadata> {
+async fn load_footer(input: &mut ParquetFile) -> Result<ArrowReaderMetadata> {
     let footer = input.get_metadata(None).await?;
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let plain = ArrowReaderMetadata::try_new(footer.clone(), options.clone())?;
@@ -367,48 +363,4 @@ async fn load_footer(input: &mut StoredFile) -> Result<ArrowReaderMetadata> {
     let fields: Vec<_> =
         plain.schema().fields().iter().map(|field| map_leaves(field, &decoded_as)).collect();
     Ok(ArrowReaderMetadata::try_new(footer, options.with_schema(Arc::new(Schema::new(fields))))?)
-}
-
-#[derive(Clone)]
-struct StoredFile {
-    store: Arc<dyn ObjectStore>,
-    path: Path,
-    size: u64,
-}
-
-impl AsyncFileReader for StoredFile {
-    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, ParquetResult<Bytes>> {
-        async move {
-            self.store
-                .get_range(&self.path, range)
-                .await
-                .map_err(|e| ParquetError::External(e.into()))
-        }
-        .boxed()
-    }
-
-    fn get_byte_ranges(
-        &mut self,
-        ranges: Vec<Range<u64>>,
-    ) -> BoxFuture<'_, ParquetResult<Vec<Bytes>>> {
-        async move {
-            self.store
-                .get_ranges(&self.path, &ranges)
-                .await
-                .map_err(|e| ParquetError::External(e.into()))
-        }
-        .boxed()
-    }
-
-    fn get_metadata<'a>(
-        &'a mut self,
-        _: Option<&'a ArrowReaderOptions>,
-    ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
-        // The offset index lets a read by position skip pages.
-        let reader = ParquetMetaDataReader::new()
-            .with_offset_index_policy(PageIndexPolicy::Optional)
-            .with_prefetch_hint(Some(64 << 10));
-        let size = self.size;
-        async move { Ok(Arc::new(reader.load_and_finish(self, size).await?)) }.boxed()
-    }
 }

@@ -102,7 +102,7 @@ impl FileWriter<'_> {
                     move || round.into_iter().map(|it| make_file(&context, it)).collect();
                 let (files, objects): (Vec<_>, Vec<_>) = blocking(make_all).await?;
                 self.0.location.put_new(objects, caching).await?;
-                Ok(files)
+                Ok::<_, Error>(files)
             });
         }
         // Some rounds wait for the store while others encode.

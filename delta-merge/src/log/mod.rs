@@ -8,6 +8,7 @@ mod races;
 mod row_groups;
 mod row_numbers;
 mod snapshot;
+mod stamp;
 mod store;
 mod table;
 mod transaction;

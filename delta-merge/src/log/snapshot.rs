@@ -63,10 +63,10 @@ impl Snapshot {
             .zip(metadata)
             .ok_or_else(|| Error::damaged("_delta_log", "it does not define a table"))?;
         protocol.check_readable(log.catalog.is_some())?;
-        let clustering = told(&actions, Domain::clustering)?.unwrap_or_default();
+        let clustering = domain_setting(&actions, Domain::clustering)?.unwrap_or_default();
         let layout = Layout::new(metadata, &protocol, clustering, None)?;
         let mut snapshot = Self {
-            row_id_mark: told(&actions, Domain::row_id_mark)?.unwrap_or(-1),
+            row_id_mark: domain_setting(&actions, Domain::row_id_mark)?.unwrap_or(-1),
             checkpoint: segment.last_checkpoint(),
             time_millis,
             fingerprint,
@@ -116,7 +116,7 @@ impl Snapshot {
 
     /// Moves on to the next version. On an error nothing has changed.
     pub(crate) fn apply(&mut self, log: &Log, entry: Entry) -> Result<()> {
-        let row_id_mark = told(&entry.actions, Domain::row_id_mark)?;
+        let row_id_mark = domain_setting(&entry.actions, Domain::row_id_mark)?;
         self.definition.follow(log, &entry)?;
         self.row_id_mark = row_id_mark.unwrap_or(self.row_id_mark);
         (self.version, self.time_millis, self.fingerprint) =
@@ -154,7 +154,7 @@ impl Definition {
         if let Some(protocol) = &protocol {
             protocol.check_readable(log.catalog.is_some())?;
         }
-        let clustering = told(&entry.actions, Domain::clustering)?;
+        let clustering = domain_setting(&entry.actions, Domain::clustering)?;
         if protocol.is_some() || metadata.is_some() || clustering.is_some() {
             let protocol = protocol.unwrap_or_else(|| self.protocol.clone());
             let metadata = metadata.unwrap_or_else(|| self.layout.metadata.clone());
@@ -167,7 +167,10 @@ impl Definition {
 }
 
 /// What `read` finds in the domains among `actions`.
-fn told<T>(actions: &[Action], read: fn(&Domain) -> Result<Option<T>>) -> Result<Option<T>> {
+fn domain_setting<T>(
+    actions: &[Action],
+    read: fn(&Domain) -> Result<Option<T>>,
+) -> Result<Option<T>> {
     actions.iter().find_map(|action| read(action.domain_metadata.as_ref()?).transpose()).transpose()
 }
 

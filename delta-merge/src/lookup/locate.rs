@@ -28,7 +28,7 @@ pub(crate) struct Locator {
 }
 
 impl Locator {
-    /// A locator for the table, and by the key, that `writer` writes.
+    /// A locator for the table and the key of `context`.
     pub(crate) fn new(context: &TableContext) -> Self {
         Self {
             location: context.location.clone(),

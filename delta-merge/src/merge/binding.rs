@@ -1,24 +1,19 @@
 //! Which column of the table each column of a source is.
 
 use arrow::datatypes::{Field, Fields};
-use change_stream::{COLUMN_ID, same_name};
+use change_stream::{column_id, position_of, same_name};
 
 use super::options::Options;
 use crate::protocol::Layout;
-use crate::schema::{position_of, stored_name};
+use crate::schema::stored_name;
 use crate::{Error, Result};
 
 /// For each column of the table, where a batch has it.
 pub(super) type Binding = Vec<Option<usize>>;
 
-pub(super) fn source_id(field: &Field) -> Option<&String> {
-    field.metadata().get(COLUMN_ID)
-}
-
-/// Matches by the source's ids and names as last recorded, then by the table's names, and then by
-/// those that columns have given up.
-///
-/// Only if `fields` are the `whole` of a followed source is a column told from an earlier one of its name.
+/// Matches by the source's ids and names as last recorded, then by the table's names, and then by its
+/// former names. With `is_whole`, a column that the source dropped and added again is not bound to the
+/// old one of its name.
 pub(super) fn bind(
     options: &Options,
     layout: &Layout,
@@ -35,13 +30,13 @@ pub(super) fn bind(
     }
     let known = if is_whole { &layout.history()?.source[..] } else { &[] };
     let by_id = |field: &Field| {
-        let id = source_id(field)?;
+        let id = column_id(field)?;
         layout.stored_position(&known.iter().find(|it| it.id.as_ref() == Some(id))?.column)
     };
     let is_another = |column: usize, field: &Field| {
         known.iter().filter(|it| it.column == stored_name(layout.field(column))).any(|it| {
             it.is_dropped && same_name(&it.name, field.name())
-                || it.id.as_ref().zip(source_id(field)).is_some_and(|(a, b)| a != b)
+                || it.id.as_ref().zip(column_id(field)).is_some_and(|(a, b)| a != b)
         })
     };
     let by_source_name = |field: &Field| {

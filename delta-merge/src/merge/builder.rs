@@ -251,7 +251,7 @@ impl MergeSinkBuilder {
         self,
         rows: impl Stream<Item = Result<RecordBatch, E>> + Send,
     ) -> Result<ReplaceReport> {
-        // Its rows are every shard's.
+        // A replace writes the keys of all shards, so it runs without one.
         replace::replace(
             Options { scope: None, ..self.0 },
             rows.map_err(|cause| Error::Input(cause.into())).boxed(),

@@ -1,10 +1,10 @@
 //! The last steps for a plan's new rows, once the values that they keep are known: identity values,
 //! generated columns, constraints and row ids.
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array, new_null_array};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, new_null_array};
 use arrow::compute::{nullif, take};
 use arrow::datatypes::DataType;
-use key_index::{Keep, Operation, ValueSource, places_of};
+use key_index::{Keep, Operation, ValueSource, replaced_rows};
 
 use super::plan::Plan;
 use crate::files::fetch_row_ids;
@@ -87,13 +87,9 @@ impl Plan {
         if !self.rules.layout().keeps_row_ids() {
             return Ok(None);
         }
-        let keeps_files = !self.drops_all_files();
-        let replaced = || self.folded.written().map(|(_, it)| it.before.filter(|_| keeps_files));
-        let mut is_wanted = vec![false; self.stored.len()];
-        replaced().flatten().for_each(|stored| is_wanted[stored as usize] = true);
+        let (is_wanted, places) =
+            replaced_rows(&self.folded, self.stored.len(), self.drops_all_files());
         let ids = fetch_row_ids(&self.rules.context, self.stored.positions(&is_wanted)).await?;
-        let places = places_of(&is_wanted);
-        let places: UInt32Array = replaced().map(|stored| Some(places[stored? as usize])).collect();
         Ok(Some(take(&ids, &places, None)?))
     }
 

@@ -1,15 +1,15 @@
 //! Brings a table's columns in line with those of a batch, as far as the sink's options allow.
 
 use arrow::datatypes::{DataType, Field, Fields, Schema};
-use change_stream::{SOURCE_TYPE, same_name};
+use change_stream::{SOURCE_TYPE, column_id, position_of, same_name};
 
 use super::NewColumns;
-use super::binding::{Binding, bind, source_id};
+use super::binding::{Binding, bind};
 use super::options::Options;
 use crate::protocol::declarations::is_filled_in;
 use crate::protocol::{Draft, Layout, SourceColumn};
 use crate::schema::{
-    as_stored, check_fits, fits, holding_both, map_fields, position_of, stored_name, type_name,
+    as_stored, check_fits, fits, holding_both, map_fields, stored_name, type_name,
 };
 use crate::{Error, Result};
 
@@ -113,7 +113,7 @@ impl<'a> Follower<'a> {
         };
         let new: Vec<_> = (0..self.fields.len()).filter(is_new).collect();
         let Some(first) = new.first().map(|&at| &self.fields[at]) else { return Ok(new) };
-        let has_ids = new.iter().all(|&at| source_id(&self.fields[at]).is_some());
+        let has_ids = new.iter().all(|&at| column_id(&self.fields[at]).is_some());
         let may_be_renamed = |&column: &usize| {
             !(self.is_whole && has_ids && self.known(column).is_some_and(|it| it.id.is_some()))
         };
@@ -234,7 +234,7 @@ impl<'a> Follower<'a> {
             }
             let known = self.known(column).filter(|it| self.is_whole && it.id.is_some());
             if known
-                .is_some_and(|it| it.id.as_ref() == source_id(&self.fields[at]) && it.name != *name)
+                .is_some_and(|it| it.id.as_ref() == column_id(&self.fields[at]) && it.name != *name)
             {
                 self.rename(column, name)?;
                 self.changes.notes.push(format!("renamed `{}` to `{name}`", own.name()));
@@ -310,7 +310,7 @@ impl<'a> Follower<'a> {
 
     fn record_source(&mut self, destinations: &Destinations) {
         let sent = destinations.iter().zip(self.fields).filter_map(|(column, field)| {
-            let (name, id) = (field.name().clone(), source_id(field).cloned());
+            let (name, id) = (field.name().clone(), column_id(field).cloned());
             let source_type = field.metadata().get(SOURCE_TYPE).cloned();
             Some(SourceColumn { column: column.clone()?, name, id, source_type, is_dropped: false })
         });

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema};
+use change_stream::position_of;
 
 use super::MergeSink;
 use super::changes::all_false;
@@ -13,7 +14,6 @@ use crate::files::rewrite_with_value;
 use crate::log::{Log, Races, RememberedDeletes, Table, Transaction};
 use crate::lookup::Locator;
 use crate::protocol::{Definition, Draft, Layout, properties};
-use crate::schema::position_of;
 use crate::{Error, Result};
 
 pub(super) async fn open(mut options: Options) -> Result<MergeSink> {
@@ -37,7 +37,7 @@ pub(super) async fn open(mut options: Options) -> Result<MergeSink> {
         deletes.follow(&options.location, &table.snapshot).await?;
         options.sequence_columns = Some(deletes.columns.sequence).filter(|it| !it.is_empty());
     }
-    options.anchor_to(table.snapshot.layout());
+    options.pin_stored_names(table.snapshot.layout());
     let options = Arc::new(options);
     let mut races = Races::default();
     let rules = loop {

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::datatypes::{DataType, Field, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, Field, SchemaRef};
 use change_stream::{OnSchemaChange, same_name};
 use lake_store::Clock;
 
 use crate::files::ShardScope;
 use crate::protocol::{Draft, Layout, properties};
-use crate::schema::stored_name;
+use crate::schema::{instant_type, stored_name};
 use crate::{MemoryBudget, Result, TableLocation};
 
 /// What a delete does to the row that it names.
@@ -46,7 +46,7 @@ pub(super) struct Options {
     pub(super) primary_key: Vec<String>,
     /// For the names of the key and sequence columns, the stored names of the columns that they
     /// meant at the start. A name may later pass to another column.
-    pub(super) anchors: Vec<(String, String)>,
+    pub(super) stored_names: Vec<(String, String)>,
     pub(super) op_column: Option<String>,
     pub(super) previous_key_column: Option<String>,
     pub(super) unchanged_column: Option<String>,
@@ -85,7 +85,7 @@ impl Options {
             location,
             schema: None,
             primary_key: Vec::new(),
-            anchors: Vec::new(),
+            stored_names: Vec::new(),
             op_column: None,
             previous_key_column: None,
             unchanged_column: None,
@@ -133,17 +133,17 @@ impl Options {
     }
 
     /// Ties the key and sequence columns to the columns that `table` has under their names.
-    pub(super) fn anchor_to(&mut self, table: &Layout) {
-        let anchor = |name: &String| {
+    pub(super) fn pin_stored_names(&mut self, table: &Layout) {
+        let pin = |name: &String| {
             Some((name.clone(), stored_name(table.field(table.find(name)?)).to_owned()))
         };
         let names = self.primary_key.iter().chain(self.sequence_columns.iter().flatten());
-        self.anchors = names.filter_map(anchor).collect();
+        self.stored_names = names.filter_map(pin).collect();
     }
 
     fn present_names(&self, names: &[String], table: &Layout) -> Vec<String> {
         let present = |name: &String| {
-            let (_, stored) = self.anchors.iter().find(|(anchored, _)| anchored == name)?;
+            let (_, stored) = self.stored_names.iter().find(|(pinned, _)| pinned == name)?;
             let field = table.field(table.stored_position(stored)?);
             Some(field.name().clone()).filter(|present| !same_name(present, name))
         };
@@ -181,7 +181,7 @@ impl Options {
 
     /// The columns that the delete mode needs the table to have.
     pub(super) fn soft_delete_fields(&self) -> Vec<Field> {
-        let time = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
+        let time = instant_type();
         match self.delete_mode {
             DeleteMode::Soft => vec![
                 Field::new(&self.deleted_flag_column, DataType::Boolean, true),

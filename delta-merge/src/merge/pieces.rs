@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use change_stream::{Batch, Result, initial_value};
+use change_stream::{Batch, ErrorKind, Result, initial_value};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
@@ -84,12 +84,21 @@ impl<'a> Pieces<'a> {
             };
             let merged = self.merge_all(&mut steps).await;
             let mut transaction = table.net_effect_of(steps.table, "MERGE");
-            merged?;
-            transaction.txns.extend(txns);
-            check_still_stored(table, &transaction.added).await?;
-            if table.try_commit(&transaction).await? {
-                let (version, retries) = (Some(table.snapshot.version), races.lost_count());
-                return Ok(MergeReport { version, retries, ..steps.report });
+            match merged {
+                Ok(()) => {
+                    transaction.txns.extend(txns);
+                    check_still_stored(table, &transaction.added).await?;
+                    if table.try_commit(&transaction).await? {
+                        let (version, retries) = (Some(table.snapshot.version), races.lost_count());
+                        return Ok(MergeReport { version, retries, ..steps.report });
+                    }
+                }
+                // A rehearsal cannot see that another writer has added a key, or vacuumed a file.
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::BadData | ErrorKind::NotFound)
+                        && table.exists()
+                        && table.catch_up().await? => {}
+                Err(error) => return Err(error),
             }
             table.pause_or_ask_for_turn(&mut races).await?;
             self = Self::read(self.batches, options).await?;

@@ -154,7 +154,7 @@ impl MergeWriter {
             inserted = report.inserted_rows,
             updated = report.updated_rows,
             deleted = report.deleted_rows,
-            millis = report.duration.as_millis(),
+            millis = report.duration.as_millis() as u64,
             "committed"
         );
         for column in &report.added_columns {

@@ -16,7 +16,9 @@ use super::land::check_still_stored;
 use super::open::{plan_table, record_key, table_fields};
 use super::options::Options;
 use super::rules::Rules;
-use crate::files::{DataFile, FileReader, FileWriter, Label, TableContext, rewrite_without};
+use crate::files::{
+    DataFile, FileReader, FileWriter, Label, TableContext, batch_bytes, rewrite_without,
+};
 use crate::log::{DELETES_TXN, Log, Races, Table, Transaction};
 use crate::lookup::RepeatedRows;
 use crate::protocol::{Definition, Draft, new_generation, properties};
@@ -156,11 +158,7 @@ async fn write_files(
         while bytes < context.memory.piece_bytes() && !is_exhausted {
             match rows.try_next().await? {
                 Some(batch) => {
-                    bytes += batch
-                        .columns()
-                        .iter()
-                        .map(|column| crate::schema::used_bytes(column))
-                        .sum::<usize>();
+                    bytes += batch_bytes(&batch);
                     batches.push(batch);
                 }
                 None => is_exhausted = true,

@@ -140,7 +140,7 @@ impl RowRules {
                         array_value_to_string(&evaluated.values, row)?,
                         array_value_to_string(given, row)?,
                     )),
-                    None => self.unfit(column, &evaluated.values, row),
+                    None => self.problem_with_value(column, &evaluated.values, row),
                 };
                 rejections.extend(
                     problem.map(|it| Rejection::new(row, self.layout.field(column).name(), it)),
@@ -158,7 +158,7 @@ impl RowRules {
         Ok((rows, rejections))
     }
 
-    fn unfit(&self, column: usize, values: &ArrayRef, row: usize) -> Option<String> {
+    fn problem_with_value(&self, column: usize, values: &ArrayRef, row: usize) -> Option<String> {
         if values.is_null(row) {
             return (!self.layout.field(column).is_nullable()).then(|| NULL_IN_NOT_NULL.to_owned());
         }

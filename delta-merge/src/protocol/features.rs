@@ -22,7 +22,7 @@ const READABLE: &[&str] = &[
     "variantType-preview",
 ];
 
-/// Those of variants are honoured only because a table with such a column is refused.
+/// The variant features are listed only because a table with a variant column is refused elsewhere.
 const WRITABLE: &[&str] = &[
     "allowColumnDefaults",
     "appendOnly",

@@ -5,15 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
-use change_stream::same_name;
+use change_stream::{position_of, same_name};
 use delta_kernel::table_properties::TableProperties;
 use deltalake::kernel::StructType;
 
 use super::declarations::{constraints, is_filled_in};
 use super::{ColumnHistory, Metadata, Protocol, parse_interval, properties};
-use crate::schema::{
-    Column, LengthLimits, Mapping, file_field, position_of, stored_name, to_arrow_field,
-};
+use crate::schema::{Column, LengthLimits, Mapping, file_field, stored_name, to_arrow_field};
 use crate::{Error, Result};
 
 /// The columns, partitioning and settings of a table.

@@ -35,7 +35,7 @@ pub(crate) const RETENTIONS: [&str; 3] = [FILE_RETENTION, LOG_RETENTION, TXN_RET
 pub(crate) const PRIMARY_KEY: &str = "deltaMerge.primaryKey";
 /// A fresh id each time that the table's content is replaced as a whole.
 pub(crate) const GENERATION: &str = "deltaMerge.generation";
-/// The columns that order a key's changes, likewise. Empty for none.
+/// The sequence columns, listed as in [`PRIMARY_KEY`]. Empty for none.
 pub(crate) const SEQUENCE_COLUMNS: &str = "deltaMerge.sequenceColumns";
 /// A [`ColumnHistory`](super::ColumnHistory).
 pub(crate) const COLUMN_HISTORY: &str = "deltaMerge.columnHistory";

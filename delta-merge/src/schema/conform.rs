@@ -6,10 +6,11 @@ use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, n
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit, TimestampMicrosecondType};
 use arrow::error::ArrowError;
+use change_stream::position_of;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 use super::types::{FIELD_ID, PHYSICAL_NAME, map_fields};
-use super::{Column, Mapping, Shape, position_of};
+use super::{Column, Mapping, Shape};
 use crate::{Error, Result};
 
 /// Converts a caller's array to the type of `field`.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
-use change_stream::same_name;
+use change_stream::position_of;
 use deltalake::kernel::{
     ArrayType, DataType as DeltaType, MapType, PrimitiveType, StructField, StructType,
 };
@@ -150,9 +150,7 @@ fn to_arrow_type(column: &str, data_type: &DeltaType, mapping: Mapping) -> Resul
             PrimitiveType::String => DataType::Utf8View,
             PrimitiveType::Binary => DataType::BinaryView,
             PrimitiveType::Date => DataType::Date32,
-            PrimitiveType::Timestamp => {
-                DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
-            }
+            PrimitiveType::Timestamp => instant_type(),
             PrimitiveType::TimestampNtz => DataType::Timestamp(TimeUnit::Microsecond, None),
             _ => return Err(unsupported()),
         },
@@ -229,7 +227,7 @@ pub(crate) fn map_fields(entries: &Field) -> Option<(&Field, &Field)> {
     }
 }
 
-/// The position of the field called `name`, in any letter case.
-pub(crate) fn position_of(fields: &arrow::datatypes::Fields, name: &str) -> Option<usize> {
-    fields.iter().position(|field| same_name(field.name(), name))
+/// Delta's `timestamp`.
+pub(crate) fn instant_type() -> DataType {
+    DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
 }

@@ -11,6 +11,7 @@ use arrow::compute::concat;
 use arrow::compute::kernels::cmp;
 use arrow::datatypes::{DataType, Schema};
 use arrow::error::ArrowError;
+use change_stream::position_of;
 use chrono::{DateTime, Utc};
 use sqlparser::ast::{
     BinaryOperator, CastKind, CeilFloorKind, DateTimeField, Expr, Function, FunctionArg,
@@ -23,7 +24,6 @@ use super::numbers::{self, Operator};
 use super::syntax::{parse, unescaped};
 use super::term::{Compiled, Term, describe};
 use super::{functions, parse_type, text, time};
-use crate::schema::position_of;
 
 /// Compiling and computing both recurse.
 const MOST_LEVELS: usize = 64;

@@ -9,6 +9,7 @@ use super::casts::cast;
 use super::numbers::{self, Operator};
 use super::term::{Compiled, Term};
 use super::{logic, text, time};
+use crate::schema::instant_type;
 
 /// `name` is in lower case.
 pub(super) fn call(name: &str, all: Vec<Term>, zone: Tz, now: DateTime<Utc>) -> Compiled {
@@ -61,7 +62,7 @@ pub(super) fn call(name: &str, all: Vec<Term>, zone: Tz, now: DateTime<Utc>) -> 
         (_, 1) if let Some(get) = time::part_named(name) => time::part(at(0), get, zone),
         ("date_part" | "datepart", 2) => time::extract(&all[0].constant_text()?, at(1), zone),
         ("to_date" | "date", 1) => cast(at(0), &DataType::Date32, zone),
-        ("to_timestamp" | "timestamp", 1) => cast(at(0), &time::instant_type(), zone),
+        ("to_timestamp" | "timestamp", 1) => cast(at(0), &instant_type(), zone),
         ("date_format", 2) => time::format(at(0), &all[1].constant_text()?, zone),
         ("trunc", 2) => time::first_day(at(0), &all[1].constant_text()?, zone),
         ("date_trunc", 2) => time::truncate(at(1), &all[0].constant_text()?, zone),

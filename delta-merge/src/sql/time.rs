@@ -3,16 +3,13 @@
 use arrow::array::timezone::Tz;
 use arrow::array::{Date32Array, Int32Array, StringViewArray, TimestampMicrosecondArray};
 use arrow::compute::kernels::numeric;
-use arrow::datatypes::{DataType, Date32Type, TimeUnit};
+use arrow::datatypes::{DataType, Date32Type};
 use chrono::{DateTime, Datelike, Days, NaiveDate, NaiveDateTime, NaiveTime, Timelike, Utc};
 
 use super::casts::cast;
 use super::clock::{LOCAL, of_clock_times};
 use super::term::{Compiled, Term, shared, strictly};
-
-pub(super) fn instant_type() -> DataType {
-    DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
-}
+use crate::schema::instant_type;
 
 /// How to get the part of a time that the function `name` gives, if it is such a function.
 pub(super) fn part_named(name: &str) -> Option<fn(NaiveDateTime) -> i32> {

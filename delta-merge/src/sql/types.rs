@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use sqlparser::tokenizer::Token;
 
 use super::syntax::tokens;
-use crate::schema::{DECLARED_TYPE, MAX_DEPTH};
+use crate::schema::{DECLARED_TYPE, MAX_DEPTH, instant_type};
 use crate::{Error, Result};
 
 /// Where a column goes among its siblings.
@@ -126,9 +126,7 @@ impl Reader {
             "varchar" | "char" if self.numbers()?.len() <= 1 => DataType::Utf8View,
             "binary" => DataType::BinaryView,
             "date" => DataType::Date32,
-            "timestamp" | "timestamp_ltz" => {
-                DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
-            }
+            "timestamp" | "timestamp_ltz" => instant_type(),
             "timestamp_ntz" => DataType::Timestamp(TimeUnit::Microsecond, None),
             "array" | "map" | "struct" => {
                 self.expect(Token::Lt)?;

@@ -32,7 +32,7 @@ pub struct OptimizeReport {
 #[derive(Debug, Clone)]
 pub(super) struct Compactor {
     pub(super) table: Arc<Mutex<Table>>,
-    /// The writer as of some version, whose key is found again in each later one.
+    /// As of some earlier version. `context_for` finds its key columns again in each later one.
     pub(super) context: TableContext,
 }
 

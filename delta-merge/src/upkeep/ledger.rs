@@ -88,7 +88,7 @@ impl Ledger {
         }
     }
 
-    /// Whether only files that it no longer knows have been out of use since `cutoff`.
+    /// Whether a forgotten file may have expired by `cutoff`, while no known one is left to delete.
     pub(super) fn needs_survey(&self, cutoff: i64) -> bool {
         self.forgotten_from.is_some_and(|from| from < cutoff)
             && self.expired(cutoff).next().is_none()

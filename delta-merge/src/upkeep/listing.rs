@@ -19,7 +19,10 @@ pub(super) async fn list_table_files(location: &TableLocation) -> Result<Vec<Obj
     let (mut files, mut folders) = (Vec::new(), vec![location.prefix().clone()]);
     while !folders.is_empty() {
         let listings = std::mem::take(&mut folders).into_iter().map(|folder| async move {
-            Ok((location.store().list_with_delimiter(Some(&folder)).await?, folder))
+            Ok::<_, object_store::Error>((
+                location.store().list_with_delimiter(Some(&folder)).await?,
+                folder,
+            ))
         });
         for (mut listing, folder) in in_order(STORAGE_CONCURRENCY, listings).await? {
             let has_log =

@@ -19,13 +19,13 @@ const LEAST_OVERHEAD_BYTES: u64 = 64 << 10;
 const SAVINGS: Duration = Duration::from_secs(32);
 /// Overhead alone never holds a change back for longer.
 pub(crate) const USUAL_PAUSE: Duration = Duration::from_millis(1700);
-/// Nothing does, not even a retention that the table cannot bear.
+/// The longest pause for any reason, even a retention that the table cannot bear.
 const LONGEST_PAUSE: Duration = Duration::from_mins(5);
 
-const CHECKPOINT_ACTIONS: u64 = 95_000;
-const LOG_ENTRIES: u64 = 200_000;
-const OVERHEAD_BYTES: u64 = 10 << 30;
-const OVERHEAD_PER_LIVE_BYTE: u64 = 20;
+const MOST_CHECKPOINT_ACTIONS: u64 = 95_000;
+const MOST_LOG_ENTRIES: u64 = 200_000;
+const MOST_OVERHEAD_BYTES: u64 = 10 << 30;
+const MOST_OVERHEAD_PER_LIVE_BYTE: u64 = 20;
 /// This share of a limit is used up at a discount, so that a short job or a burst is not held up.
 const CHEAP_SHARE: f64 = 0.1;
 /// What is retained is summed up in this many slices of the retention period.
@@ -211,11 +211,12 @@ impl Burden {
     fn limit(self, snapshot: &Snapshot) -> u64 {
         let file_count = snapshot.files.len() as u64;
         match self {
-            Self::Tombstones => CHECKPOINT_ACTIONS.saturating_sub(file_count).max(file_count / 2),
-            Self::OverheadBytes => {
-                OVERHEAD_BYTES.max(snapshot.file_bytes().saturating_mul(OVERHEAD_PER_LIVE_BYTE))
+            Self::Tombstones => {
+                MOST_CHECKPOINT_ACTIONS.saturating_sub(file_count).max(file_count / 2)
             }
-            Self::LogEntries => LOG_ENTRIES,
+            Self::OverheadBytes => MOST_OVERHEAD_BYTES
+                .max(snapshot.file_bytes().saturating_mul(MOST_OVERHEAD_PER_LIVE_BYTE)),
+            Self::LogEntries => MOST_LOG_ENTRIES,
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::{DataType, Field};
 use delta_merge::{AlterReport, Alteration, ChangeFeed, parse_schema, parse_type};
 use futures::TryStreamExt;
 use serde_json::{Value, json};
@@ -100,7 +101,7 @@ async fn a_step_that_loses_values_or_breaks_the_table_commits_nothing() {
         properties["delta.constraints.paid"] = "price > 0".into();
     };
     table.redefine(&["generatedColumns", "checkConstraints"], edit).await;
-    let first = || Alteration::new().add_sql("extra int").unwrap();
+    let first = || Alteration::new().add_column(Field::new("extra", DataType::Int32, true));
     for (alteration, word) in [
         (widening("id", "int"), "cannot hold"),
         (widening("id", "double"), "cannot hold"),

@@ -58,3 +58,22 @@ async fn a_rejected_row_is_numbered_through_all_pieces_and_nothing_lands() {
     );
     assert_eq!(table.rows(&["id"]).await, ["1", "2", "3", "5"]);
 }
+
+#[tokio::test]
+async fn a_value_is_kept_from_a_row_that_another_writer_has_just_added() {
+    let table = Table::new();
+    let sink = table.sink().ignore_columns(["padding"]).memory_budget(MemoryBudget::new(12 << 20));
+    let mut writer = Sink::open(&sink, &Description::default(), &Run::default()).await.unwrap();
+    table
+        .sink()
+        .open()
+        .await
+        .unwrap()
+        .commit(&delta_merge::Commit::new().with_batches([changes("I(3,theirs)")]))
+        .await
+        .unwrap();
+    let pieces = ["I(1,a)", "I(2,b)", "U(3,=)", "I(4,d)", "I(5,e)"].map(|it| padded(&changes(it)));
+    let outcome = writer.commit(&Commit::new(pieces.to_vec())).await.unwrap();
+    assert!(matches!(outcome, Outcome::Committed(_)), "{outcome:?}");
+    assert_eq!(table.rows(&["id", "value"]).await, ["1,a", "2,b", "3,theirs", "4,d", "5,e"]);
+}

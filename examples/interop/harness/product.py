@@ -69,3 +69,7 @@ class Product:
         bounds = bounds or ("--starting-version", 0)
         printed = self.run("changes", table, *bounds, "--format", "jsonl").stdout
         return from_json_lines(printed, readers.column_types(table) | FEED_COLUMNS)
+
+
+def as_flags(options: Mapping[str, str]) -> list[str]:
+    return [word for item in options.items() for word in ("--storage-option", "=".join(item))]

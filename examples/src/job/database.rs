@@ -1,8 +1,8 @@
-//! A database or its Debezium events, as the settings say.
+//! The mirror of a database or of its Debezium events, as the settings say.
 
 use anyhow::Result;
-use change_stream::{Source, TableName};
-use debezium_source::{DebeziumFiles, DebeziumSource, Form};
+use change_stream::{CancellationToken, Mirror, Trigger};
+use debezium_source::{DebeziumFiles, Form};
 use lake_store::Patience;
 use pixels_cdc_source::ColumnForm;
 use postgres_source::{Address, Replication, ReplicationBuilder};
@@ -10,29 +10,6 @@ use postgres_source::{Address, Replication, ReplicationBuilder};
 use crate::bail_usage;
 use crate::process::UsageError;
 use crate::settings::{Settings, Tables, known};
-
-#[derive(Debug)]
-pub enum Database {
-    Postgres(Box<Replication>),
-    Files(Box<DebeziumFiles>, Forms),
-    #[cfg(feature = "kafka")]
-    Kafka(Box<debezium_source::DebeziumKafka>, Forms),
-}
-
-/// The forms of columns, by `COLUMN` or `TABLE.COLUMN`.
-type Forms = Vec<(String, Form)>;
-
-/// A table that is yet to be mirrored.
-pub struct Found {
-    pub name: TableName,
-    pub source: Box<dyn Source>,
-}
-
-impl std::fmt::Debug for Found {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Found({})", self.name)
-    }
-}
 
 /// `None` unless the source is Postgres.
 pub fn postgres_replication(settings: &Settings) -> Result<Option<ReplicationBuilder>> {
@@ -77,81 +54,61 @@ pub fn replication_to(
     })
 }
 
-impl Database {
-    pub async fn open(
-        settings: &Settings,
-        is_continuous: bool,
-        patience: &Patience,
-    ) -> Result<Self> {
-        let source = settings.require(&known::SOURCE)?;
-        Self::at(&source, postgres_replication(settings)?, settings, is_continuous, patience).await
+/// Connects to `source`. `replication` is there if that is Postgres.
+pub async fn mirror_of(
+    source: &str,
+    replication: Option<ReplicationBuilder>,
+    settings: &Settings,
+    trigger: Trigger,
+    stop: &CancellationToken,
+) -> Result<Mirror> {
+    let scheme = source.split_once("://").map(|it| it.0);
+    if scheme != Some("kafka")
+        && (settings.is_flag(&known::KAFKA_OPTION) || settings.is_flag(&known::SCHEMA_REGISTRY))
+    {
+        bail_usage!("--kafka-option and --schema-registry are only for a kafka:// source");
     }
+    let has_postgres_flags = settings.is_flag(&known::SLOT)
+        || settings.is_flag(&known::PUBLICATION)
+        || settings.is_flag(&known::RESNAPSHOT);
+    let give_up_after = settings.require(&known::GIVE_UP_AFTER)?;
+    let (on_bad_record, on_schema_change) =
+        (settings.require(&known::ON_BAD_RECORD)?, settings.require(&known::MIRROR_SCHEMA_CHANGE)?);
+    let is_continuous = matches!(trigger, Trigger::ProcessingTime(_));
+    let mirror = match (replication, scheme) {
+        (Some(builder), _) => {
+            let patience = Patience::new(give_up_after).until(stop);
+            Mirror::new(patience.retry("connect", || builder.clone().connect()).await?)
+        }
+        _ if has_postgres_flags => {
+            bail_usage!("--slot, --publication and --resnapshot are only for a postgres:// source")
+        }
+        (None, Some("kafka")) => kafka(settings, source, is_continuous)?,
+        (None, Some(other)) => bail_usage!(
+            "--source cannot read {other}://; give a postgres:// or kafka:// URL, or a local file or folder of Debezium events"
+        ),
+        (None, None) => files(settings, source, is_continuous)?,
+    };
+    Ok(mirror
+        .trigger(trigger)
+        .on_bad_record(on_bad_record)
+        .on_schema_change(on_schema_change)
+        .give_up_after(give_up_after))
+}
 
-    /// `replication` is there if `source` is Postgres.
-    pub async fn at(
-        source: &str,
-        replication: Option<ReplicationBuilder>,
-        settings: &Settings,
-        is_continuous: bool,
-        patience: &Patience,
-    ) -> Result<Self> {
-        let scheme = source.split_once("://").map(|it| it.0);
-        if scheme != Some("kafka")
-            && (settings.is_flag(&known::KAFKA_OPTION) || settings.is_flag(&known::SCHEMA_REGISTRY))
-        {
-            bail_usage!("--kafka-option and --schema-registry are only for a kafka:// source");
-        }
-        if let Some(builder) = replication {
-            return Ok(Self::Postgres(Box::new(
-                patience.retry("connect", || builder.clone().connect()).await?,
-            )));
-        }
-        if settings.is_flag(&known::SLOT)
-            || settings.is_flag(&known::PUBLICATION)
-            || settings.is_flag(&known::RESNAPSHOT)
-        {
-            bail_usage!("--slot, --publication and --resnapshot are only for a postgres:// source");
-        }
-        match scheme {
-            Some("kafka") => return kafka(settings, source, is_continuous),
-            Some(other) => bail_usage!(
-                "--source cannot read {other}://; give a postgres:// or kafka:// URL, or a local file or folder of Debezium events"
-            ),
-            None => {}
-        }
-        let mut files = DebeziumFiles::new(source);
-        if let Tables::Named(names) = settings.require(&known::MIRRORED_TABLES)? {
-            files = files.tables(names);
-        }
-        let files = if is_continuous { files.following() } else { files };
-        Ok(Self::Files(Box::new(files), column_forms(settings)?))
+fn files(settings: &Settings, path: &str, is_continuous: bool) -> Result<Mirror> {
+    let mut files = DebeziumFiles::new(path);
+    if let Tables::Named(names) = settings.require(&known::MIRRORED_TABLES)? {
+        files = files.tables(names);
     }
-
-    pub async fn new_tables(&mut self) -> change_stream::Result<Vec<Found>> {
-        let (sources, forms) = match self {
-            Self::Postgres(replication) => {
-                let sources = replication.new_tables().await?.into_iter();
-                return Ok(sources
-                    .map(|it| Found { name: it.table().clone(), source: Box::new(it) })
-                    .collect());
-            }
-            Self::Files(files, forms) => (files.new_tables().await?, forms),
-            #[cfg(feature = "kafka")]
-            Self::Kafka(kafka, forms) => (kafka.new_tables().await?, forms),
-        };
-        let sources = sources.into_iter().map(|it| with_forms(it, forms));
-        Ok(sources.map(|it| Found { name: it.table().clone(), source: Box::new(it) }).collect())
+    for (name, form) in column_forms(settings)? {
+        files = files.column_form(name, form);
     }
-
-    pub async fn close(self) {
-        if let Self::Postgres(replication) = self {
-            replication.close().await;
-        }
-    }
+    Ok(Mirror::new(if is_continuous { files.following() } else { files }))
 }
 
 #[cfg(feature = "kafka")]
-fn kafka(settings: &Settings, url: &str, is_continuous: bool) -> Result<Database> {
+fn kafka(settings: &Settings, url: &str, is_continuous: bool) -> Result<Mirror> {
     use debezium_source::DebeziumKafka;
 
     let mut kafka =
@@ -169,16 +126,18 @@ fn kafka(settings: &Settings, url: &str, is_continuous: bool) -> Result<Database
     if settings.require(&known::ON_BAD_RECORD)? == change_stream::OnBadRecord::DeadLetter {
         kafka = kafka.waiting_out_bad_records();
     }
-    let kafka = if is_continuous { kafka.following() } else { kafka };
-    Ok(Database::Kafka(Box::new(kafka), column_forms(settings)?))
+    for (name, form) in column_forms(settings)? {
+        kafka = kafka.column_form(name, form);
+    }
+    Ok(Mirror::new(if is_continuous { kafka.following() } else { kafka }))
 }
 
 #[cfg(not(feature = "kafka"))]
-fn kafka(_: &Settings, _: &str, _: bool) -> Result<Database> {
+fn kafka(_: &Settings, _: &str, _: bool) -> Result<Mirror> {
     bail_usage!("this program was built without Kafka; build it with `--features kafka`")
 }
 
-fn column_forms(settings: &Settings) -> Result<Forms> {
+fn column_forms(settings: &Settings) -> Result<Vec<(String, Form)>> {
     let mut forms = Vec::new();
     for (name, form) in settings.all(&known::EVENT_COLUMN_FORM)? {
         let form = match form {
@@ -191,16 +150,5 @@ fn column_forms(settings: &Settings) -> Result<Forms> {
         };
         forms.push((name, form));
     }
-    // A form for one table's column overrides one for that column in all tables.
-    forms.sort_by_key(|(name, _)| name.len());
     Ok(forms)
-}
-
-fn with_forms(source: DebeziumSource, forms: &[(String, Form)]) -> DebeziumSource {
-    forms.iter().fold(source, |source, (name, form)| match name.rsplit_once('.') {
-        Some((table, column)) if source.table().is_called(table) => {
-            source.column_form(column, *form)
-        }
-        _ => source.column_form(name, *form),
-    })
 }

@@ -9,7 +9,7 @@ use clap::ValueEnum;
 use delta_merge::{JobFiles, TableReader};
 use pixels_cdc_source::SpoolInfo;
 
-use super::Inspected;
+use super::inspected::{Inspected, is_from_pixels};
 
 /// What a monitor may want to hear of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -22,6 +22,8 @@ pub enum Problem {
     Silent,
     /// The job has ended without an error, or has never run
     Stopped,
+    /// The table is fed from Pixels, but its spool is not at the checkpoint location
+    NoSpool,
     /// Replies from Pixels may have been lost
     Gap,
     /// Records have been set aside
@@ -40,7 +42,7 @@ impl Health {
     pub async fn of(inspected: &Inspected) -> Result<Self> {
         let (table, files) =
             (inspected.open().await?, JobFiles::of(inspected.destination.location.clone()));
-        let spools = inspected.spools(table.as_ref()).await?;
+        let spools = inspected.spools().await?;
         let in_spools: u64 = spools.iter().map(|it| it.dead_letter_count).sum();
         let dead_letter_count = in_spools + files.dead_letter_count().await?;
         Ok(Self { table, spools, workers: files.states().await?, dead_letter_count })
@@ -72,6 +74,10 @@ impl Health {
             (Problem::Failed, any_is(JobPhase::Failed)),
             (Problem::Silent, any_is(JobPhase::Silent)),
             (Problem::Stopped, any_is(JobPhase::Stopped) || self.workers.len() < worker_count),
+            (
+                Problem::NoSpool,
+                self.spools.is_empty() && self.table.as_ref().is_some_and(is_from_pixels),
+            ),
             (Problem::Gap, self.possible_gaps() > 0),
             (Problem::DeadLetters, self.dead_letter_count > 0),
         ];

@@ -78,22 +78,32 @@ impl Inspected {
             return Ok(vec![source.clone()]);
         }
         let Some(table) = self.open().await? else { return Ok(Vec::new()) };
-        Ok(self.destination.spool.sources_of(table.table_id()).await?)
+        let sources = self.destination.spool.sources_of(table.table_id()).await?;
+        if sources.is_empty() && is_from_pixels(&table) {
+            self.warn_of_no_spool();
+        }
+        Ok(sources)
     }
 
-    /// It warns if there should be some and are none, as their dead letters and gaps then go unseen.
-    pub async fn spools(&self, table: Option<&TableReader>) -> Result<Vec<SpoolInfo>> {
+    pub async fn spools(&self) -> Result<Vec<SpoolInfo>> {
         let mut spools = Vec::new();
         for (database, name) in self.sources().await? {
             spools.extend(self.destination.spool.inspect(&database, &name).await?);
         }
-        let is_from_pixels = table.is_some_and(|it| it.streams().any(SpoolInfo::is_spool_id));
-        if spools.is_empty() && (is_from_pixels || self.named_source.is_some()) {
-            tracing::warn!(
-                table = self.name,
-                "there is no spool at this checkpoint location; give the job's --checkpoint-location"
-            );
+        if spools.is_empty() && self.named_source.is_some() {
+            self.warn_of_no_spool();
         }
         Ok(spools)
     }
+
+    fn warn_of_no_spool(&self) {
+        tracing::warn!(
+            table = self.name,
+            "there is no spool at this checkpoint location, so dead letters and gaps go unseen; give the job's --checkpoint-location"
+        );
+    }
+}
+
+pub(super) fn is_from_pixels(table: &TableReader) -> bool {
+    table.streams().any(SpoolInfo::is_spool_id)
 }

@@ -1,8 +1,11 @@
 //! From settings to a pipeline, and from its errors back to settings.
 
+use std::time::SystemTime;
+
 use anyhow::{Result, anyhow};
 use change_stream::{CancellationToken, Discard, OnBadRecord, Pipeline, Totals, Trigger};
-use pixels_cdc_source::Replay;
+use futures::TryStreamExt;
+use pixels_cdc_source::{Replay, SpoolInfo};
 
 use super::{Destination, SinkSettings};
 use crate::pixels::{Definitions, SourceSettings};
@@ -56,6 +59,11 @@ impl Job {
         (settings.trigger, settings.on_bad_record) =
             (Trigger::AvailableNow, OnBadRecord::DeadLetter);
         let spools = destination.spool.inspect(&self.database, name).await?;
+        if spools.iter().all(|it| it.dead_letter_count == 0) {
+            return Ok(0);
+        }
+        let replay =
+            replay.clone().written_by_others_at(last_write_of_others(destination, &spools).await?);
         for spool in spools.iter().filter(|it| it.dead_letter_count > 0) {
             settings.shard = spool.shard;
             let source = settings.builder_of(&self.definitions, &self.database, name).await?;
@@ -88,4 +96,18 @@ impl Job {
             (outcome, _) => self.source.review(&self.definitions, &self.database, name, outcome),
         }
     }
+}
+
+/// As far back as the table's log reaches.
+async fn last_write_of_others(
+    destination: &Destination,
+    spools: &[SpoolInfo],
+) -> Result<Option<SystemTime>> {
+    let mut commits = delta_merge::history(destination.location.clone()).await?;
+    while let Some(commit) = commits.try_next().await? {
+        if commit.changes_rows && spools.iter().all(|it| !commit.streams.contains(&it.id)) {
+            return Ok(commit.time);
+        }
+    }
+    Ok(None)
 }

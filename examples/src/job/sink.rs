@@ -1,23 +1,24 @@
 //! The sink's settings.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::Schema;
 use change_stream::Sink;
 use delta_merge::{DeleteMode, MemoryBudget, MergeSink, MergeSinkBuilder, TableLocation};
 use pixels_cdc_source::{
     BucketColumn, OP_COLUMN, PREVIOUS_KEY_COLUMN, TRANSACTION_COLUMNS, UNCHANGED_COLUMN,
 };
-use pixels_metadata::BUCKET_COLUMN;
+use pixels_metadata::{BUCKET_COLUMN, BucketCounts};
 
 use super::Catalog;
-use crate::pixels::BucketCounts;
+use crate::pixels::bucket_counts;
 use crate::settings::{Settings, known};
 
 const DELETED_FLAG_COLUMN: &str = "_pixels_is_deleted";
 const DELETED_AT_COLUMN: &str = "_pixels_deleted_at";
+/// The columns that the job fills in, which a source need not have.
+pub const OWN_COLUMNS: [&str; 3] = [DELETED_FLAG_COLUMN, DELETED_AT_COLUMN, BUCKET_COLUMN];
 
 #[derive(Debug, Clone)]
 pub struct SinkSettings {
@@ -39,7 +40,7 @@ impl SinkSettings {
     pub fn read(settings: &Settings) -> Result<Self> {
         Ok(Self {
             partition_columns: settings.get(&known::PARTITION_BY)?,
-            buckets: BucketCounts::read(settings)?,
+            buckets: bucket_counts(settings)?,
             memory: super::memory_budget(settings.get(&known::MEMORY_LIMIT)?),
             catalog: Catalog::read(settings)?,
             delete_mode: settings.explicit(&known::DELETE_MODE)?,
@@ -91,17 +92,4 @@ impl SinkSettings {
             .iter()
             .fold(builder, |builder, (name, value)| builder.table_property(name, value))
     }
-}
-
-/// A table's columns: those that come from its source, and those that the job fills in.
-pub fn split_columns(table: &Schema) -> (SchemaRef, SchemaRef) {
-    let is_ours =
-        |name: &str| [DELETED_FLAG_COLUMN, DELETED_AT_COLUMN, BUCKET_COLUMN].contains(&name);
-    let (ours, others): (Vec<_>, Vec<_>) = table
-        .fields()
-        .iter()
-        .filter(|it| !it.data_type().is_null())
-        .cloned()
-        .partition(|field| is_ours(field.name()));
-    (Arc::new(Schema::new(others)), Arc::new(Schema::new(ours)))
 }

@@ -10,10 +10,10 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, FieldRef, Fields, Int64Type, Schema, TimeUnit};
 use arrow::json::writer::{EncoderOptions, make_encoder};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+use change_stream::MICROS_PER_DAY;
 
 /// The calendar repeats after this many days, which are 400 years.
 const CYCLE_DAYS: i64 = 146_097;
-const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 /// `rows` with text in place of times and of map keys, and control characters escaped if asked.
 pub(super) fn printable(rows: &RecordBatch, escapes: bool) -> Result<RecordBatch> {

@@ -34,7 +34,8 @@ impl Definitions {
         Self::of_service(settings, host, port)
     }
 
-    /// A service that the arguments name comes before a benchmark that only a file does.
+    /// A metadata host in the arguments overrides a benchmark from a properties file, but not
+    /// `--benchmark`.
     pub fn named_in_arguments(
         settings: &Settings,
         host: Option<&str>,

@@ -1,9 +1,9 @@
 //! The Pixels services, as the settings name them.
 
-mod buckets;
 mod definitions;
 mod source;
+mod workload;
 
-pub use buckets::BucketCounts;
 pub use definitions::{Definitions, endpoint, load_benchmark};
-pub use source::{SourceSettings, column_of, spool_location};
+pub use source::{SourceSettings, bucket_counts, column_of, spool_location};
+pub use workload::Workload;

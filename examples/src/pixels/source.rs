@@ -11,9 +11,9 @@ use pixels_cdc_source::{
     CancellationToken, CdcSource, CdcSourceBuilder, ColumnForm, DecodeOptions, Error, OnBadRecord,
     OnReplacedTarget, Shard, SpoolLocation, Trigger,
 };
-use pixels_metadata::TableDefinition;
+use pixels_metadata::{BucketCounts, TableDefinition};
 
-use super::{BucketCounts, Definitions, endpoint};
+use super::{Definitions, endpoint};
 use crate::process::UsageError;
 use crate::settings::{Settings, TriggerMode, known};
 
@@ -46,8 +46,7 @@ pub struct SourceSettings {
 impl SourceSettings {
     /// `host` and `port` are positional arguments, which come before any setting.
     pub fn read(settings: &Settings, host: Option<&str>, port: Option<u16>) -> Result<Self> {
-        let (buckets, bucket_counts) =
-            (settings.get(&known::BUCKETS)?, BucketCounts::read(settings)?);
+        let (buckets, bucket_counts) = (settings.get(&known::BUCKETS)?, bucket_counts(settings)?);
         let interval = settings.require(&known::TRIGGER_INTERVAL)?;
         Ok(Self {
             endpoint: endpoint(
@@ -228,6 +227,11 @@ impl SourceSettings {
             self.endpoint
         )
     }
+}
+
+pub fn bucket_counts(settings: &Settings) -> Result<BucketCounts, UsageError> {
+    let setting = &known::BUCKET_COUNT;
+    Ok(BucketCounts::new(settings.explicit(setting)?, settings.of_pixels(setting)?))
 }
 
 fn without_database(table: &str) -> &str {

@@ -3,13 +3,13 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use crate::interval::parse_interval;
 use delta_merge::{DeleteMode, NewColumns, OnSchemaChange};
 use hive_catalog::Metastore;
 use pixels_cdc_source::{ColumnForm, DecimalForm, OnBadRecord, OnReplacedTarget, Shard};
 
 use super::values::*;
 use super::{Group, Setting, Spelling};
+use crate::interval::parse_interval;
 
 type Parse<T> = fn(&str) -> Result<T, String>;
 
@@ -236,7 +236,7 @@ group! { REPLICATING, "Mirroring":
 group! { POSTGRES, "Postgres":
     SLOT: String = flag("slot", "NAME", text).help("The replication slot [default: one named after the target]");
     PUBLICATION: String = flag("publication", "NAME", text)
-        .help("A publication of your own [default: one named after the target]");
+        .help("A publication of your own [default: one named after the slot]");
     RESNAPSHOT: Tables = flag("resnapshot", "A,B|all", str::parse).help("Tables to copy again at the start");
 }
 

@@ -3,6 +3,7 @@
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
+use change_stream::same_name;
 use delta_merge::{DeleteMode, NewColumns, OnSchemaChange};
 use hive_catalog::Metastore;
 use pixels_cdc_source::{ColumnForm, DecimalForm, OnBadRecord, OnReplacedTarget, Shard};
@@ -110,7 +111,7 @@ pub fn names(text: &str) -> Parsed<Vec<String>> {
         name.strip_prefix('`').and_then(|it| it.strip_suffix('`')).unwrap_or(name).to_owned()
     };
     let names: Vec<_> = split_unquoted(text, ',').into_iter().map(unquoted).collect();
-    let is_repeated = |at: usize| names[..at].iter().any(|n| n.eq_ignore_ascii_case(&names[at]));
+    let is_repeated = |at: usize| names[..at].iter().any(|n| same_name(n, &names[at]));
     if names.iter().any(String::is_empty) || (0..names.len()).any(is_repeated) {
         return Err("different names, separated by commas".into());
     }

@@ -1,5 +1,5 @@
 //! Nothing is lost to a stop, a kill, a restart of the server or a full disk, but for the replies
-//! that are in flight. `LONG_TESTS=1` kills 200 times.
+//! that are in flight. `LONG_TESTS=1` kills 1,000 times.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
@@ -117,7 +117,7 @@ async fn kills_lose_only_the_replies_in_flight() {
         Workspace::new(),
         Shop::with(Simulator::builder().keep_ledger(true).queue_capacity(1 << 20)).await,
     );
-    let rounds = if std::env::var("LONG_TESTS").is_ok() { 200 } else { 15 };
+    let rounds = if std::env::var("LONG_TESTS").is_ok() { 1000 } else { 15 };
     let published = interrupt(&work, &shop, "KILL", rounds).await;
     let in_flight: Vec<_> =
         shop.0.ledger().into_iter().filter(|reply| !reply.was_followed).collect();

@@ -9,6 +9,8 @@ fn figure(status: &Finished, key: &str) -> u64 {
 
 fn bytes_in(folder: &std::path::Path) -> u64 {
     let size = |path: std::path::PathBuf| match path.is_dir() {
+        // The job's reports are no part of the table.
+        true if path.ends_with("_jobs") => 0,
         true => bytes_in(&path),
         // The pointer to the last checkpoint belongs to no version.
         false if path.ends_with("_last_checkpoint") => 0,

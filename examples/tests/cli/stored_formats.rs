@@ -10,6 +10,7 @@ use object_store::memory::InMemory;
 use object_store::{ObjectStore, ObjectStoreExt};
 use pixels_cdc_source::{CdcSource, CdcSourceBuilder, Operation, RawRecord};
 
+use crate::replay::{add_colour, replay};
 use crate::support::{Shop, Workspace, definition, record};
 
 const JOB: &str =
@@ -143,4 +144,40 @@ async fn a_mirror_of_files_goes_on_after_its_lines_and_writes_dead_letters_as_be
         letter
     };
     assert_eq!(letters(work.path("new")), letters(sample.join("lake")));
+}
+
+const WATCHED_JOB: &str = "--checkpoint-location checkpoint --on-bad-record dead-letter";
+
+fn operations_samples() -> PathBuf {
+    samples().with_file_name("v1-operations")
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "writes the samples of a new format version"]
+async fn write_samples_of_operations() {
+    assert!(!operations_samples().exists(), "name a new folder");
+    let (work, shop) = (Workspace::new(), Shop::start().await);
+    for id in 1..3 {
+        shop.send(Operation::Insert, id, &[b"letter", b"red"]).await;
+    }
+    shop.insert(2..3, "later").await;
+    let job = work.start(&shop.merge(&format!("{WATCHED_JOB} --trigger-mode processing-time")));
+    work.until_rows("lake/item", 1).await;
+    job.signal("KILL").await;
+    work.succeed(&shop.merge(WATCHED_JOB)).await;
+    work.fail(&shop.merge(&format!("{WATCHED_JOB} --table other")), 1, &[]).await;
+    ["lake", "checkpoint"]
+        .iter()
+        .for_each(|it| copy(&work.path(it), &operations_samples().join(it)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_job_s_report_gaps_and_key_watches_open_whole() {
+    let (work, shop) = (Workspace::new(), Shop::start().await);
+    copy(&operations_samples(), &work.path(""));
+    let status = work.fail("status lake/item --checkpoint-location checkpoint", 1, &[]).await;
+    status.printed(&["possible_gaps=1", "problems=failed,gap,dead-letters"]);
+    add_colour(&shop);
+    replay(&work, &shop, WATCHED_JOB).await.printed(&["table=item replayed=1 superseded=1"]);
+    assert_eq!(work.rows("lake/item").await, ["1,letter,red", "2,later,_"]);
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use change_stream::same_name;
 
 use super::CsvOptions;
 
@@ -52,7 +53,7 @@ impl Expected {
 
     pub(super) fn changes(known: &Schema, op_column: Option<&str>, options: &CsvOptions) -> Self {
         let is_optional = |name: &str| {
-            options.optional_last_column.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(name))
+            options.optional_last_column.as_ref().is_some_and(|it| same_name(it, name))
         };
         let fields: Vec<Field> =
             known.fields().iter().map(|field| Field::clone(field).with_nullable(true)).collect();
@@ -72,7 +73,7 @@ impl Expected {
             by_letters: HashMap::new(),
         };
         if let Some(name) = op_column {
-            let known = expected.fields.iter().position(|f| f.name().eq_ignore_ascii_case(name));
+            let known = expected.fields.iter().position(|it| same_name(it.name(), name));
             expected.operation = known.or(Some(expected.fields.len()));
             if known.is_none() {
                 expected.fields.push(Field::new(name, DataType::Utf8, true));

@@ -8,6 +8,7 @@ use super::{
     headerless,
     sample::Row,
 };
+use change_stream::same_name;
 
 /// How many rows may stand above a header, with the header itself.
 const MAX_HEADER_ROW: usize = 30;
@@ -79,7 +80,7 @@ pub(super) fn columns(header: &Row, expected: &Expected) -> Result<Columns, Stri
     for (position, name) in names.iter().enumerate() {
         if let Some(index) = known_at(position) {
             columns.list.push(expected.column(index, Some(position)));
-        } else if columns.list.iter().any(|other| other.name.eq_ignore_ascii_case(name)) {
+        } else if columns.list.iter().any(|other| same_name(&other.name, name)) {
             return Err(repeated(name));
         } else if !name.is_empty() {
             columns.list.push(Column { name: name.clone(), known: None, position: Some(position) });
@@ -96,7 +97,7 @@ fn locate(names: &[String], expected: &Expected) -> Result<Vec<Option<usize>>, S
     let mut positions: Vec<Option<usize>> = vec![None; expected.fields.len()];
     for (position, name) in names.iter().enumerate() {
         let Some(index) = expected.find(name) else { continue };
-        let is_exact = |at: usize| names[at].eq_ignore_ascii_case(expected.fields[index].name());
+        let is_exact = |at: usize| same_name(&names[at], expected.fields[index].name());
         match positions[index] {
             Some(earlier) if is_exact(earlier) == is_exact(position) => return Err(repeated(name)),
             Some(earlier) if is_exact(earlier) => {}

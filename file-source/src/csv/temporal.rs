@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use change_stream::MICROS_PER_DAY;
 use chrono::{
     DateTime, Datelike, MappedLocalTime, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeZone,
     format::{self, Item, Numeric, StrftimeItems},
@@ -38,7 +39,6 @@ const SKIPPED_HOUR: Refusal = Refusal::ambiguous(
 const NOT_A_TIME: Refusal = Refusal::invalid("is not a time of day such as `08:15:42`", None);
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
-const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
 const DAYS_FROM_CE_TO_1970: i32 = 719_163;
 
 type Pattern = Vec<Item<'static>>;

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{Fields, Schema, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use change_stream::{
-    Batch, BatchGroups, Description, OnSchemaChange, Run, Source, Target, field_named,
+    Batch, BatchGroups, ChangeBuilder, Description, OnSchemaChange, Run, Source, Target,
+    field_named,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use lake_store::Location;
@@ -13,6 +14,7 @@ use tokio::sync::Mutex;
 
 use super::checkpoint::Checkpoint;
 use super::watch::{Files, arrivals};
+use crate::change_files::annotated;
 use crate::{ChangeFileReader, CsvOptions, Error, FileRows, LocalCopy, Result};
 
 /// The files of a folder and of the folders in it, each read once, in the order of their names.
@@ -35,6 +37,8 @@ pub struct FolderSource {
 struct FolderReader {
     folder: Location,
     files: ChangeFileReader,
+    /// There if the sink merges by key.
+    key: Option<Vec<String>>,
 }
 
 #[derive(Debug)]
@@ -49,7 +53,7 @@ struct Progress {
 impl FolderSource {
     /// Without a [`checkpoint`](Self::checkpoint), every run reads all the files again.
     pub fn new(folder: Location) -> Self {
-        let reader = FolderReader { folder, files: ChangeFileReader::default() };
+        let reader = FolderReader { folder, files: ChangeFileReader::default(), key: None };
         Self {
             reader,
             description: Description::default(),
@@ -70,9 +74,13 @@ impl FolderSource {
         self
     }
 
-    /// The columns that identify a row, for a sink that merges by key.
-    pub fn key(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { description: self.description.with_key(columns), ..self }
+    /// Says that the sink merges by key, so that a value which Debezium left out is kept as it is.
+    /// `columns` may be empty if the table knows its key.
+    pub fn key(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.description = self.description.with_key(columns);
+        self.description.unchanged_column = Some(ChangeBuilder::UNCHANGED_COLUMN.into());
+        self.reader.key = Some(self.description.key.clone());
+        self
     }
 
     /// The column that holds each row's [operation](Description::op_column).
@@ -163,23 +171,13 @@ impl FolderSource {
 
     /// Reads values as the types that `target` has.
     fn reader_for(&self, target: &Target, run: &Run) -> FolderReader {
-        let fields = target.schema.fields().iter().cloned();
-        let (optional, known): (Vec<_>, Vec<_>) =
-            fields.partition(|it| target.own_columns.contains(it.name()));
-        let [optional, known] = [optional, known].map(|it| Arc::new(Schema::new(Fields::from(it))));
-        let csv = self.reader.files.csv.clone().with_key_columns(&self.description.key);
-        let csv = csv.with_sequence_columns(&target.sequence_columns);
-        let (renames, follows) =
-            (target.renames.clone(), run.on_schema_change == OnSchemaChange::Follow);
-        let files = ChangeFileReader {
-            known,
-            optional,
-            csv,
-            renames,
-            follows,
-            ..self.reader.files.clone()
-        };
-        FolderReader { folder: self.reader.folder.clone(), files }
+        let mut reader = self.reader.clone();
+        reader.files =
+            reader.files.for_table(&target.schema, &target.own_columns, &target.sequence_columns);
+        reader.files.csv = reader.files.csv.with_key_columns(&self.description.key);
+        reader.files.renames = target.renames.clone();
+        reader.files.follows = run.on_schema_change == OnSchemaChange::Follow;
+        reader
     }
 }
 
@@ -245,7 +243,9 @@ impl FolderReader {
                 );
                 Err(Error::unreadable(name.as_ref())(reason.into()))
             }
-            None => Ok(rows),
+            None => {
+                self.key.iter().try_fold(rows, |rows, key| annotated(rows, name.as_ref(), key, &[]))
+            }
         }
     }
 }

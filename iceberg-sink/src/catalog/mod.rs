@@ -12,7 +12,7 @@ use sqlite::Sqlite;
 pub(crate) use version::{NewTable, Version, read_metadata};
 
 use crate::Result;
-use crate::format::Change;
+use crate::format::MetadataUpdate;
 
 /// The catalog's entry for one table.
 #[derive(Debug)]
@@ -43,7 +43,7 @@ impl Catalog {
     pub(crate) async fn commit(
         &self,
         base: &Version,
-        change: &Change,
+        change: &MetadataUpdate,
         now_millis: i64,
         storing: impl Future<Output = Result<()>>,
     ) -> Result<Option<Version>> {

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 
 use super::rest_client::RestClient;
 use super::{NewTable, Version};
-use crate::format::{Change, Metadata};
+use crate::format::{Metadata, MetadataUpdate};
 use crate::storage::Storage;
 use crate::task::blocking;
 use crate::{Error, Result};
@@ -103,7 +103,11 @@ impl Rest {
         Ok(())
     }
 
-    pub(super) async fn commit(&self, base: &Version, change: &Change) -> Result<Option<Version>> {
+    pub(super) async fn commit(
+        &self,
+        base: &Version,
+        change: &MetadataUpdate,
+    ) -> Result<Option<Version>> {
         let body = json!({
             "identifier": {"namespace": self.table.namespace().as_ref(), "name": self.table.name()},
             "requirements": change.requirements(&base.metadata),

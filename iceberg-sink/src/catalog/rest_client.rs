@@ -19,7 +19,7 @@ const BUSY_TIME: Duration = Duration::from_secs(10);
 
 pub(super) struct RestClient {
     client: Client,
-    /// The user's, among the server's defaults and overrides.
+    /// The server's defaults, then the user's properties, then the server's overrides. Later ones win.
     pub(super) properties: HashMap<String, String>,
     token: Mutex<Option<String>>,
 }
@@ -164,7 +164,11 @@ impl Reply {
             .or(text["error"].as_str())
             .unwrap_or("it gave no reason");
         let message = format!("the catalog answered {what} with {}: {reason}", self.status);
-        if self.may_pass() { Error::unavailable(message) } else { Error::data(message) }
+        match self.status {
+            _ if self.may_pass() => Error::unavailable(message),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Error::invalid(message),
+            _ => Error::data(message),
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions, SqlitePoolOptions};
 use sqlx::{Row, SqlitePool};
 
 use super::{NewTable, Version, read_metadata};
-use crate::format::{Change, Metadata};
+use crate::format::{Metadata, MetadataUpdate};
 use crate::storage::Storage;
 use crate::task::blocking;
 use crate::{Error, Result};
@@ -101,7 +101,7 @@ impl Sqlite {
     pub(super) async fn commit(
         &self,
         base: &Version,
-        change: &Change,
+        change: &MetadataUpdate,
         now_millis: i64,
         storing: impl Future<Output = Result<()>>,
     ) -> Result<Option<Version>> {

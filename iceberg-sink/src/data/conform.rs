@@ -16,7 +16,7 @@ use iceberg::spec::{Literal, NestedField, Schema};
 use crate::format::{Scalar, field_id};
 use crate::{Error, Result};
 
-/// It knows the table's schema for the defaults.
+/// Converts arrays to the table's types. The schema supplies default values.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Conformer<'a>(pub(super) &'a Schema);
 
@@ -202,9 +202,7 @@ pub(crate) fn check_distinct(fields: &Fields) -> Result<()> {
 }
 
 pub(crate) fn position_of(fields: &Fields, name: &str) -> Option<usize> {
-    let lowercase = name.to_lowercase();
-    let in_any_case = || fields.iter().position(|field| field.name().to_lowercase() == lowercase);
-    fields.find(name).map(|(at, _)| at).or_else(in_any_case)
+    fields.find(name).map(|(at, _)| at).or_else(|| change_stream::position_of(fields, name))
 }
 
 fn is_same_kind(a: &DataType, b: &DataType) -> bool {

@@ -124,7 +124,7 @@ impl Layout {
         Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
     }
 
-    pub(crate) fn position_of(&self, id: i32) -> Option<usize> {
+    pub(crate) fn position_of_id(&self, id: i32) -> Option<usize> {
         self.schema.fields().iter().position(|it| field_id(it) == Some(id))
     }
 

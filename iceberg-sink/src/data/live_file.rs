@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use roaring::RoaringBitmap;
 
-use crate::format::{Cache, ContentFile};
+use crate::format::{ContentFile, FileCache};
 use crate::storage::Uploads;
 
 #[derive(Debug, Clone)]
 pub(crate) struct LiveFile {
     pub(crate) file: Arc<ContentFile>,
     /// It is handed on when another writer's manifest describes the file anew.
-    pub(crate) cache: Arc<Cache>,
+    pub(crate) cache: Arc<FileCache>,
     /// `None` until it is committed.
     pub(crate) sequence: Option<i64>,
     pub(crate) first_row_id: Option<i64>,

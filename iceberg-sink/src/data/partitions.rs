@@ -6,7 +6,7 @@ use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use chrono::NaiveDate;
 use iceberg::spec::{PrimitiveType, Transform};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use lake_store::partition_folder;
 
 use super::Layout;
 use super::project::column_with_id;
@@ -14,9 +14,6 @@ use crate::format::{Partition, Partitioning, Scalar, transformed};
 use crate::{Error, Result};
 
 pub(crate) const NO_PARTITION: &str = "has a value that is too far out to be given a partition";
-/// File systems allow 255. The manifest, not the folder, says which partition a file is in.
-const LONGEST_FOLDER_BYTES: usize = 200;
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// For a new file, in folders such as `day=2026-01-31`.
 pub(super) fn new_path(layout: &Layout, partition: &Partition, suffix: &str) -> Result<String> {
@@ -41,16 +38,7 @@ pub(super) fn new_path(layout: &Layout, partition: &Partition, suffix: &str) -> 
             (Scalar::Integer(years), Transform::Year) => (1970 + years).to_string().into(),
             (Scalar::Integer(number), _) => number.to_string().into_bytes(),
         };
-        let folder = format!(
-            "{}={}",
-            percent_encode(field.name.as_bytes(), ESCAPED),
-            percent_encode(&value, ESCAPED)
-        );
-        // An escape is not cut in two.
-        let end = folder
-            .get(LONGEST_FOLDER_BYTES - 2..LONGEST_FOLDER_BYTES)
-            .map_or(folder.len(), |last| LONGEST_FOLDER_BYTES - 2 + last.find('%').unwrap_or(2));
-        path.extend(["/", &folder[..end]]);
+        path.extend(["/", &partition_folder(&field.name, &value)]);
     }
     Ok(format!("{path}/{}{suffix}", uuid::Uuid::new_v4()))
 }

@@ -1,25 +1,20 @@
 //! Reads some columns of some rows of a Parquet file.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
     AsArray, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch, StructArray,
 };
 use arrow::datatypes::{FieldRef, Fields, Int64Type, Schema, SchemaRef};
-use bytes::Bytes;
-use futures::future::BoxFuture;
-use futures::{FutureExt, TryFutureExt, TryStreamExt};
+use futures::TryStreamExt;
+use lake_store::ParquetFile;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
-use parquet::arrow::async_reader::{AsyncFileReader, ParquetRecordBatchStream};
+use parquet::arrow::async_reader::ParquetRecordBatchStream;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
-use parquet::errors::{ParquetError, Result as ParquetResult};
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 
 use super::project::{Projection, identify};
 use super::{Layout, LiveFile};
 use crate::format::{ContentFile, LAST_UPDATED_ID, ROW_ID, field_id};
-use crate::storage::Storage;
 use crate::{Error, Result};
 
 const BATCH_ROWS: usize = 8192;
@@ -42,7 +37,7 @@ pub(crate) struct Reader {
 pub(crate) struct Batches {
     reader: Reader,
     file: LiveFile,
-    stream: ParquetRecordBatchStream<StoredFile>,
+    stream: ParquetRecordBatchStream<ParquetFile>,
     /// Of the rows that are yet to come, if they may need their ids.
     positions: std::vec::IntoIter<u32>,
 }
@@ -82,7 +77,7 @@ impl Reader {
                 file.file.path
             )));
         }
-        let (chosen, stored) = (chosen_rows(file, rows, row_count), self.stored(file));
+        let (chosen, stored) = (chosen_rows(file, rows, row_count), self.stored(file)?);
         let positions =
             is_wanted(Some(ROW_ID)).then(|| Vec::from_iter(chosen.values().set_indices_u32()));
         let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(stored, footer);
@@ -115,24 +110,24 @@ impl Reader {
             .any(|it| field_id(it) == Some(id)))
     }
 
-    async fn footer(&self, file: &LiveFile, is_kept: bool) -> Result<ArrowReaderMetadata> {
+    async fn footer(&self, file: &LiveFile, keeps_footer: bool) -> Result<ArrowReaderMetadata> {
         if let Some(footer) = file.cache.footer.get() {
             return Ok(footer.clone());
         } else if !file.file.is_parquet() {
             let ContentFile { path, format, .. } = &*file.file;
-            return Err(Error::data(format!(
+            return Err(Error::Unsupported(format!(
                 "{path} is {format}, and this writer reads only Parquet; rewrite the table's files"
             )));
         }
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let footer =
-            ArrowReaderMetadata::load_async(&mut self.stored(file), options.clone()).await?;
+            ArrowReaderMetadata::load_async(&mut self.stored(file)?, options.clone()).await?;
         let footer = lake_store::int96_in_micros(&footer, options)?.unwrap_or(footer);
-        Ok(if is_kept { file.cache.footer.get_or_init(|| footer).clone() } else { footer })
+        Ok(if keeps_footer { file.cache.footer.get_or_init(|| footer).clone() } else { footer })
     }
 
-    fn stored(&self, file: &LiveFile) -> StoredFile {
-        StoredFile { storage: self.layout.storage.clone(), file: file.file.clone() }
+    fn stored(&self, file: &LiveFile) -> Result<ParquetFile> {
+        self.layout.storage.parquet_file(&file.file.path, file.file.size)
     }
 }
 
@@ -173,43 +168,5 @@ impl Batches {
             *column = Arc::new(values);
         }
         Ok(Some(RecordBatch::try_new(schema.clone(), columns)?))
-    }
-}
-
-struct StoredFile {
-    storage: Storage,
-    file: Arc<ContentFile>,
-}
-
-impl AsyncFileReader for StoredFile {
-    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, ParquetResult<Bytes>> {
-        self.get_byte_ranges(vec![range])
-            .map_ok(|mut parts| parts.pop().unwrap_or_default())
-            .boxed()
-    }
-
-    fn get_byte_ranges(
-        &mut self,
-        ranges: Vec<Range<u64>>,
-    ) -> BoxFuture<'_, ParquetResult<Vec<Bytes>>> {
-        async move {
-            self.storage
-                .read_ranges(&self.file.path, &ranges)
-                .await
-                .map_err(|it| ParquetError::External(it.into()))
-        }
-        .boxed()
-    }
-
-    fn get_metadata<'a>(
-        &'a mut self,
-        _: Option<&'a ArrowReaderOptions>,
-    ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
-        // The offset index lets a read by position skip pages.
-        let reader = ParquetMetaDataReader::new()
-            .with_offset_index_policy(PageIndexPolicy::Optional)
-            .with_prefetch_hint(Some(64 << 10));
-        let size = self.file.size;
-        reader.load_and_finish(self, size).map_ok(Arc::new).boxed()
     }
 }

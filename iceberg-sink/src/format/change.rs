@@ -15,7 +15,7 @@ use crate::{Error, Result};
 const DEFAULT_EARLIER_FILES: usize = 100;
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Change {
+pub(crate) struct MetadataUpdate {
     /// The last becomes current. Each has its id, which is an earlier schema's if it equals that.
     pub(crate) schemas: Vec<Schema>,
     /// It becomes the head of the main branch.
@@ -25,7 +25,7 @@ pub(crate) struct Change {
     pub(crate) expired_refs: Vec<String>,
 }
 
-impl Change {
+impl MetadataUpdate {
     /// `base` with only the new schemas.
     pub(crate) fn with_schemas(&self, base: &Metadata) -> Result<Metadata> {
         let mut new = base.clone();

@@ -11,7 +11,7 @@ pub(crate) enum Status {
     Deleted = 2,
 }
 
-/// It has all that it inherits from its manifest.
+/// One file of a manifest, with the inherited ids and sequence numbers filled in.
 #[derive(Debug, Clone)]
 pub(crate) struct Entry {
     pub(crate) status: Status,

@@ -9,7 +9,9 @@ use serde_json::{Value as Json, json};
 use super::avro::{
     Encoder, Record, list, optional, plain_name, present, read_records, record, required,
 };
-use super::{Content, ContentFile, Entry, Listing, Partition, Partitioning, Scalar, Status};
+use super::{
+    Content, ContentFile, Entry, ManifestSummary, Partition, Partitioning, Scalar, Status,
+};
 use crate::{BoxError, Result};
 
 const DETAILS: [&str; 10] = [
@@ -28,7 +30,7 @@ const BLOCK_SIZE_OF_VERSION_1: i64 = 64 << 20;
 
 /// The live entries.
 pub(crate) fn read_manifest(
-    listing: &Listing,
+    listing: &ManifestSummary,
     partitioning: &Partitioning,
     content: &[u8],
 ) -> Result<Vec<Entry>> {

@@ -9,13 +9,13 @@ use super::avro::{Encoder, Record, list, optional, read_records, record, require
 use super::{Content, Entry, Partitioning, Scalar, Status};
 use crate::{BoxError, Result};
 
-/// In the order of [`Listing::counts`].
+/// In the order of [`ManifestSummary::counts`].
 const STATUSES: [(Status, &str); 3] =
     [(Status::Added, "added"), (Status::Existing, "existing"), (Status::Deleted, "deleted")];
 
 /// What a list says of one manifest.
 #[derive(Debug, Clone)]
-pub(crate) struct Listing {
+pub(crate) struct ManifestSummary {
     pub(crate) path: String,
     pub(crate) length: i64,
     pub(crate) spec_id: i32,
@@ -30,7 +30,7 @@ pub(crate) struct Listing {
     pub(crate) first_row_id: Option<i64>,
 }
 
-impl Listing {
+impl ManifestSummary {
     /// For a new manifest of `entries`.
     pub(crate) fn new(
         path: String,
@@ -88,7 +88,7 @@ fn counts_of(entries: &[Entry]) -> [(i64, i64); 3] {
     })
 }
 
-pub(crate) fn read_list(location: &str, content: &[u8]) -> Result<Vec<Listing>> {
+pub(crate) fn read_list(location: &str, content: &[u8]) -> Result<Vec<ManifestSummary>> {
     read_records(location, content, |it| {
         let count = |(_, status): (_, &str)| {
             let files = it
@@ -98,7 +98,7 @@ pub(crate) fn read_list(location: &str, content: &[u8]) -> Result<Vec<Listing>> 
         };
         let (missing, [added, existing, deleted]) =
             ("a manifest lacks its path, length or spec", STATUSES.map(count));
-        Ok(Listing {
+        Ok(ManifestSummary {
             path: it.text("manifest_path").ok_or(missing)?.to_owned(),
             length: it.long("manifest_length").ok_or(missing)?,
             spec_id: it.long("partition_spec_id").ok_or(missing)?.try_into()?,
@@ -134,7 +134,7 @@ fn read_partitions(summaries: Option<&Value>) -> Result<Vec<u8>, BoxError> {
 
 /// Later versions only add fields to version 1, so all have the same. Every listing must have its counts.
 pub(crate) fn write_list<'a>(
-    listings: impl ExactSizeIterator<Item = &'a Listing>,
+    listings: impl ExactSizeIterator<Item = &'a ManifestSummary>,
     metadata: &[(&str, String)],
 ) -> Vec<u8> {
     let (mut out, count) = (Encoder::default(), listings.len());

@@ -167,7 +167,7 @@ impl Metadata {
         let value: Value = serde_json::from_str(text).map_err(damaged)?;
         match &value["version"] {
             version if *version == 1 => serde_json::from_value(value).map(Some).map_err(damaged),
-            version => Err(Error::data(format!(
+            version => Err(Error::Unsupported(format!(
                 "the table property `{name}` has format version {version}, and this release reads 1; upgrade"
             ))),
         }

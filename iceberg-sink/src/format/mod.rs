@@ -4,6 +4,7 @@
 //! fields on their way through it, and it cannot remove a file, so those are read and written here.
 
 mod avro;
+mod cache;
 mod change;
 mod content_file;
 mod entry;
@@ -18,13 +19,12 @@ mod summary;
 mod transform;
 mod types;
 
-pub(crate) use change::Change;
-pub(crate) use content_file::{
-    Cache, Content, ContentFile, FileId, KeyForm, Partition, Positions, Statistics,
-};
+pub(crate) use cache::{FileCache, KeyForm, Positions};
+pub(crate) use change::MetadataUpdate;
+pub(crate) use content_file::{Content, ContentFile, FileId, Partition, Statistics};
 pub(crate) use entry::{Entry, Status};
 pub(crate) use manifest::{assign_row_ids, read_manifest, write_manifest};
-pub(crate) use manifest_list::{Listing, read_list, write_list};
+pub(crate) use manifest_list::{ManifestSummary, read_list, write_list};
 pub(crate) use metadata::{MAIN, Metadata, Snapshot};
 pub(crate) use partitioning::Partitioning;
 pub(crate) use puffin::write_vectors;

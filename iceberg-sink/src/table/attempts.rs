@@ -23,8 +23,12 @@ impl Attempts {
         Self { snapshot_id: rand::random_range(1..i64::MAX), retries: 0, races, failures }
     }
 
-    /// `outcome` is `None` if another writer got in first. So is the answer, once it is time to try again.
-    pub(crate) async fn judge<T>(&mut self, outcome: Result<Option<T>>) -> Result<Option<T>> {
+    /// Passes on a commit that landed. After a lost race (`Ok(None)`) or a passing failure, waits and
+    /// returns `None` for another attempt.
+    pub(crate) async fn landed_or_wait<T>(
+        &mut self,
+        outcome: Result<Option<T>>,
+    ) -> Result<Option<T>> {
         match outcome {
             Ok(Some(landed)) => return Ok(Some(landed)),
             Ok(None) if self.races.try_again().await => {}

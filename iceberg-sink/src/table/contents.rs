@@ -7,7 +7,7 @@ use roaring::MultiOps;
 
 use crate::Result;
 use crate::data::{Layout, LiveFile, read_positions};
-use crate::format::{Cache, Content, ContentFile, Entry, FileId, Partition, Positions, Scalar};
+use crate::format::{Content, ContentFile, Entry, FileCache, FileId, Partition, Positions, Scalar};
 use crate::task::{STORAGE_CONCURRENCY, in_order, off_runtime};
 
 #[derive(Debug, Default)]
@@ -20,7 +20,7 @@ pub(crate) struct Contents {
 #[derive(Debug, Clone)]
 pub(crate) struct DeleteFile {
     pub(crate) file: Arc<ContentFile>,
-    cache: Arc<Cache>,
+    cache: Arc<FileCache>,
     pub(crate) sequence: i64,
     /// Those of its positions that are in live data files, and that no vector has taken over.
     pub(crate) in_force: Positions,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Contents, Edit, Manifest, load_list};
 use crate::catalog::{Catalog, Version};
 use crate::data::Layout;
-use crate::format::Change;
+use crate::format::MetadataUpdate;
 use crate::options::Options;
 use crate::storage::Uploads;
 use crate::{Error, Result};
@@ -20,7 +20,8 @@ pub(crate) struct Head {
     pub(crate) options: Arc<Options>,
     pub(crate) version: Version,
     catalog: Catalog,
-    /// Each is of the snapshot with the manifest list beside it, and is brought up to date when it is asked for.
+    /// Caches, each with the manifest list that it was built for. They are rebuilt on demand when the
+    /// current snapshot has another.
     manifests: (Option<String>, Vec<Arc<Manifest>>),
     contents: (Option<String>, Arc<Contents>),
 }
@@ -86,14 +87,15 @@ impl Head {
     /// After an error it may or may not have landed.
     pub(crate) async fn try_commit(
         &mut self,
-        mut change: Change,
+        mut change: MetadataUpdate,
         edit: Option<&Edit>,
         uploads: Uploads,
     ) -> Result<bool> {
         let (now_millis, storage) = (self.options.clock.now_millis(), self.version.storage.clone());
-        let tends =
-            self.options.tends && self.version.metadata.property(MAY_DELETE)?.unwrap_or(true);
-        let deletes_old = self.version.metadata.property(DELETE_OLD_METADATA)?.unwrap_or(tends);
+        let has_upkeep =
+            self.options.has_upkeep && self.version.metadata.property(MAY_DELETE)?.unwrap_or(true);
+        let deletes_old =
+            self.version.metadata.property(DELETE_OLD_METADATA)?.unwrap_or(has_upkeep);
         let landing = async {
             let (mut manifests, mut own_uploads) = (None, Vec::new());
             if let Some(edit) = edit {

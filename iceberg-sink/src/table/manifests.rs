@@ -6,18 +6,18 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 
 use crate::catalog::Version;
-use crate::format::{Entry, Listing, Partitioning, read_list, read_manifest};
+use crate::format::{Entry, ManifestSummary, Partitioning, read_list, read_manifest};
 use crate::task::{STORAGE_CONCURRENCY, blocking, in_order};
 use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(crate) struct Manifest {
-    pub(crate) listing: Listing,
+    pub(crate) listing: ManifestSummary,
     entries: OnceCell<Vec<Entry>>,
 }
 
 impl Manifest {
-    pub(super) fn new(listing: Listing, entries: Option<Vec<Entry>>) -> Arc<Self> {
+    pub(super) fn new(listing: ManifestSummary, entries: Option<Vec<Entry>>) -> Arc<Self> {
         Arc::new(Self { listing, entries: OnceCell::new_with(entries) })
     }
 

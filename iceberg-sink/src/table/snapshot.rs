@@ -8,8 +8,8 @@ use serde_json::json;
 use super::Manifest;
 use crate::catalog::Version;
 use crate::format::{
-    Change, Content, ContentFile, Entry, FileId, Listing, Partitioning, Snapshot, Status,
-    assign_row_ids, summary, write_list, write_manifest,
+    Content, ContentFile, Entry, FileId, ManifestSummary, MetadataUpdate, Partitioning, Snapshot,
+    Status, assign_row_ids, summary, write_list, write_manifest,
 };
 use crate::storage::Uploads;
 use crate::{Error, Result};
@@ -81,7 +81,7 @@ impl Edit {
     pub(super) async fn apply(
         &self,
         table: &Version,
-        change: &Change,
+        change: &MetadataUpdate,
         manifests: &[Arc<Manifest>],
         now_millis: i64,
     ) -> Result<NewSnapshot> {
@@ -112,7 +112,7 @@ impl Edit {
                     format!("{folder}/{}.avro", uuid::Uuid::new_v4()),
                     write_manifest(version, &partitioning, sequence, entries),
                 );
-                let mut listing = Listing::new(
+                let mut listing = ManifestSummary::new(
                     path.clone(),
                     content.len(),
                     &partitioning,

@@ -1,15 +1,11 @@
 //! Which of the table's columns each of a batch's goes into.
 
 use arrow::datatypes::{Field, Fields};
-use change_stream::{COLUMN_ID, same_name};
+use change_stream::{column_id, same_name};
 use iceberg::spec::TableMetadata;
 
 use super::ColumnRecord;
 use crate::options::Options;
-
-pub(super) fn source_id(field: &Field) -> Option<&String> {
-    field.metadata().get(COLUMN_ID)
-}
 
 /// Each name that a column has given up and no other has taken, with that column's id. The newest come first.
 pub(crate) fn former_names(table: &TableMetadata) -> Vec<(&str, i32)> {
@@ -37,7 +33,7 @@ pub(super) fn bind(
     let by_source_id = |field: &Field| {
         record
             .present()
-            .find(|it| it.id.is_some() && it.id.as_ref() == source_id(field))
+            .find(|it| it.id.is_some() && it.id.as_ref() == column_id(field))
             .map(|it| it.field)
     };
     let by_name = |field: &Field| {
@@ -53,7 +49,7 @@ pub(super) fn bind(
     // The source has dropped that column and added one of its name, or has swapped two names.
     let is_anothers = |id: i32, field: &Field| {
         record.present().any(|it| {
-            it.field == id && it.id.as_ref().zip(source_id(field)).is_some_and(|(a, b)| a != b)
+            it.field == id && it.id.as_ref().zip(column_id(field)).is_some_and(|(a, b)| a != b)
         })
     };
     let mut bound = vec![None; source.len()];

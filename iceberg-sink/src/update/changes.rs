@@ -25,7 +25,8 @@ pub(super) struct Piece {
 pub(super) fn roles(layout: &Layout, options: &Options) -> Result<Roles> {
     let (fields, columns) =
         (layout.schema.fields(), layout.definition.current_schema().as_struct().fields());
-    let sequence: Option<_> = options.sequence.iter().map(|id| layout.position_of(*id)).collect();
+    let sequence: Option<_> =
+        options.sequence.iter().map(|id| layout.position_of_id(*id)).collect();
     Ok(Roles {
         fields: fields.clone(),
         key: layout.key.clone(),

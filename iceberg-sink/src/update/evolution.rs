@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema as ArrowSchema};
-use change_stream::{SOURCE_TYPE, initial_value, is_whole, same_name};
+use change_stream::{SOURCE_TYPE, column_id, initial_value, is_whole, same_name};
 use iceberg::spec::{
     ListType, MapType, NestedField, PrimitiveType, Schema, StructType, TableMetadata, Type,
 };
 
-use super::binding::{bind, source_id};
+use super::binding::bind;
 use super::column_record::{ColumnRecord, Recorded};
 use crate::data::{Fill, check_distinct, position_of};
 use crate::format::new_field;
@@ -61,11 +61,13 @@ impl<'a> Evolution<'a> {
         for (field, id) in given.iter().zip(&mut bound) {
             let Some(id) = id else { continue };
             let was_renamed = record.present().any(|it| {
-                it.id.is_some() && it.id.as_ref() == source_id(field) && it.name != *field.name()
+                it.id.is_some() && it.id.as_ref() == column_id(field) && it.name != *field.name()
             });
             *id = self.fit_column(*id, field, follows && was_renamed)?;
         }
-        if follows && is_whole(source) {
+        // A worker that is behind lacks the columns that the others have just added.
+        let is_whole = is_whole(source) && !self.options.is_shared;
+        if follows && is_whole {
             missing.iter().for_each(|it| self.drop_column(it.field));
         }
         for at in new {
@@ -76,16 +78,14 @@ impl<'a> Evolution<'a> {
             bound[at] = Some(column.id);
             self.fields.push(column);
         }
-        if is_whole(source)
-            && (follows || given.iter().any(|it| it.metadata().contains_key(SOURCE_TYPE)))
-        {
+        if is_whole && (follows || given.iter().any(|it| it.metadata().contains_key(SOURCE_TYPE))) {
             let present = given.iter().zip(&bound).filter_map(|(field, id)| {
                 let (name, source_type) =
                     (field.name().clone(), field.metadata().get(SOURCE_TYPE).cloned());
                 Some(Recorded {
                     field: (*id)?,
                     name,
-                    id: source_id(field).cloned(),
+                    id: column_id(field).cloned(),
                     source_type,
                     is_dropped: false,
                 })
@@ -112,7 +112,7 @@ impl<'a> Evolution<'a> {
         let may_be_renamed =
             |field: &&NestedField| match record.present().find(|it| it.field == field.id) {
                 _ if bound.contains(&Some(field.id)) => false,
-                Some(known) => known.id.is_none() || source_id(new).is_none(),
+                Some(known) => known.id.is_none() || column_id(new).is_none(),
                 None => {
                     record.source.is_empty()
                         && !self.options.insert_only_columns.contains(&field.name)

@@ -14,13 +14,13 @@ use crate::task::{blocking, in_order, off_runtime};
 
 /// The rows are numbered file by file, oldest file first.
 #[derive(Debug)]
-pub(super) struct Found {
+pub(super) struct StoredRows {
     layout: Arc<Layout>,
     /// Each file's place among those that were searched, and its rows in order.
     files: Vec<(usize, LiveFile, Vec<Hit>)>,
 }
 
-impl Found {
+impl StoredRows {
     pub(super) async fn locate(
         layout: &Arc<Layout>,
         files: &[LiveFile],

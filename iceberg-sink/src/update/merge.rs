@@ -3,24 +3,24 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
+use arrow::array::{RecordBatch, new_null_array};
 use arrow::compute::{interleave, take};
 use arrow::datatypes::DataType;
 use change_stream::{Batch, Rejection};
 use futures::TryStreamExt;
 use key_index::{
     ChangeRows, ColumnSources, Folded, NULL_IN_NOT_NULL, Roles, Sequences, StoredState,
-    deletes_to_remember, fold, places_of,
+    deletes_to_remember, fold, places_of, replaced_rows,
 };
 use roaring::RoaringBitmap;
 
 use super::changes::{Piece, roles};
 use super::evolution::Evolution;
-use super::found::Found;
-use super::{ColumnRecord, Remembered};
+use super::found::StoredRows;
+use super::{ColumnRecord, RememberedDeletes};
 use crate::catalog::Version;
 use crate::data::{FileWriters, Layout, NewFiles, Reader, Rows, rewrite, write_deletes};
-use crate::format::Change;
+use crate::format::MetadataUpdate;
 use crate::options::Options;
 use crate::storage::Uploads;
 use crate::table::{Draft, Edit, Head};
@@ -31,10 +31,10 @@ pub(crate) struct Merge {
     options: Arc<Options>,
     base: Version,
     layout: Arc<Layout>,
-    change: Change,
+    change: MetadataUpdate,
     draft: Draft,
     record: ColumnRecord,
-    remembered: Remembered,
+    remembered: RememberedDeletes,
     /// The files of remembered deletes that the base has.
     earlier_remembered: Vec<String>,
     /// The last piece's new rows, which are encoded beside the deletes if no piece follows.
@@ -51,22 +51,22 @@ pub(crate) struct Merge {
 /// A commit that is ready to be tried.
 #[derive(Default)]
 pub(crate) struct Merged {
-    pub(crate) change: Change,
+    pub(crate) change: MetadataUpdate,
     pub(crate) edit: Edit,
     pub(crate) uploads: Uploads,
     pub(crate) report: WriteReport,
-    pub(crate) remembered: Remembered,
+    pub(crate) remembered: RememberedDeletes,
     /// The files to delete if it does not land, and those to delete if it does.
     pub(crate) written: Vec<String>,
     pub(crate) obsolete: Vec<String>,
 }
 
 impl Merge {
-    pub(crate) async fn new(head: &mut Head, remembered: &Remembered) -> Result<Self> {
+    pub(crate) async fn new(head: &mut Head, remembered: &RememberedDeletes) -> Result<Self> {
         let (options, base, contents) =
             (head.options.clone(), head.version.clone(), head.contents().await?);
         if contents.files.iter().any(|it| it.has_equality_deletes) {
-            return Err(Error::data(format!(
+            return Err(Error::Unsupported(format!(
                 "the table `{}` has equality deletes, which update mode does not apply; rewrite its data files first, as Spark's \
                  `rewrite_data_files` does with `rewrite-all`",
                 head.name
@@ -75,7 +75,7 @@ impl Merge {
         let remembered = remembered.followed_by(&base.metadata, &options)?;
         Ok(Self {
             layout: head.layout()?,
-            change: Change::default(),
+            change: MetadataUpdate::default(),
             draft: Draft::of(contents),
             record: ColumnRecord {
                 sequence_fields: options.sequence.clone(),
@@ -227,12 +227,12 @@ impl Merge {
 
     /// Gives the rows that cannot be applied.
     async fn apply(&mut self, roles: Roles, changes: ChangeRows) -> Result<Vec<Rejection>> {
-        let found = Found::locate(&self.layout, &self.draft.files, &changes.keys).await?;
+        let found = StoredRows::locate(&self.layout, &self.draft.files, &changes.keys).await?;
         let (mut state, mut stored_sequences, stored_keys) =
             (StoredState::default(), Vec::new(), found.keys());
         if !roles.sequence.is_empty() {
             let deletes =
-                Found::locate(&self.layout, &self.remembered.files, &changes.keys).await?;
+                StoredRows::locate(&self.layout, &self.remembered.files, &changes.keys).await?;
             let (stored, deletes) = futures::try_join!(
                 found.sequences(&roles.sequence),
                 deletes.sequences(&roles.sequence)
@@ -244,6 +244,11 @@ impl Merge {
             Ok((fold(&roles, &changes, &stored_keys, &state), roles, changes, stored_keys))
         })
         .await?;
+        if changes.has_truncate() && self.options.is_shared {
+            return Err(Error::Unsupported(
+                "a TRUNCATE from one shard would delete the rows of all".into(),
+            ));
+        }
         let drops_all_files = changes.has_truncate() && roles.sequence.is_empty();
         let rows = self.new_rows(&changes, &folded, &found, drops_all_files).await?;
         if let Some(deletes) = deletes_to_remember(&roles, &changes, &folded, &stored_sequences)? {
@@ -279,7 +284,7 @@ impl Merge {
         &self,
         changes: &ChangeRows,
         folded: &Folded,
-        found: &Found,
+        found: &StoredRows,
         drops_all_files: bool,
     ) -> Result<RecordBatch> {
         let (mut columns, stored_count) = (changes.rows.columns().to_vec(), found.keys().len());
@@ -295,18 +300,14 @@ impl Merge {
         }
         // A row that replaces another takes over its id, and leaves its sequence number to the file's.
         let replaced =
-            Vec::from_iter(folded.written().map(|(_, it)| it.before.filter(|_| !drops_all_files)));
-        if !self.layout.has_lineage() || replaced.iter().all(Option::is_none) {
+            self.layout.has_lineage().then(|| replaced_rows(folded, stored_count, drops_all_files));
+        let Some((is_wanted, places)) = replaced.filter(|(is_wanted, _)| is_wanted.contains(&true))
+        else {
             return Ok(RecordBatch::try_new(self.layout.schema.clone(), columns)?);
-        }
-        let mut is_wanted = vec![false; stored_count];
-        replaced.iter().flatten().for_each(|row| is_wanted[*row as usize] = true);
-        let (ids, places): (ArrayRef, _) =
-            (found.row_ids(&is_wanted).await?, places_of(&is_wanted));
-        let places: UInt32Array =
-            replaced.iter().map(|row| row.map(|row| places[row as usize])).collect();
+        };
+        let ids = found.row_ids(&is_wanted).await?;
         columns
-            .extend([take(&ids, &places, None)?, new_null_array(&DataType::Int64, replaced.len())]);
+            .extend([take(&ids, &places, None)?, new_null_array(&DataType::Int64, places.len())]);
         Ok(RecordBatch::try_new(self.layout.stored_schema.clone(), columns)?)
     }
 

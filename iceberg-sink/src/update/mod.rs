@@ -11,4 +11,4 @@ mod remembered;
 pub(crate) use binding::former_names;
 pub(crate) use column_record::ColumnRecord;
 pub(crate) use merge::{Merge, Merged};
-pub(crate) use remembered::Remembered;
+pub(crate) use remembered::RememberedDeletes;

@@ -19,28 +19,28 @@ const PROPERTY: &str = "iceberg-sink.remembered-deletes";
 const FOLDER: &str = "_remembered_deletes";
 /// Files of this size are merged no further, which bounds the work that falls on one commit.
 const SETTLED_FILE_BYTES: u64 = 4 << 20;
-const NO_PARTITION: Partition = Partition { spec_id: -1, values: Vec::new() };
+const UNPARTITIONED: Partition = Partition { spec_id: -1, values: Vec::new() };
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Remembered {
-    stored: Stored,
+pub(crate) struct RememberedDeletes {
+    stored: DeletesProperty,
     folder: String,
     /// One for each of those that are stored, with its index.
     pub(super) files: Vec<LiveFile>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-struct Stored {
+struct DeletesProperty {
     version: u32,
     /// The ids of the key columns and then of the sequence columns. Under others the deletes mean nothing.
     fields: Vec<i32>,
     /// Oldest first.
-    files: Vec<StoredFile>,
+    files: Vec<ListedFile>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct StoredFile {
+struct ListedFile {
     name: String,
     size: u64,
     rows: u64,
@@ -48,14 +48,14 @@ struct StoredFile {
     written_millis: i64,
 }
 
-impl Remembered {
+impl RememberedDeletes {
     pub(crate) fn folder(table: &Metadata) -> String {
         table.folder(&[], FOLDER)
     }
 
     pub(crate) fn file_names(table: &Metadata) -> Result<Vec<String>> {
         Ok(table
-            .own_property::<Stored>(PROPERTY)?
+            .own_property::<DeletesProperty>(PROPERTY)?
             .into_iter()
             .flat_map(|it| it.files)
             .map(|it| it.name)
@@ -66,15 +66,16 @@ impl Remembered {
     pub(super) fn followed_by(&self, table: &Metadata, options: &Options) -> Result<Self> {
         let (fields, folder) =
             ([&options.key[..], &options.sequence].concat(), Self::folder(table));
-        let stored = table.own_property::<Stored>(PROPERTY)?.filter(|it| it.fields == fields);
-        let stored = stored.unwrap_or(Stored { version: 1, fields, files: Vec::new() });
-        let file = |it: &StoredFile| {
+        let stored =
+            table.own_property::<DeletesProperty>(PROPERTY)?.filter(|it| it.fields == fields);
+        let stored = stored.unwrap_or(DeletesProperty { version: 1, fields, files: Vec::new() });
+        let file = |it: &ListedFile| {
             let (path, none) = (format!("{folder}/{}", it.name), Statistics::default());
             let new = || {
                 LiveFile::new(Arc::new(ContentFile::parquet(
                     Content::Data,
                     &path,
-                    NO_PARTITION,
+                    UNPARTITIONED,
                     it.rows,
                     it.size as usize,
                     &none,
@@ -100,7 +101,7 @@ impl Remembered {
 
         let reader = Reader::of_columns(
             &layout,
-            &Vec::from_iter(self.stored.fields.iter().filter_map(|id| layout.position_of(*id))),
+            &Vec::from_iter(self.stored.fields.iter().filter_map(|id| layout.position_of_id(*id))),
         );
         let mut rows = columns[0].len() as u64;
         let mut batches = vec![RecordBatch::try_new(reader.schema.clone(), columns)?];
@@ -118,8 +119,8 @@ impl Remembered {
         );
         let (mut writer, path) = (OpenFile::new(layout, &all)?, format!("{}/{name}", self.folder));
         writer.write(&all)?;
-        let (file, content) = writer.close(&path, NO_PARTITION)?;
-        self.stored.files.push(StoredFile {
+        let (file, content) = writer.close(&path, UNPARTITIONED)?;
+        self.stored.files.push(ListedFile {
             name,
             size: file.size,
             rows,

@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 use crate::data::{
     FileWriters, Layout, LiveFile, NewFiles, Rewritten, position_file, rewrite, write_deletes,
 };
-use crate::format::{Change, Content, ContentFile, Partition, Positions};
+use crate::format::{Content, ContentFile, MetadataUpdate, Partition, Positions};
 use crate::storage::Uploads;
 use crate::table::{
     Attempts, Contents, DeleteFile, Draft, Edit, Head, Operation, can_merge_manifests,
@@ -144,7 +144,7 @@ impl Compaction {
         let (mut attempts, mut counts) = (Attempts::new(), (0, 0));
         loop {
             let outcome = self.attempt(&mut *head.lock().await, &attempts, &mut counts).await;
-            if attempts.judge(outcome).await?.is_some() {
+            if attempts.landed_or_wait(outcome).await?.is_some() {
                 report.removed_files += counts.0;
                 report.added_files += counts.1;
                 return Ok(());
@@ -166,7 +166,8 @@ impl Compaction {
         }
         let (contents, layout) = (head.contents().await?, head.layout()?);
         let (mut edit, uploads, outdated) = self.edit(contents, layout.clone()).await?;
-        // After a failure, only the snapshot tells that an attempt has not landed, and it may yet do so.
+        // An earlier attempt that failed may still land and use these files, so only the first attempt
+        // deletes them.
         if attempts.retries == 0 {
             layout.storage.delete_all(outdated).await;
         }
@@ -178,7 +179,7 @@ impl Compaction {
             return Ok(Some(()));
         }
         let carried_deletes = Vec::from_iter(uploads.iter().map(|it| it.0.clone()));
-        if head.try_commit(Change::default(), Some(&edit), uploads).await? {
+        if head.try_commit(MetadataUpdate::default(), Some(&edit), uploads).await? {
             return Ok(Some(()));
         }
         layout.storage.delete_all(carried_deletes).await;

@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::reach::Reach;
+use super::reach::ReferencedFiles;
 use crate::Result;
 use crate::catalog::Version;
-use crate::format::{Change, MAIN, Metadata, Snapshot};
+use crate::format::{MAIN, Metadata, MetadataUpdate, Snapshot};
 use crate::table::Manifest;
 
 pub(crate) const MAX_SNAPSHOT_AGE: &str = "history.expire.max-snapshot-age-ms";
@@ -28,14 +28,14 @@ fn ancestry<'a>(snapshots: &ById<'a>, id: Option<i64>) -> Vec<&'a Snapshot> {
 }
 
 /// The change that removes all that has outlived its retention.
-pub(super) fn due(table: &Metadata, now_millis: i64) -> Result<Change> {
+pub(super) fn due(table: &Metadata, now_millis: i64) -> Result<MetadataUpdate> {
     let max_age = table.property(MAX_SNAPSHOT_AGE)?.unwrap_or(DEFAULT_MAX_AGE_MILLIS);
     let least_count = table.property("history.expire.min-snapshots-to-keep")?.unwrap_or(1);
     let max_ref_age = table.property("history.expire.max-ref-age-ms")?.unwrap_or(i64::MAX);
     let is_older =
         |snapshot: &Snapshot, age: i64| now_millis.saturating_sub(snapshot.timestamp_ms) > age;
     let (snapshots, mut change, mut kept, mut referenced) =
-        (by_id(table), Change::default(), HashSet::new(), HashSet::new());
+        (by_id(table), MetadataUpdate::default(), HashSet::new(), HashSet::new());
     for (name, reference) in &table.refs {
         let mut line = ancestry(&snapshots, Some(reference.snapshot_id));
         if name != MAIN && is_older(line[0], reference.max_ref_age_ms.unwrap_or(max_ref_age)) {
@@ -78,12 +78,18 @@ pub(super) async fn freed_files(
             .map(|it| it.snapshot_id)
             .collect();
     let mut needed = kept.clone();
-    // A file of an ancestor that the oldest snapshot of the main branch lacks is in none after that either.
+    // If only ancestors of main expire, a file that main's oldest kept snapshot lacks is in no later
+    // one, so only the oldest and the newest need reading.
     if expired.iter().all(|it| before_main.contains(&it.snapshot_id)) {
         main.iter().skip(1).rev().skip(1).for_each(|it| _ = needed.remove(&it.snapshot_id));
     }
-    let needed =
-        Reach::of(after, &Vec::from_iter(needed.into_values()), &Reach::default(), known).await?;
+    let needed = ReferencedFiles::of(
+        after,
+        &Vec::from_iter(needed.into_values()),
+        &ReferencedFiles::default(),
+        known,
+    )
+    .await?;
     let folders = [
         after.metadata.definition.location().to_owned(),
         after.metadata.data_folder(),
@@ -92,7 +98,7 @@ pub(super) async fn freed_files(
     // A file that was added from elsewhere may still be another table's.
     let is_own =
         |location: &String| folders.iter().any(|folder| after.storage.is_within(location, folder));
-    Ok(Reach::of(after, &expired, &needed, known)
+    Ok(ReferencedFiles::of(after, &expired, &needed, known)
         .await?
         .files
         .into_values()

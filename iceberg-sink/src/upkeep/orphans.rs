@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::reach::{Reach, name_of};
+use super::reach::{ReferencedFiles, name_of};
 use crate::Result;
 use crate::catalog::{Version, read_metadata};
 use crate::format::Metadata;
 use crate::storage::Listed;
 use crate::table::Manifest;
 use crate::task::{STORAGE_CONCURRENCY, in_order};
-use crate::update::Remembered;
+use crate::update::RememberedDeletes;
 
 /// A table's id is within so many bytes of the start of its metadata.
 const HEAD_BYTES: u64 = 1024;
@@ -27,7 +27,7 @@ pub(super) async fn find(
     for folder in swept_folders(metadata) {
         files.extend(table.storage.list_older(&folder, cutoff_millis).await?);
     }
-    let remembered = Remembered::file_names(metadata)?;
+    let remembered = RememberedDeletes::file_names(metadata)?;
     let named = metadata
         .earlier_files()
         .chain(metadata.statistics_files())
@@ -49,7 +49,8 @@ pub(super) async fn find(
     );
     for snapshots in [ends, all] {
         if !files.is_empty() {
-            let reach = Reach::of(table, &snapshots, &Reach::default(), known).await?;
+            let reach =
+                ReferencedFiles::of(table, &snapshots, &ReferencedFiles::default(), known).await?;
             files.retain(|it| !reach.has(&it.location));
         }
     }
@@ -67,7 +68,7 @@ pub(super) async fn find(
 
 /// Not a folder that a property names, which may be shared with other tables.
 fn swept_folders(table: &Metadata) -> [String; 3] {
-    [table.folder(&[], "data"), table.folder(&[], "metadata"), Remembered::folder(table)]
+    [table.folder(&[], "data"), table.folder(&[], "metadata"), RememberedDeletes::folder(table)]
 }
 
 /// A table that was renamed keeps its folder, and a new one of its old name gets the same. A table may
@@ -94,7 +95,7 @@ async fn metadata_of_another(table: &Version) -> Result<Option<String>> {
             .await?
             .concat();
         if String::from_utf8_lossy(&start).contains(&id.to_string()) {
-            return Ok(None);
+            return Ok::<_, crate::Error>(None);
         }
         // A file that cannot be parsed was torn by a crash.
         let other = Metadata::parse(&read_metadata(&table.storage, &location).await?);

@@ -16,12 +16,12 @@ pub(super) fn name_of(location: &str) -> &str {
 
 /// Manifest lists, manifests, and the files that are live in those.
 #[derive(Debug, Default)]
-pub(super) struct Reach {
+pub(super) struct ReferencedFiles {
     /// Each one's location, by its name.
     pub(super) files: HashMap<String, String>,
 }
 
-impl Reach {
+impl ReferencedFiles {
     /// Of `snapshots`, less what `others` has. The entries of the `known` manifests are not read again.
     pub(super) async fn of(
         table: &Version,

@@ -104,7 +104,7 @@ impl Upkeep {
             };
             let outcome = attempt.await;
             drop(head);
-            match attempts.judge(outcome).await? {
+            match attempts.landed_or_wait(outcome).await? {
                 Some(Some(expired)) => break expired,
                 Some(None) => return Ok(()),
                 None => {}

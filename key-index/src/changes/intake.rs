@@ -6,8 +6,8 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, filter};
-use arrow::datatypes::{DataType, Field, Fields};
-use change_stream::{Rejection, same_name};
+use arrow::datatypes::{DataType, Field};
+use change_stream::{Rejection, position_of};
 
 use super::{ChangeRows, Keep, NULL_IN_NOT_NULL, Operation, Roles};
 use crate::{DistinctKeys, Error, Keys, Result};
@@ -238,7 +238,7 @@ impl<'a> Intake<'a> {
 
     /// Whether `row` is an upsert that gives its own value for `column`.
     #[inline]
-    pub fn sets(&self, row: usize, column: usize) -> bool {
+    fn sets(&self, row: usize, column: usize) -> bool {
         self.is_upsert(row) && !matches!(self.keep(row, column), Keep::Absent | Keep::Unchanged)
     }
 
@@ -305,10 +305,6 @@ fn is_list_of_text(data_type: &DataType) -> bool {
         DataType::Dictionary(_, values) => values.is_string(),
         other => other.is_string() || other.is_null(),
     }
-}
-
-fn position_of(fields: &Fields, name: &str) -> Option<usize> {
-    fields.iter().position(|field| same_name(field.name(), name))
 }
 
 fn column_named<'a>(batch: &'a RecordBatch, name: &str) -> Option<&'a ArrayRef> {

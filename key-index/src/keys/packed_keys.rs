@@ -9,7 +9,7 @@ pub(super) struct PackedKeys {
     sorted: SortedKeys,
     /// By row.
     lows: Vec<u64>,
-    /// Those that all the keys have.
+    /// The bits of `Packing::forms` that all the keys share.
     forms: u8,
 }
 

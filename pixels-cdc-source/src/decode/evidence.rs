@@ -6,11 +6,12 @@
 use std::ops::RangeInclusive;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use change_stream::{MICROS_PER_DAY, SQL_DAYS};
 use pixels_metadata::PixelsType;
 
 use super::{
     decimal::{DecimalReader, is_spelled_number},
-    value::{MICROS_PER_DAY, SQL_DAYS, STORABLE_DAYS},
+    value::STORABLE_DAYS,
 };
 use crate::{
     ColumnForm::{self, *},

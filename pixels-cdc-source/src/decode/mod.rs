@@ -16,5 +16,3 @@ pub(crate) use fault::{Fault, FaultKind};
 pub use limits::{MAX_RECORD_BYTES, MAX_REPLY_BYTES, MAX_VALUE_BYTES};
 pub use options::{DecimalForm, DecodeOptions};
 pub(crate) use rows::{RowsBuilder, is_marker};
-#[cfg(feature = "simulator")]
-pub(crate) use value::MICROS_PER_DAY;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, NullBufferBuilder, RecordBatch, StructArray};
+use change_stream::UNAVAILABLE_VALUE_BASE64;
 use pixels_metadata::Column;
 
 use super::{
@@ -316,8 +317,7 @@ fn is_unavailable(column: &ColumnBuilder, bytes: &[u8]) -> bool {
 
 #[inline]
 pub(crate) fn is_marker(bytes: &[u8]) -> bool {
-    const IN_BASE64: &[u8] = b"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==";
-    bytes == UNAVAILABLE_VALUE.as_bytes() || bytes == IN_BASE64
+    bytes == UNAVAILABLE_VALUE.as_bytes() || bytes == UNAVAILABLE_VALUE_BASE64.as_bytes()
 }
 
 /// Where the source logs only the key of a delete, Debezium puts a zero or the start of 1970 in each

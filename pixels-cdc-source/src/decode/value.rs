@@ -7,17 +7,13 @@ use arrow::{
     compute::kernels::cast_utils::{Parser, string_to_datetime},
     datatypes::Date32Type,
 };
+use change_stream::{MICROS_PER_DAY, SQL_DAYS};
 
 use crate::ColumnForm;
-
-pub(crate) const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 /// From 4714 BC, where Postgres starts, to the year 262142, where Arrow's calendar ends. Debezium
 /// sends the infinities as values beyond both.
 pub(super) const STORABLE_DAYS: RangeInclusive<i64> = -2_440_588..=95_026_236;
-
-/// The years 1 to 9999.
-pub(super) const SQL_DAYS: RangeInclusive<i64> = -719_162..=2_932_896;
 
 /// What is wrong with a value.
 pub(super) type Reason = &'static str;

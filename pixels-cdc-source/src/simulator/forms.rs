@@ -8,9 +8,10 @@ use arrow::{
     util::display::{ArrayFormatter, FormatOptions},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
+use change_stream::MICROS_PER_DAY;
 use pixels_metadata::write_wire_value;
 
-use crate::{ColumnForm, Error, Result, decode::MICROS_PER_DAY};
+use crate::{ColumnForm, Error, Result};
 
 /// How a simulator encodes what is published.
 #[derive(Clone, Debug, Default)]

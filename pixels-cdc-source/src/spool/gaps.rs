@@ -16,8 +16,10 @@ pub(super) struct Gaps {
 }
 
 pub(super) async fn load(storage: &Storage) -> Result<Gaps> {
-    let stored = storage.read(FILE).await?;
-    stored.map_or(Ok(Gaps::default()), |bytes| json::decode(&storage.describe(FILE), &bytes))
+    let Some(bytes) = storage.read(FILE).await? else { return Ok(Gaps::default()) };
+    // The file is there only after a gap.
+    let at_least_one = Gaps { count: 1, last_at_micros: None };
+    Ok(json::decode_unless_damaged(&storage.describe(FILE), &bytes)?.unwrap_or(at_least_one))
 }
 
 /// Only the spool's holder adds. It reads the file each time, as anyone may have deleted it.

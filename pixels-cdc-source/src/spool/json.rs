@@ -40,3 +40,17 @@ pub(super) fn decode<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<T>
     }
     serde_json::from_str(content.get()).map_err(unreadable)
 }
+
+/// For a file that the job can do without. `None` if it is damaged.
+pub(super) fn decode_unless_damaged<T: DeserializeOwned>(
+    file: &str,
+    bytes: &[u8],
+) -> Result<Option<T>> {
+    match decode(file, bytes) {
+        Err(Error::SpoolDamaged { file, reason }) => {
+            tracing::warn!(file, reason, "passing over a damaged file");
+            Ok(None)
+        }
+        decoded => decoded.map(Some),
+    }
+}

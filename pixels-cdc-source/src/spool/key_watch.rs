@@ -193,11 +193,8 @@ async fn offsets(storage: &Storage) -> Result<Vec<u64>> {
 
 pub(super) async fn load(storage: &Storage, offset: u64) -> Result<Option<Watch>> {
     let name = name(offset);
-    storage
-        .read(&name)
-        .await?
-        .map(|bytes| json::decode(&storage.describe(&name), &bytes))
-        .transpose()
+    let Some(bytes) = storage.read(&name).await? else { return Ok(None) };
+    json::decode_unless_damaged(&storage.describe(&name), &bytes)
 }
 
 async fn delete(storage: &Storage, offsets: &[u64]) -> Result<()> {

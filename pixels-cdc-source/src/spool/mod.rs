@@ -1,4 +1,4 @@
-//! Durable storage for replies between their poll and their commit. See `docs/spool.md`.
+//! Durable storage for replies between their poll and their commit. See `docs/formats.md`.
 
 mod dead_letter;
 mod definitions;

@@ -33,7 +33,7 @@ impl Spool {
             let mut reply = Vec::new();
             put_field(1, letter.record.bytes(), &mut reply);
             let watch = key_watch::load(&self.storage, offset).await?;
-            let verdict = match self.judge(&letter, watch, decoder.table()) {
+            let verdict = match self.judge(&letter, watch, decoder.table(), replay) {
                 verdict @ (Verdict::Superseded | Verdict::Stuck(_)) => verdict,
                 verdict => match decoder.decode(&reply) {
                     Err(Error::BadRecord { column, reason, .. }) => {
@@ -73,7 +73,13 @@ impl Spool {
         Ok(())
     }
 
-    fn judge(&self, letter: &DeadLetter, watch: Option<Watch>, table: &TableDefinition) -> Verdict {
+    fn judge(
+        &self,
+        letter: &DeadLetter,
+        watch: Option<Watch>,
+        table: &TableDefinition,
+        replay: &Replay,
+    ) -> Verdict {
         let Some(watch) = watch else {
             return Verdict::Doubtful("it is not known whether its key has changed since");
         };
@@ -84,6 +90,9 @@ impl Spool {
             )),
             None if self.target_replaced_at.is_some_and(|time| time > letter.arrived_at) => {
                 Verdict::Doubtful("the table has been imported since")
+            }
+            None if replay.others_wrote_at.is_some_and(|time| time > letter.arrived_at) => {
+                Verdict::Doubtful("another writer has changed rows of the table since")
             }
             None if !still_fits(letter, &watch, table) => {
                 Verdict::Doubtful("the table's columns have changed since")

@@ -11,7 +11,7 @@ use super::{disk, storage::on_disk};
 use crate::Result;
 
 const RESERVE_FILE: &str = "reserve";
-/// Nothing is polled with less.
+/// Polling does not start with a smaller reserve.
 const LEAST_BYTES: u64 = 256 << 10;
 /// Taken where there is room, since the size of the first replies is not known.
 const USUAL_BYTES: u64 = 4 << 20;

@@ -1,4 +1,4 @@
-//! The bytes of a segment: a header, then frames. `docs/spool.md` lays them out.
+//! The bytes of a segment: a header, then frames. `docs/formats.md` lays them out.
 
 use bytes::{Buf, BufMut, Bytes};
 

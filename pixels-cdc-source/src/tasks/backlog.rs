@@ -24,14 +24,15 @@ pub(super) struct Backlog {
     surveyed_offset: u64,
 }
 
-/// The offsets up to which a newer definition of the table cannot explain a fault.
+/// The definition was looked up again after the records up to these offsets arrived, so a fault in one
+/// of them is the record's own.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Checked {
+pub(super) struct DefinitionChecked {
     pub(super) column_counts: u64,
     pub(super) values: u64,
 }
 
-impl Checked {
+impl DefinitionChecked {
     pub(super) fn through(offset: u64) -> Self {
         Self { column_counts: offset, values: offset }
     }
@@ -40,7 +41,8 @@ impl Checked {
         match fault.kind {
             FaultKind::ColumnCount => offset <= self.column_counts,
             FaultKind::Value => offset <= self.values,
-            // The same doubt would hang over the whole column.
+            // An unknown form affects every record of the column, so setting this one aside would not
+            // help.
             FaultKind::UnknownForm(_) => false,
             FaultKind::OtherDefinition(_) => false,
         }
@@ -49,7 +51,7 @@ impl Checked {
 
 /// What came of the next records.
 #[derive(Debug, Default)]
-pub(super) struct Cut {
+pub(super) struct Decoded {
     pub(super) batch: Option<ChangeBatch>,
     pub(super) counts: Stats,
     pub(super) dead_letters: Vec<DeadLetter>,
@@ -91,9 +93,9 @@ impl Backlog {
         &mut self,
         decoder: &Decoder,
         settings: &Settings,
-        checked: Checked,
+        checked: DefinitionChecked,
         until: u64,
-    ) -> Result<Cut> {
+    ) -> Result<Decoded> {
         let first_offset = self.done_offset.saturating_add(1);
         let last_offset = self.last_offset().min(until);
         let max_records =
@@ -103,7 +105,7 @@ impl Backlog {
             self.surveyed_offset = 0;
         }
         let mut rows = RowsBuilder::new(decoder, &mut self.evidence, max_records as usize)?;
-        let mut cut = Cut::default();
+        let mut cut = Decoded::default();
         let (mut row_offsets, mut frames, mut wire_bytes) = (Vec::new(), Vec::new(), 0);
         let mut finished_frames = 0;
 

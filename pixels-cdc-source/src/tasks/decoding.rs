@@ -9,7 +9,7 @@ use tokio::{
 };
 
 use super::{
-    backlog::{Backlog, Checked, Cut},
+    backlog::{Backlog, Decoded, DefinitionChecked},
     watch::Watch,
 };
 use crate::{
@@ -34,7 +34,7 @@ pub(super) struct Decoding {
     earlier: Option<Decoder>,
     watch: Option<Watch>,
     backlog: Backlog,
-    checked: Checked,
+    checked: DefinitionChecked,
     /// The records up to here were polled before the definition was last seen unchanged.
     vouched_offset: u64,
     halt: Option<Halt>,
@@ -61,7 +61,7 @@ impl Decoding {
             earlier: None,
             watch: catalog.map(Watch::new),
             backlog: Backlog::after(resumed_after),
-            checked: Checked::through(0),
+            checked: DefinitionChecked::through(0),
             halt,
             doubt: None,
             failed_poll_count: 0,
@@ -73,7 +73,7 @@ impl Decoding {
     pub(super) async fn run(mut self, mut frames: Frames) -> Result<()> {
         let shared = Arc::clone(&self.shared);
         while !shared.abandoned.is_cancelled() && self.gather(&mut frames).await? {
-            let Cut { batch, counts, dead_letters, fault } = self.cut().await?;
+            let Decoded { batch, counts, dead_letters, fault } = self.cut().await?;
             // Before the batch, whose offset may be committed as soon as it is out.
             if !dead_letters.is_empty() {
                 shared.set_aside(dead_letters, self.active_decoder().table()).await?;
@@ -192,7 +192,7 @@ impl Decoding {
         Ok(false)
     }
 
-    async fn cut(&mut self) -> Result<Cut> {
+    async fn cut(&mut self) -> Result<Decoded> {
         let (shared, decoder) = (Arc::clone(&self.shared), self.active_decoder().clone());
         // A server that was away may be back with other settings.
         let failed_poll_count = shared.stats().poll_retries;
@@ -225,11 +225,11 @@ impl Decoding {
             return Err(self.decoder.bad_record(offset, fault));
         }
         let Some(watch) = &mut self.watch else {
-            self.checked = Checked::through(u64::MAX);
+            self.checked = DefinitionChecked::through(u64::MAX);
             return Ok(());
         };
         let current = watch.look_up(self.decoder.table(), &self.shared).await?;
-        self.checked = Checked::through(self.backlog.last_offset());
+        self.checked = DefinitionChecked::through(self.backlog.last_offset());
         if self.compare_with(&current).await?
             && current.columns().len() > self.decoder.table().columns().len()
         {

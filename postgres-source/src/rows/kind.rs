@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use arrow::datatypes::{DataType, TimeUnit};
-use change_stream::Value;
+use change_stream::{MICROS_PER_DAY, Value};
 use chrono::NaiveDate;
 
 use super::items_of;
@@ -11,7 +11,6 @@ use super::items_of;
 const TEXT: u32 = 25;
 const VARCHAR: u32 = 1043;
 const NUMERIC: u32 = 1700;
-const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 /// A type as the catalog has it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -77,14 +77,14 @@ fn stored_column<'a>(
 
 /// The columns that `target` has last had from this table, and the greatest number that it has met.
 pub(crate) fn recorded_columns(target: &Target, table_oid: u32) -> (Vec<Column>, i16) {
-    let (mut columns, mut last_number) = (Vec::new(), 0);
+    let (mut columns, mut highest_attnum) = (Vec::new(), 0);
     for recorded in &target.source_columns {
         let number = recorded
             .id
             .as_ref()
             .and_then(|id| id.strip_prefix(&format!("{table_oid}."))?.parse().ok());
         let Some(number) = number else { continue };
-        last_number = last_number.max(number);
+        highest_attnum = highest_attnum.max(number);
         let sql_type =
             recorded.source_type.as_ref().filter(|_| !recorded.is_dropped).and_then(|text| {
                 let (oid, modifier) = text.split_once('/')?;
@@ -96,5 +96,5 @@ pub(crate) fn recorded_columns(target: &Target, table_oid: u32) -> (Vec<Column>,
             sql_type,
         }));
     }
-    (columns, last_number)
+    (columns, highest_attnum)
 }

@@ -10,8 +10,9 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
 use super::message::{Message, Relation};
 use super::switchboard::{State, Switchboard};
-use crate::error::{malformed, unavailable};
-use crate::wire::{Address, Connection, Lsn, Purpose, Reader, identifier};
+use crate::catalog::Session;
+use crate::error::{invalid, malformed, unavailable};
+use crate::wire::{Connection, Lsn, Purpose, Reader, identifier, literal};
 
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
 /// A server that has answered no status for this long is taken for lost.
@@ -22,7 +23,7 @@ const LONGEST_FAREWELL: Duration = Duration::from_secs(5);
 
 /// Serves the listeners of `board` until `closing` is cancelled. A failure goes to each of them.
 pub(crate) async fn receive(
-    address: Arc<Address>,
+    session: Session,
     (slot, publication): (String, String),
     board: Arc<Switchboard>,
     closing: CancellationToken,
@@ -31,7 +32,7 @@ pub(crate) async fn receive(
         if board.lock().awaits_listeners() {
             closing.run_until_cancelled(sleep(GATHERING)).await;
         }
-        let Some((start, arrivals)) = starting_point(&mut board.lock()) else {
+        let Some((start, subscription_count)) = starting_point(&mut board.lock()) else {
             closing.run_until_cancelled(board.news.notified()).await;
             continue;
         };
@@ -42,10 +43,11 @@ pub(crate) async fn receive(
             identifier(&publication).replace('\'', "''")
         );
         let attempt = async {
-            let mut connection = address.connect(Purpose::Replication).await?;
+            let mut connection = session.address.connect(Purpose::Replication).await?;
             connection.start(&command).await?;
             while connection.receive().await?.0 != b'W' {}
-            let mut reception = Reception::new(connection, &board, arrivals);
+            check_not_passed(&session, &slot, start).await?;
+            let mut reception = Reception::new(connection, &board, subscription_count);
             reception.run(&closing).await?;
             // A server in the midst of a large transaction is not waited for.
             timeout(LONGEST_FAREWELL, reception.end()).await.unwrap_or(Ok(()))
@@ -62,17 +64,32 @@ pub(crate) async fn receive(
     }
 }
 
+/// The server silently starts at the slot's position if that is later. Another reader can have moved it
+/// while a table was being copied, and none can now that we hold the slot.
+async fn check_not_passed(session: &Session, slot: &str, start: Lsn) -> Result<()> {
+    let sql = format!(
+        "SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE slot_name = {}",
+        literal(slot)
+    );
+    match session.query_one(sql).await?.get::<Lsn>(0)? > start {
+        true => Err(invalid(
+            "another reader has moved it on, so changes are missing; give each job its own --slot, and start with --resnapshot",
+        )),
+        false => Ok(()),
+    }
+}
+
 /// Where the listeners need the stream from, if there are any, and how many have come so far.
 fn starting_point(state: &mut State) -> Option<(Lsn, u64)> {
     state.listeners.values_mut().for_each(|listener| listener.inbox.roll_back());
     let waiting = state.listeners.values().filter(|listener| listener.failure.is_none());
-    Some((waiting.map(|listener| listener.position).min()?, state.arrivals))
+    Some((waiting.map(|listener| listener.position).min()?, state.subscription_count))
 }
 
 struct Reception<'a> {
     connection: Connection,
     board: &'a Switchboard,
-    arrivals: u64,
+    subscription_count: u64,
     relations: BTreeMap<u32, Arc<Relation>>,
     /// Where the commit record of the arriving transaction starts.
     transaction: Option<Lsn>,
@@ -83,12 +100,12 @@ struct Reception<'a> {
 }
 
 impl<'a> Reception<'a> {
-    fn new(connection: Connection, board: &'a Switchboard, arrivals: u64) -> Self {
+    fn new(connection: Connection, board: &'a Switchboard, subscription_count: u64) -> Self {
         let (received, confirmed, relations) = Default::default();
         Self {
             connection,
             board,
-            arrivals,
+            subscription_count,
             relations,
             transaction: None,
             received,
@@ -102,16 +119,16 @@ impl<'a> Reception<'a> {
         let (mut ticks, mut heard_at) = (interval(STATUS_INTERVAL), Instant::now());
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            let (kept, must_wait) = {
+            let (committed, must_wait) = {
                 let mut state = self.board.lock();
-                if state.arrivals != self.arrivals {
+                if state.subscription_count != self.subscription_count {
                     return Ok(());
                 }
                 self.route_buffered(&mut state)?;
-                (state.kept(), state.listeners.values().any(|it| it.inbox.is_full()))
+                (state.lowest_committed(), state.listeners.values().any(|it| it.inbox.is_full()))
             };
-            if kept > self.confirmed {
-                self.report(kept, false).await?;
+            if committed > self.confirmed {
+                self.report(committed, false).await?;
             }
             if std::mem::take(&mut self.owes_reply) {
                 // A server that shuts down waits until all is flushed, or received if we name no flush.
@@ -129,7 +146,7 @@ impl<'a> Reception<'a> {
                     if heard_at.elapsed() > LONGEST_SILENCE {
                         return Err(unavailable("the server has fallen silent"));
                     }
-                    self.report(kept, true).await?;
+                    self.report(committed, true).await?;
                 }
                 () = self.board.news.notified() => {}
                 () = closing.cancelled() => return Ok(()),
@@ -139,8 +156,8 @@ impl<'a> Reception<'a> {
 
     /// Confirms what is committed, and waits until the server has let go of the slot.
     async fn end(&mut self) -> Result<()> {
-        let kept = self.board.lock().kept();
-        self.report(kept, false).await?;
+        let committed = self.board.lock().lowest_committed();
+        self.report(committed, false).await?;
         let done = |output: &mut _| {
             copy_done(output);
             Ok(())

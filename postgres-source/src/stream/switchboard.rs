@@ -19,10 +19,10 @@ pub(crate) struct Switchboard {
 #[derive(Debug, Default)]
 pub(super) struct State {
     /// The position that each table has committed. Zero while that is not known.
-    kept: BTreeMap<u32, Lsn>,
+    committed: BTreeMap<u32, Lsn>,
     pub(super) listeners: BTreeMap<u32, Listener>,
     /// Counts the listeners that have come. Each needs the stream to start over.
-    pub(super) arrivals: u64,
+    pub(super) subscription_count: u64,
     /// The end of the last transaction that came for any table.
     pub(super) last_commit: Lsn,
 }
@@ -40,12 +40,12 @@ pub(super) struct Listener {
 
 impl State {
     /// The position that every table has.
-    pub(super) fn kept(&self) -> Lsn {
-        self.kept.values().copied().min().unwrap_or_default()
+    pub(super) fn lowest_committed(&self) -> Lsn {
+        self.committed.values().copied().min().unwrap_or_default()
     }
 
     pub(super) fn awaits_listeners(&self) -> bool {
-        self.kept.len() > self.listeners.len()
+        self.committed.len() > self.listeners.len()
     }
 }
 
@@ -55,8 +55,8 @@ impl Switchboard {
     }
 
     /// Keeps the slot from passing `position`, until the table has committed more.
-    pub(crate) fn keep(&self, table: u32, position: Lsn) {
-        self.lock().kept.insert(table, position);
+    pub(crate) fn hold_slot_at(&self, table: u32, position: Lsn) {
+        self.lock().committed.insert(table, position);
         self.news.notify_one();
     }
 
@@ -73,7 +73,7 @@ impl Switchboard {
         state
             .listeners
             .insert(table, Listener { position, goal, inbox, failure: None, news: news.clone() });
-        state.arrivals += 1;
+        state.subscription_count += 1;
         self.news.notify_one();
         Subscription { board: self.clone(), table, news }
     }

@@ -4,13 +4,16 @@ use std::cell::OnceCell;
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
-use change_stream::{CancellationToken, Error, ErrorKind, MemoryBudget, Pipeline, Totals};
+use change_stream::{
+    CancellationToken, Error, ErrorKind, MemoryBudget, Pipeline, TableName, Totals,
+};
 use file_source::{CsvOptions, FolderSource};
 use iceberg_sink::{IcebergSinkBuilder, OutputMode};
+use lake_store::Patience;
 use pixels_cdc_source::TableUrl;
 use pixels_examples::bail_usage;
 use pixels_examples::csv_flags::flag_for;
-use pixels_examples::job::{Database, Found, Mirror};
+use pixels_examples::job::mirror_of;
 use pixels_examples::pixels::{Definitions, SourceSettings, spool_location};
 use pixels_examples::process::UsageError;
 use pixels_examples::settings::{Settings, Tables, known};
@@ -48,7 +51,10 @@ impl Job<'_> {
         let mut source = FolderSource::new(folder.into())
             .csv_options(csv.with_blank_rows_kept(true))
             .reread_all(file.output_mode == OutputMode::Complete);
-        source = file.op_column.iter().fold(source.key(&file.key), FolderSource::op_column);
+        if file.output_mode == OutputMode::Update {
+            source = source.key(&file.key);
+        }
+        source = file.op_column.iter().fold(source, FolderSource::op_column);
         if let Some(checkpoint) = &file.checkpoint {
             source = source.checkpoint(settings.location(checkpoint)?.into(), &file.table);
         }
@@ -102,8 +108,7 @@ impl Job<'_> {
     ) -> Result<Totals> {
         let Self { file, settings, sink, memory, stop } = self;
         check_fits_changes(file)?;
-        let mirror = Mirror::read(settings, file.trigger, memory)?;
-        let patience = mirror.patience(&stop);
+        let patience = Patience::new(settings.require(&known::GIVE_UP_AFTER)?).until(&stop);
         match (settings.require(&known::VIEWED_TABLE)?, &replication) {
             (Tables::Named(names), _) if names.len() > 1 => bail_usage!("{ONE_TABLE}"),
             // Or all the tables would be published before the second is refused.
@@ -116,11 +121,12 @@ impl Job<'_> {
             },
             _ => {}
         }
-        let database =
-            Database::at(source, replication, settings, mirror.is_continuous(), &patience).await?;
+        let mirror = mirror_of(source, replication, settings, file.trigger, &stop)
+            .await?
+            .memory_budget(memory);
         let first_name = OnceCell::new();
-        let pipeline_of = |Found { name, source }| match first_name.get_or_init(|| name.clone()) {
-            first if *first == name => Ok(Pipeline::new(source, sink.clone())),
+        let pipeline_of = |name: &TableName, source| match first_name.get_or_init(|| name.clone()) {
+            first if first == name => Ok(Pipeline::new(source, sink.clone())),
             first => Err(Error::new(
                 ErrorKind::Invalid,
                 format!("the view has `{first}` and `{name}`, but {ONE_TABLE}"),
@@ -128,7 +134,7 @@ impl Job<'_> {
         };
         let mut outcome = Ok(Totals::default());
         mirror
-            .run(database, pipeline_of, &stop, |_, ended| {
+            .run(pipeline_of, &stop, |_, ended| {
                 if outcome.is_ok() {
                     outcome = ended
                 }

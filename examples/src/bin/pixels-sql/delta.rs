@@ -11,7 +11,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use delta_merge::TableReader;
 use deltalake::delta_datafusion::TableProviderBuilder;
 use deltalake::logstore::{LogStoreRef, StorageConfig, default_logstore};
-use object_store::prefix::PrefixStore;
+use lake_store::object_store::prefix::PrefixStore;
 use pixels_examples::settings::Settings;
 use url::Url;
 

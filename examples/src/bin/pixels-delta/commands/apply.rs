@@ -3,17 +3,15 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
-use change_stream::field_named;
 use delta_merge::{Commit, Error, MergeSink, OnSchemaChange, StagedCommit, Stager, TableLocation};
-use file_source::{ChangeFileReader, LocalCopy, gather_previous_key, mark_unchanged};
+use file_source::{ChangeFileReader, ChangeFiles};
 use futures::{StreamExt, TryStreamExt, stream};
-use pixels_cdc_source::{BucketColumn, PREVIOUS_KEY_COLUMN, UNCHANGED_COLUMN};
+use pixels_cdc_source::BucketColumn;
 use pixels_examples::csv_flags::{CsvFlags, name_flag};
-use pixels_examples::process::stop_on_signal;
+use pixels_examples::process::{UsageError, stop_on_signal};
 use pixels_examples::{bail_usage, say};
 
-use pixels_examples::job::{SinkSettings, split_columns};
+use pixels_examples::job::{OWN_COLUMNS, SinkSettings};
 use pixels_examples::settings::known::*;
 use pixels_examples::settings::{Settings, flags};
 
@@ -55,22 +53,18 @@ impl Apply {
         let stop = stop_on_signal()?;
         let mut sink = open(settings, &sink_settings, &target, &reader, &files).await?;
         let key = sink.primary_key().to_vec();
-        let previous_key = settings.get(&PREVIOUS_KEY)?.unwrap_or_default();
-        (reader.known, reader.optional) = split_columns(&sink.schema());
-        reader.known = with_previous_key(&reader.known, &previous_key, &key)?;
+        reader = reader.for_table(&sink.schema(), &OWN_COLUMNS, &sink.sequence_columns());
         (reader.filled_in, reader.renames) = (sink.filled_in_columns(), sink.renames());
-        reader.csv = reader
-            .csv
-            .with_key_columns(key.iter().chain(&previous_key))
-            .with_sequence_columns(sink.sequence_columns());
+        let reader =
+            ChangeFiles::new(reader, &key, &settings.get(&PREVIOUS_KEY)?.unwrap_or_default())
+                .map_err(|error| UsageError(format!("--previous-key {error}")))?;
         let bucket_column = sink_settings.bucket_column(&sink.schema(), &key);
-        let stager = sink.stager();
-        let intake = Arc::new(Intake { reader, key, previous_key, bucket_column, stager });
-        let stage_ahead = |(name, file): (&String, &TableLocation)| {
-            let (intake, name, file) = (intake.clone(), name.clone(), file.clone());
-            async { tokio::spawn(async move { intake.stage(name, &file).await }).await? }
+        let parts = Arc::new((reader, bucket_column, sink.stager()));
+        let stage_ahead = |file: &TableLocation| {
+            let (parts, file) = (parts.clone(), file.clone());
+            async { tokio::spawn(async move { stage(&parts, &file).await }).await? }
         };
-        let staged = stream::iter(self.files.iter().zip(&files)).map(stage_ahead);
+        let staged = stream::iter(&files).map(stage_ahead);
         let mut staged = staged.buffered(FILES_IN_HAND);
 
         let (mut changes, mut late_changes, mut blank_rows, mut commits) = (0, 0, 0, 0);
@@ -86,7 +80,7 @@ impl Apply {
             let report = applied
                 .await
                 .with_context(|| format!("applied {done} of {} files", files.len()))?;
-            let (version, millis) = (report.version, report.duration.as_millis());
+            let (version, millis) = (report.version, report.duration.as_millis() as u64);
             tracing::info!(
                 file = name,
                 version,
@@ -137,18 +131,11 @@ async fn open(
             let Some(key) = key else {
                 bail_usage!("--key is required to create the table at {target}")
             };
-            let first = LocalCopy::of_file(files[0].as_ref()).await?;
-            let schema = reader
-                .new_schema(first.path(), &key, &sink.sequence_columns)
+            let previous_key = settings.get(&PREVIOUS_KEY)?.unwrap_or_default();
+            let columns = [&key[..], &previous_key, &sink.sequence_columns];
+            let schema = ChangeFiles::new_schema(reader, files[0].as_ref(), columns)
                 .await
                 .map_err(name_flag)?;
-            let previous_key = settings.get(&PREVIOUS_KEY)?.unwrap_or_default();
-            let is_stored = |field: &&FieldRef| {
-                !previous_key.iter().any(|it| it.eq_ignore_ascii_case(field.name()))
-            };
-            let schema = Arc::new(Schema::new(
-                schema.fields().iter().filter(is_stored).cloned().collect::<Fields>(),
-            ));
             let partition_columns = sink.partition_columns.as_deref().unwrap_or_default();
             builder.schema(BucketColumn::widen(schema, partition_columns)).open().await
         }
@@ -158,45 +145,16 @@ async fn open(
     opened.with_context(|| format!("cannot merge into {target} (from {origin})"))
 }
 
-/// `table` and then the columns of `--previous-key`, which are read as the key's are.
-fn with_previous_key(table: &Schema, previous: &[String], key: &[String]) -> Result<SchemaRef> {
-    if !previous.is_empty() && previous.len() != key.len() {
-        bail_usage!("--previous-key needs a column for each of the key's: {}", key.join(", "));
-    }
-    if let Some(name) = previous.iter().find(|name| field_named(table, name).is_some()) {
-        bail_usage!("--previous-key names `{name}`, which is a column of the table");
-    }
-    let like_key = |(name, key): (&String, &String)| {
-        Some(Arc::new(field_named(table, key)?.clone().with_name(name)))
-    };
-    let fields =
-        table.fields().iter().cloned().chain(previous.iter().zip(key).filter_map(like_key));
-    Ok(Arc::new(Schema::new(fields.collect::<Fields>())))
-}
-
-/// What turns a change file into a commit.
-struct Intake {
-    reader: ChangeFileReader,
-    key: Vec<String>,
-    previous_key: Vec<String>,
-    bucket_column: BucketColumn,
-    stager: Stager,
-}
-
-impl Intake {
-    /// Also gives the number of blank rows that were left out.
-    async fn stage(&self, name: String, file: &TableLocation) -> Result<(StagedCommit, u64)> {
-        let copy = LocalCopy::of_file(file.as_ref()).await?;
-        let rows = self.reader.read(copy.path()).await.map_err(name_flag)?;
-        let batches = rows.batches.into_iter().map(|rows| {
-            let rows = mark_unchanged(rows, &self.key, UNCHANGED_COLUMN)?;
-            let rows =
-                gather_previous_key(rows, &self.previous_key, &self.key, PREVIOUS_KEY_COLUMN)?;
-            Ok(self.bucket_column.add_to(rows)?)
-        });
-        let commit = Commit::new().with_batches(batches.collect::<Result<Vec<_>>>().context(name)?);
-        Ok((self.stager.stage(commit).await, rows.blank_row_count))
-    }
+/// Also gives the number of blank rows that were left out.
+async fn stage(
+    (reader, bucket_column, stager): &(ChangeFiles, BucketColumn, Stager),
+    file: &TableLocation,
+) -> Result<(StagedCommit, u64)> {
+    let rows = reader.read(file.as_ref()).await.map_err(name_flag)?;
+    let batches: Result<Vec<_>, _> =
+        rows.batches.into_iter().map(|it| bucket_column.add_to(it)).collect();
+    let commit = Commit::new().with_batches(batches.with_context(|| file.to_string())?);
+    Ok((stager.stage(commit).await, rows.blank_row_count))
 }
 
 fn explain(error: Error) -> anyhow::Error {

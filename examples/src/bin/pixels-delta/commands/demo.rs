@@ -7,11 +7,11 @@ use delta_merge::TableLocation;
 use pixels_benchdefs::Benchmark;
 use pixels_cdc_source::{Simulator, Trigger};
 use pixels_examples::output::Format;
+use pixels_examples::pixels::Workload;
 use pixels_examples::process::stop_on_signal;
 use pixels_examples::say;
 use pixels_metadata::MetadataClient;
 
-use super::serve::Workload;
 use super::{check_pk, outcomes, preview};
 use pixels_examples::job::{Destination, Job, SinkSettings};
 use pixels_examples::pixels::{Definitions, SourceSettings};

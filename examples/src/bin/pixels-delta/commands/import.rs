@@ -115,12 +115,7 @@ impl Import {
 impl Importer {
     /// Also returns how many rows were passed over for being empty.
     async fn import(&self, table: &BenchmarkTable) -> Result<(ReplaceReport, u64)> {
-        let stem = table.file_name().split('.').next().unwrap_or_default();
-        let is_wanted = |entry: &str| {
-            let entry = entry.split('.').next().unwrap_or_default();
-            entry.eq_ignore_ascii_case(stem) || entry.eq_ignore_ascii_case(table.name())
-        };
-        let folder = LocalCopy::of_folder(self.from.as_ref(), is_wanted).await?;
+        let folder = LocalCopy::of_folder(self.from.as_ref(), |name| table.may_be_in(name)).await?;
         let reader =
             CsvReader::for_table(&table.csv_table(), table.find_files(folder.path())?, &self.csv)?;
 

@@ -1,8 +1,8 @@
 //! `replicate`.
 
 use anyhow::Result;
-use change_stream::{Pipeline, Trigger};
-use pixels_examples::job::{self, Database, Found, Mirror, SinkSettings, postgres_replication};
+use change_stream::{Pipeline, TableName, Trigger};
+use pixels_examples::job::{self, SinkSettings, mirror_of, postgres_replication};
 use pixels_examples::process::stop_on_signal;
 use pixels_examples::settings::known::*;
 use pixels_examples::settings::{Group, Settings, TriggerMode, flags};
@@ -48,14 +48,13 @@ impl Replicate {
             TriggerMode::Once => Trigger::Once,
             TriggerMode::AvailableNow => Trigger::AvailableNow,
         };
-        let mirror = Mirror::read(settings, trigger, sink.memory.clone())?;
         if let Some(address) = settings.get(&METRICS_ADDRESS)? {
             job::serve_metrics(&address)?;
         }
         let stop = stop_on_signal()?;
-        let database =
-            Database::open(settings, mirror.is_continuous(), &mirror.patience(&stop)).await?;
-        let pipeline_of = |Found { name, source }| {
+        let (source, replication) = (settings.require(&SOURCE)?, postgres_replication(settings)?);
+        let mirror = mirror_of(&source, replication, settings, trigger, &stop).await?;
+        let pipeline_of = |name: &TableName, source| {
             let location = root.child(&name.schema)?.child(&name.table)?;
             Ok(Pipeline::new(source, sink.sink(&location, &name.schema, &name.table)))
         };
@@ -63,7 +62,7 @@ impl Replicate {
         let ended = |table, outcome: change_stream::Result<_>| {
             outcomes.add(table, outcome.map_err(Into::into))
         };
-        let search = mirror.run(database, pipeline_of, &stop, ended).await;
+        let search = mirror.memory_budget(sink.memory.clone()).run(pipeline_of, &stop, ended).await;
         outcomes.print().and(Ok(search?))
     }
 }

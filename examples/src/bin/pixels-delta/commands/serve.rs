@@ -1,30 +1,17 @@
 //! `serve`.
 
-use std::fs::File;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use arrow::array::{AsArray, RecordBatch, TimestampMicrosecondArray};
-use arrow::datatypes::DataType;
 use futures::future::try_join_all;
-use parquet::arrow::ArrowWriter;
-use pixels_benchdefs::{BenchmarkTable, RowGenerator};
-use pixels_cdc_source::{ColumnForm, Operation, Simulator};
+use pixels_benchdefs::RowGenerator;
+use pixels_cdc_source::{ColumnForm, Simulator};
+use pixels_examples::pixels::{Workload, bucket_counts, column_of, load_benchmark};
 use pixels_examples::process::stop_on_signal;
+use pixels_examples::settings::{Settings, Tables, column_form};
 use pixels_examples::{bail_usage, say};
-use pixels_metadata::{FRESHNESS_COLUMN, TableDefinition};
-use tokio::time::{Instant, sleep};
 
 use super::{choose_tables, parse_positive};
-use pixels_examples::pixels::{BucketCounts, column_of, load_benchmark};
-use pixels_examples::settings::{Settings, Tables, column_form};
-
-const LARGEST_BATCH: u64 = 4096;
-
-/// At a set rate, changes are published about this often.
-const BATCHES_PER_SECOND: f64 = 500.0;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Serve {
@@ -74,18 +61,6 @@ pub(crate) struct Serve {
     record: Option<PathBuf>,
 }
 
-/// What is published for one table.
-#[derive(Debug)]
-pub(super) struct Workload {
-    pub(super) table: BenchmarkTable,
-    pub(super) seed: u64,
-    pub(super) row_count: u64,
-    pub(super) has_snapshot: bool,
-    pub(super) change_count: u64,
-    pub(super) rate: Option<f64>,
-    pub(super) record: Option<PathBuf>,
-}
-
 impl Serve {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let tables = choose_tables(&load_benchmark(&self.benchmark, "--benchmark")?, &self.tables)?;
@@ -106,7 +81,7 @@ impl Serve {
             .polling_port(self.rpc_port)
             .metadata_port(self.metadata_port)
             .keep_ledger(self.record.is_some())
-            .bucket_count(BucketCounts::read(settings)?.polled())
+            .bucket_count(bucket_counts(settings)?.polled())
             .start()
             .await?;
         if let Some(folder) = &self.record {
@@ -151,73 +126,4 @@ impl Serve {
         }
         outcome
     }
-}
-
-impl Workload {
-    /// Adds the table to `server` and starts publishing. The future ends when all is queued.
-    pub(super) fn start(
-        self,
-        server: &Simulator,
-        database: &str,
-    ) -> Result<impl Future<Output = Result<()>> + use<>> {
-        let defined = self.table.definition();
-        let columns = defined.columns().to_vec();
-        let table = TableDefinition::new(database, defined.name(), columns, defined.primary_key())?;
-        server.set_table(Arc::new(table));
-        let task = tokio::spawn(self.publish(server.clone(), database.to_owned()));
-        Ok(async { task.await? })
-    }
-
-    async fn publish(self, server: Simulator, database: String) -> Result<()> {
-        let (rows, name) = (RowGenerator::new(&self.table, self.seed), self.table.name());
-        for batch in
-            rows.batches(0..if self.has_snapshot { self.row_count } else { 0 }, LARGEST_BATCH)
-        {
-            let batch = batch?;
-            server
-                .publish(&database, name, &batch, &vec![Operation::Snapshot; batch.num_rows()])
-                .await?;
-        }
-
-        let mut changes = rows.changes(self.row_count).build()?;
-        let create =
-            |path| anyhow::Ok(ArrowWriter::try_new(File::create(path)?, changes.schema(), None)?);
-        let mut record = self.record.as_ref().map(create).transpose()?;
-        let batch_size = self.rate.map_or(LARGEST_BATCH, |rate| (rate / BATCHES_PER_SECOND) as u64);
-        let (started, mut published) = (Instant::now(), 0);
-        while published < self.change_count {
-            if let Some(rate) = self.rate {
-                let due = Duration::try_from_secs_f64(published as f64 / rate)?;
-                sleep(due.saturating_sub(started.elapsed())).await;
-            }
-            let size = batch_size.clamp(1, LARGEST_BATCH).min(self.change_count - published);
-            let mut batch = stamped(changes.next_batch(size as usize)?)?;
-            record.iter_mut().try_for_each(|record| record.write(&batch))?;
-            let names = batch.remove_column(batch.num_columns() - 1);
-            let operations: Vec<_> = names
-                .as_string::<i32>()
-                .iter()
-                .flatten()
-                .filter_map(Operation::from_name)
-                .collect();
-            server.publish(&database, name, &batch, &operations).await?;
-            published += size;
-            // Publishing waits only for a full queue, and the services need their turn.
-            tokio::task::yield_now().await;
-        }
-        record.map(ArrowWriter::close).transpose()?;
-        Ok(())
-    }
-}
-
-/// Sets `freshness_ts` to now, as a benchmark's driver does.
-fn stamped(changes: RecordBatch) -> Result<RecordBatch> {
-    let (schema, mut columns, len) = changes.into_parts();
-    if let Some((at, field)) = schema.column_with_name(FRESHNESS_COLUMN)
-        && let DataType::Timestamp(_, zone) = field.data_type()
-    {
-        let now = TimestampMicrosecondArray::from_value(chrono::Utc::now().timestamp_micros(), len);
-        columns[at] = Arc::new(now.with_timezone_opt(zone.clone()));
-    }
-    Ok(RecordBatch::try_new(schema, columns)?)
 }

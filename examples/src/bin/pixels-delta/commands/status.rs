@@ -74,7 +74,6 @@ impl Status {
         match problem {
             Problem::Missing => true,
             _ if !self.fail_on.is_empty() => self.fail_on.contains(&problem),
-            Problem::Stopped => false,
             // Scripts that name their tables read the figures after a failure too.
             _ => !settings.is_flag(&TABLE) && !settings.is_flag(&TABLES),
         }
@@ -106,8 +105,11 @@ impl Status {
                 }
             }
         }
-        facts.extend(job_facts(&health));
-        Ok((facts, health.problems()))
+        // That a job has stopped is a problem only to those who say so.
+        let mut problems = health.problems();
+        problems.retain(|it| *it != Problem::Stopped || self.fail_on.contains(it));
+        facts.extend(job_facts(&health, &problems));
+        Ok((facts, problems))
     }
 
     fn print(&self, facts: Facts, has_many: bool) {
@@ -153,14 +155,14 @@ fn storage_facts(storage: &StorageReport) -> Facts {
     ]
 }
 
-fn job_facts(health: &Health) -> Facts {
+fn job_facts(health: &Health, problems: &[Problem]) -> Facts {
     let job = health.job();
     vec![
         ("possible_gaps", json!(health.possible_gaps())),
         ("last_gap", json!(health.last_gap_at().map(rfc_3339))),
         ("job", json!(job.map(|it| it.phase.to_string()))),
         ("job_reported", json!(job.map(|it| rfc_3339(it.reported_at)))),
-        ("problems", health.problems().iter().map(ToString::to_string).collect()),
+        ("problems", problems.iter().map(ToString::to_string).collect()),
         ("job_error", json!(job.and_then(|it| it.error.as_ref()))),
     ]
 }

@@ -14,7 +14,7 @@ const BATCH_BYTES: usize = 64 << 20;
 #[derive(Debug, Clone)]
 pub(crate) struct Place(pub(crate) Arc<str>, pub(crate) u64);
 
-pub(crate) struct Intake {
+pub(crate) struct Batcher {
     pub(crate) run: Run,
     decoder: Decoder<Place>,
     /// What the batch brings its streams to.
@@ -24,7 +24,7 @@ pub(crate) struct Intake {
     is_urgent: bool,
 }
 
-impl Intake {
+impl Batcher {
     pub(crate) fn new(run: Run, decoder: Decoder<Place>) -> Self {
         let reached = Offsets::default();
         Self { run, decoder, reached, has_records: false, bytes: 0, is_urgent: false }
@@ -53,7 +53,7 @@ impl Intake {
                 self.run.set_aside(letter)?;
                 bytes
             }
-            Err(Refusal::Bad(problem) | Refusal::Lasting(problem)) if !self.has_records => {
+            Err(Refusal::Bad(problem) | Refusal::Fatal(problem)) if !self.has_records => {
                 return Err(place.error(&problem));
             }
             // What follows may stop the job, so this batch is not to wait for it.

@@ -3,30 +3,22 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 
-use pixels_metadata::{DEFAULT_BUCKET_COUNT, all_buckets};
-
-use crate::process::UsageError;
-use crate::settings::{Settings, known};
+use crate::{DEFAULT_BUCKET_COUNT, all_buckets};
 
 /// With no count set, the buckets of any count up to this are polled too.
 const LARGEST_LIKELY_COUNT: u32 = 1024;
 
+/// The counts that are configured, and the buckets that follow from them.
 #[derive(Debug, Clone, Copy)]
 pub struct BucketCounts {
-    /// The first that any file gives.
     job: Option<NonZeroU32>,
-    /// The one in Pixels' own file.
     server: Option<NonZeroU32>,
 }
 
 impl BucketCounts {
-    pub fn read(settings: &Settings) -> Result<Self, UsageError> {
-        let setting = &known::BUCKET_COUNT;
-        Ok(Self { job: settings.explicit(setting)?, server: settings.of_pixels(setting)? })
-    }
-
-    pub fn is_assumed(self) -> bool {
-        self.job.is_none()
+    /// `job` is the first count that any file gives, and `server` the one in Pixels' own.
+    pub fn new(job: Option<NonZeroU32>, server: Option<NonZeroU32>) -> Self {
+        Self { job, server }
     }
 
     /// The count that the server is thought to have.
@@ -50,7 +42,7 @@ impl BucketCounts {
         // Each count has all the buckets of a smaller one but for its last, which may be negative.
         let last_buckets =
             counts.flat_map(|count| [count.get() as i32 - 1, i32::MIN % count.get() as i32]);
-        last_buckets.filter(|_| self.is_assumed()).collect()
+        last_buckets.filter(|_| self.job.is_none()).collect()
     }
 }
 
