@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
+import pyarrow as pa
 import pytest
 
 from compare import delta_log, process
@@ -18,6 +19,7 @@ from compare.simulator import DATABASE
 from harness import gcs as gcs_mock
 from harness import readers
 from harness.azurite import ACCOUNT, new_key
+from harness.iceberg import Writer
 from harness.jobs import until
 from harness.model import Model
 from harness.product import as_flags
@@ -227,3 +229,24 @@ def test_endpoint_and_region_come_from_a_profile(kafka_product):
 
     assert signatures
     assert all(re.search(r"Credential=user/\d+/eu-north-1/s3/", it) for it in signatures)
+
+
+def test_an_iceberg_table_in_azure_is_merged_and_tended(iceberg_product, azurite):
+    iceberg_product.variables = {
+        "AZURE_STORAGE_ENDPOINT": azurite.options["AZURE_STORAGE_ENDPOINT"]
+    }
+    properties = {"adls.account-name": ACCOUNT, "adls.account-key": azurite.key}
+    properties["py-io-impl"] = "pyiceberg.io.pyarrow.PyArrowFileIO"
+    for service in ("blob", "dfs"):
+        properties[f"adls.{service}-storage-authority"] = f"127.0.0.1:{azurite.port}"
+        properties[f"adls.{service}-storage-scheme"] = "http"
+    catalog = f"sqlite:///{iceberg_product.scratch}/catalog.db"
+    writer = Writer(iceberg_product, "lake", catalog, "abfss://lake/warehouse", properties)
+    flags = writer.flags(writer.update_job({"primary-key": "id"}))
+    for name, ids in [("first", [1, 2]), ("second", [2, 3])]:
+        writer.arrive(name, pa.table({"id": ids, "name": [name] * 2}))
+        iceberg_product.run(*flags)
+    expected = [{"id": 1, "name": "first"}, *({"id": it, "name": "second"} for it in (2, 3))]
+    assert_same("PyIceberg", writer.rows(), expected)
+    iceberg_product.run(*flags, "--upkeep")
+    assert_same("PyIceberg, after upkeep,", writer.rows(), expected)

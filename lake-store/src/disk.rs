@@ -14,13 +14,15 @@ pub enum IfExists {
     Fail,
 }
 
-/// Whether a small new file is worth room in the system's page cache. A large one never gets any.
+/// Whether a new file is worth room in the system's page cache.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Caching {
     /// It may well be read.
     Keep,
     /// It is soon replaced. Its pages then serve the next write, and push no other file out.
     Release,
+    /// It is part of a bulk load. If it is large, it goes straight to the disk.
+    Bypass,
 }
 
 /// Writes `parts` to `staged`, and gives that the name `target` once it is on disk, so the file is
@@ -59,7 +61,8 @@ pub fn write_new(target: &Path, content: &[u8], caching: Caching) -> io::Result<
         }
         outcome => outcome,
     }?;
-    let outcome = write_past_cache(&file, content)
+    let written = if caching == Caching::Bypass { write_past_cache(&file, content) } else { Ok(0) };
+    let outcome = written
         .and_then(|written| file.write_all(&content[written..]))
         .and_then(|()| file.sync_data());
     if outcome.is_err() {
@@ -142,7 +145,7 @@ mod tests {
         let content: Vec<u8> = (0..3_u32 << 20).map(|at| (at % 251) as u8).collect();
         for len in [0, 1, (1 << 20) - 1, 1 << 20, (1 << 20) + 1, (2 << 20) + 4096, 3_000_001] {
             let path = folder.path().join(len.to_string());
-            write_new(&path, &content[..len], Caching::Keep).unwrap();
+            write_new(&path, &content[..len], Caching::Bypass).unwrap();
             assert!(fs::read(path).unwrap() == content[..len], "{len}");
         }
     }

@@ -155,7 +155,8 @@ async fn write_piece(
     let (is_full, mut files, mut start) = (is_full && runs.len() == 1, Vec::new(), 0);
     for (shard, rows) in runs.into_iter().filter(|(_, rows)| rows.num_rows() > 0) {
         let len = rows.num_rows() as u32;
-        let (rows, label) = (vec![(partition.clone(), rows)], Label { is_full, shard });
+        let (rows, label) =
+            (vec![(partition.clone(), rows)], Label { is_full, shard, is_bulk: false });
         let written = FileWriter(context).write_partitions(rows, label).await?;
         files.extend(written.into_iter().map(|file| (start, file)));
         start += len;

@@ -36,6 +36,8 @@ pub(crate) struct Label {
     pub(crate) is_full: bool,
     /// The shard that all their keys belong to.
     pub(crate) shard: Option<u32>,
+    /// Whether they are loaded in bulk, so that nothing will soon read them.
+    pub(crate) is_bulk: bool,
 }
 
 /// Rows of one partition, and its values as the log is to spell them.
@@ -57,7 +59,11 @@ impl FileWriter<'_> {
         label: Label,
     ) -> Result<Vec<Arc<DataFile>>> {
         let is_kept = partitions.iter().all(|(_, rows)| is_worth_keeping(self.0, rows));
-        let caching = if is_kept { Caching::Release } else { Caching::Keep };
+        let caching = match (label.is_bulk, is_kept) {
+            (true, _) => Caching::Bypass,
+            (_, true) => Caching::Release,
+            _ => Caching::Keep,
+        };
         self.store(partitions, caching, move |context, partition| {
             data_file(context, partition, label)
         })

@@ -181,6 +181,7 @@ pub(super) async fn write_rows(
         let label = Label {
             is_full: pieces.len() > 1,
             shard: context.strict_scope().map(ShardScope::index),
+            is_bulk: false,
         };
         let writes = pieces.into_iter().map(|rows| files.write(rows, label));
         Ok(in_order(workers, writes).await?.concat())

@@ -227,7 +227,9 @@ async fn write_piece(
         Ok((take_record_batch(&rows, &UInt32Array::from(last_rows))?, keys.range()))
     })
     .await?;
-    let files = FileWriter(&rules.context).write(rows, Label { is_full, shard: None }).await?;
+    let files = FileWriter(&rules.context)
+        .write(rows, Label { is_full, shard: None, is_bulk: true })
+        .await?;
     Ok(Piece { files, key_range })
 }
 

@@ -75,7 +75,7 @@ def start(tools: Path) -> Iterator[Azurite]:
     command: process.Command = [
         tools / "azurite/node_modules/.bin/azurite-blob",
         *("--blobHost", "127.0.0.1", "--blobPort", store.port),
-        *("--disableTelemetry", "--inMemoryPersistence", "--silent"),
+        *("--disableTelemetry", "--skipApiVersionCheck", "--inMemoryPersistence", "--silent"),
     ]
     with process.start(command, {"AZURITE_ACCOUNTS": f"{ACCOUNT}:{store.key}"}) as server:
         deadline = time.monotonic() + START_SECONDS

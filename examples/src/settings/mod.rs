@@ -214,10 +214,10 @@ impl Found<'_> {
     fn parse<T>(&self, setting: &Setting<T>) -> Result<T, UsageError> {
         (setting.parse)(self.text).map_err(|expected| {
             let origin = self.origin.as_deref().unwrap_or("the default");
-            // A mistyped pair may hold a secret.
-            let value = if setting.spelling.is_repeatable
-                && setting.spelling.flag != known::COLUMN_FORM.spelling.flag
-            {
+            // A mistyped pair may hold a secret, and so may a URL.
+            let is_pair = setting.spelling.is_repeatable
+                && setting.spelling.flag != known::COLUMN_FORM.spelling.flag;
+            let value = if is_pair || self.text.contains('@') {
                 String::new()
             } else {
                 format!(" `{}`", self.text)

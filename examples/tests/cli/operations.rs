@@ -147,3 +147,17 @@ async fn help_for_looking_at_a_table_has_no_polling_flags() {
         assert!(help.contains("--storage-option") && !help.contains("--rpc-host"), "{help}");
     }
 }
+
+#[tokio::test]
+async fn a_secret_in_the_wrong_place_is_not_repeated() {
+    for line in [
+        "preview gs://lake/item --storage-option google_service_account={SECRET}",
+        "preview az://lake/item --storage-option azure_storage_account_key:SECRET==",
+        "preview az://lake/item?sv=1&sig=SECRET",
+        "register lake/item --name a.b --catalog thrift://me:SECRET@127.0.0.1:1",
+        "alter lake/item --drop a --catalog thrift://me:SECRET@127.0.0.1:1",
+    ] {
+        let log = Workspace::new().fail(line, 2, &[]).await.log;
+        assert!(!log.contains("SECRET"), "{log}");
+    }
+}

@@ -1,9 +1,9 @@
 //! `dead-letters --replay`. Most letters here have a value for a column that the catalog learns of late.
 
 use pixels_cdc_source::Operation::{Delete, Insert, Update};
-use pixels_cdc_source::UNAVAILABLE_VALUE;
+use pixels_cdc_source::{RawRecord, Transaction, UNAVAILABLE_VALUE};
 
-use crate::support::{Finished, Shop, Workspace, definition};
+use crate::support::{Finished, Shop, Workspace, definition, record};
 
 const SET_ASIDE: &str = "--on-bad-record dead-letter";
 
@@ -149,4 +149,69 @@ async fn a_damaged_watch_stops_no_job_and_puts_its_letter_in_doubt() {
     replay(&work, &shop, "")
         .await
         .printed(&["table=item replayed=0 superseded=0 remaining=1 doubtful=1"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_letter_from_the_spool_of_old_shards_does_not_undo_what_followed() {
+    let (work, shop) = (Workspace::new(), Shop::start().await);
+    shop.send(Insert, 1, &[b"letter", b"red"]).await;
+    work.fail(&shop.merge(""), 1, &["it has 3 values"]).await;
+    shop.insert(1..2, "later").await;
+    for shard in 0..2 {
+        work.succeed(&shop.merge(&format!("{SET_ASIDE} --shard {shard}/2"))).await;
+        // Already after the first, which has drained the old spool.
+        let watches = work.path("lake/item/_pixels_checkpoint/spool/shop/item/key-watches");
+        assert_eq!(watches.read_dir().unwrap().count(), 0);
+    }
+    add_colour(&shop);
+    replay(&work, &shop, "")
+        .await
+        .printed(&["table=item replayed=0 superseded=0 remaining=1 doubtful=1"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_change_that_was_committed_past_the_spool_puts_letters_in_doubt() {
+    let (work, shop) = with_one_letter().await;
+    let segments = work.path("lake/item/_pixels_checkpoint/spool/shop/item/segments");
+    std::fs::remove_dir(&segments).unwrap();
+    std::os::unix::fs::symlink("nowhere", &segments).unwrap();
+    shop.insert(1..2, "later").await;
+    work.fail(&shop.merge(""), 1, &["segments"]).await;
+    std::fs::remove_file(&segments).unwrap();
+    add_colour(&shop);
+    replay(&work, &shop, "")
+        .await
+        .printed(&["table=item replayed=0 superseded=0 remaining=1 doubtful=1"]);
+    assert_eq!(work.rows("lake/item").await, ["1,later"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_letter_that_keeps_a_value_waits_for_the_letter_before_it() {
+    let (work, shop) = (Workspace::new(), Shop::start().await);
+    shop.insert(1..2, "old").await;
+    shop.send(Update, 1, &[b"new", b"red"]).await;
+    shop.send(Update, 1, &[UNAVAILABLE_VALUE.as_bytes(), b"blue"]).await;
+    work.succeed(&shop.merge(SET_ASIDE)).await;
+    add_colour(&shop);
+    replay(&work, &shop, "").await.printed(&["table=item replayed=0 superseded=0 remaining=2"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_letter_whose_row_moves_to_another_key_is_not_taken_for_superseded() {
+    let (work, shop) = (Workspace::new(), Shop::start().await);
+    let in_transaction = |record: RawRecord| {
+        let (mut record, mut transaction) = (record.parse().unwrap(), Transaction::default());
+        transaction.id = "7".into();
+        record.transaction = Some(transaction);
+        record.encode()
+    };
+    let records = [
+        record(Insert, 1, &[b"old"]),
+        record(Update, 1, &[b"new", b"red"]),
+        in_transaction(record(Delete, 1, &[b""])),
+        in_transaction(record(Insert, 2, &[UNAVAILABLE_VALUE.as_bytes()])),
+    ];
+    shop.0.publish_raw("shop", "item", 0, records).await;
+    work.succeed(&shop.merge(SET_ASIDE)).await.printed(&["dead_letters=1"]);
+    replay(&work, &shop, "").await.printed(&["table=item replayed=0 superseded=0 remaining=1"]);
 }

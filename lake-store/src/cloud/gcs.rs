@@ -8,7 +8,7 @@ use object_store::gcp::GoogleConfigKey::{self, *};
 use super::options::Cloud;
 use super::refusals::PlainRefusals;
 use super::{Bucket, Connected, check_bucket_name};
-use crate::Result;
+use crate::{Error, Result};
 
 const GCS: Cloud<GoogleConfigKey> = Cloud { name: "a GCS", prefix: "google_", overrides };
 
@@ -18,7 +18,18 @@ pub(super) fn connect(name: &str, options: &[(String, String)]) -> Result<Connec
         "a GCS URL is `gs://bucket/folder`; give credentials in `GOOGLE_*` variables or storage \
          options",
     )?;
-    let client = (GCS.settings(options)?.into_iter())
+    let settings = GCS.settings(options)?;
+    let is_misplaced_key = |(key, value): &(_, String)| {
+        matches!(key, ServiceAccount | ApplicationCredentials)
+            && value.trim_start().starts_with('{')
+    };
+    // The client's own error would quote it as a path.
+    if settings.iter().any(is_misplaced_key) {
+        let advice =
+            "a GCS key stands in place of its file's path; put it in `GOOGLE_SERVICE_ACCOUNT_KEY`";
+        return Err(Error::Invalid(advice.into()));
+    }
+    let client = (settings.into_iter())
         .fold(GoogleCloudStorageBuilder::new(), |it, (key, value)| it.with_config(key, value))
         .with_bucket_name(name)
         .with_http_connector(PlainRefusals)

@@ -29,6 +29,11 @@ impl<K: FromStr + Copy + PartialEq> Cloud<K> {
             if PREFIXES.iter().any(|it| *it != self.prefix && lower.starts_with(it)) {
                 continue;
             }
+            // A mistyped pair may have a secret in what is taken for its name.
+            let name = name
+                .split(|it: char| !it.is_ascii_alphanumeric() && !"_.-".contains(it))
+                .next()
+                .unwrap_or_default();
             let unknown =
                 |_| Error::Invalid(format!("`{name}` is not {} storage option", self.name));
             explicit.push((lower.parse().map_err(unknown)?, value.clone()));

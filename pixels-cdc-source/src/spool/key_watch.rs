@@ -17,15 +17,15 @@ use super::{
     storage::Storage,
 };
 use crate::{
-    Result,
+    Operation, Result,
     decode::is_marker,
-    wire::{Frame, RowRecord, read_row},
+    wire::{Frame, RowRecord, TransactionInfo, read_row},
 };
 
 const FOLDER: &str = "key-watches";
 
 /// The values of a key as the server sends them. They need no decoding, which a letter may fail.
-type Key = Vec<Vec<u8>>;
+pub(super) type Key = Vec<Vec<u8>>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Watch {
@@ -33,7 +33,7 @@ pub(super) struct Watch {
     pub(super) schema: Schema,
     pub(super) key_positions: Vec<usize>,
     /// Two if the letter moves a row to another key.
-    keys: BTreeSet<Key>,
+    pub(super) keys: BTreeSet<Key>,
     pub(super) later_change: Option<LaterChange>,
 }
 
@@ -116,6 +116,7 @@ impl Watches {
                 for key in keys {
                     let Some(letters) = by_key.get_mut(&key) else { continue };
                     while let Some(&letter) = letters.first().filter(|&&it| it < offset) {
+                        let is_complete = is_complete && !may_hand_values_on(record, frames);
                         close(storage, letter, LaterChange { offset, is_complete }).await?;
                         letters.pop_first();
                     }
@@ -149,7 +150,8 @@ struct Touched {
 impl Touched {
     fn by(record: &[u8], key_positions: &[usize]) -> Self {
         let Ok(record) = RowRecord::read(record) else { return Self::default() };
-        let (mut touched, mut slots) = (Self::default(), Vec::new());
+        let (mut touched, mut slots) =
+            (Self { keys: Vec::new(), is_complete: !is_partial(&record) }, Vec::new());
         for row in [record.before, record.after].into_iter().flatten() {
             // The sink sends a row of empty values in place of one that was not logged.
             if read_row(row, usize::MAX, &mut slots).is_ok()
@@ -157,12 +159,34 @@ impl Touched {
             {
                 let value = |&at: &usize| Some((*slots.get(at)?)?.to_vec());
                 touched.keys.extend(key_positions.iter().map(value).collect::<Option<Key>>());
-                touched.is_complete =
-                    record.after.is_none() || !slots.iter().flatten().any(|it| is_marker(it));
             }
         }
         touched
     }
+}
+
+/// Whether the record leaves out a value that has not changed.
+pub(super) fn is_partial(record: &RowRecord) -> bool {
+    let mut slots = Vec::new();
+    record.after.is_some_and(|row| read_row(row, usize::MAX, &mut slots).is_ok())
+        && slots.into_iter().flatten().any(is_marker)
+}
+
+/// A change of key comes as a delete and an insert, and the insert can take values from the deleted row.
+fn may_hand_values_on(record: &[u8], frames: &[Frame]) -> bool {
+    fn transaction_of<'a>(record: &RowRecord<'a>) -> Option<&'a [u8]> {
+        Some(TransactionInfo::read(record.transaction?).ok()?.id)
+    }
+    let delete =
+        RowRecord::read(record).ok().filter(|it| it.operation_code == Operation::Delete as u64);
+    let Some(id) = delete.as_ref().and_then(transaction_of) else { return false };
+    let mut others =
+        frames.iter().flat_map(Frame::records).filter_map(|(_, it)| RowRecord::read(it).ok());
+    others.any(|it| {
+        it.operation_code == Operation::Insert as u64
+            && transaction_of(&it) == Some(id)
+            && is_partial(&it)
+    })
 }
 
 async fn close(storage: &Storage, letter: u64, change: LaterChange) -> Result<()> {

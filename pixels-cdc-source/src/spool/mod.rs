@@ -142,7 +142,9 @@ impl Spool {
                 spool = location,
                 "possible gap: the last run may have lost replies in flight"
             );
-            spool.record_gaps(1).await;
+            if !spool.record_gaps(1).await {
+                spool.mark_gap();
+            }
         }
         Ok(spool)
     }
@@ -379,6 +381,10 @@ impl Spool {
         change(&mut changed);
         if changed != *stored {
             self.confirm_lock().await?;
+            // After this write, nothing tells that some committed records were never stored here.
+            if changed.released_offset > self.last_offset() {
+                self.abandon_watches().await?;
+            }
             changed.save(&self.storage).await?;
             *stored = changed;
         }

@@ -1,5 +1,7 @@
 //! Puts dead letters back at the end of the spool, from where they apply like any other record.
 
+use std::collections::BTreeSet;
+
 use pixels_metadata::TableDefinition;
 
 use super::{
@@ -9,7 +11,7 @@ use super::{
 };
 use crate::{
     Decoder, Error, Replay, Result,
-    wire::{Frame, put_field},
+    wire::{Frame, RowRecord, put_field},
 };
 
 enum Verdict {
@@ -28,13 +30,21 @@ impl Spool {
         replay: &Replay,
     ) -> Result<()> {
         self.search_for_watched_keys(usize::MAX).await?;
+        let mut waiting_keys = BTreeSet::new();
         for offset in dead_letter::offsets(&self.storage).await? {
             let Some(letter) = dead_letter::load(&self.storage, offset).await? else { continue };
             let mut reply = Vec::new();
             put_field(1, letter.record.bytes(), &mut reply);
             let watch = key_watch::load(&self.storage, offset).await?;
+            let keys = watch.as_ref().map(|it| it.keys.clone()).unwrap_or_default();
+            let needs_waiting_letter = !keys.is_disjoint(&waiting_keys)
+                && RowRecord::read(letter.record.bytes())
+                    .is_ok_and(|it| key_watch::is_partial(&it));
             let verdict = match self.judge(&letter, watch, decoder.table(), replay) {
                 verdict @ (Verdict::Superseded | Verdict::Stuck(_)) => verdict,
+                _ if needs_waiting_letter => Verdict::Stuck(
+                    "it keeps a value that an earlier dead letter may have changed".into(),
+                ),
                 verdict => match decoder.decode(&reply) {
                     Err(Error::BadRecord { column, reason, .. }) => {
                         let column =
@@ -46,6 +56,9 @@ impl Spool {
                     Ok(_) => verdict,
                 },
             };
+            if matches!(verdict, Verdict::Doubtful(_) | Verdict::Stuck(_)) {
+                waiting_keys.extend(keys);
+            }
             let table = decoder.table_name();
             match verdict {
                 Verdict::Due => {

@@ -33,6 +33,8 @@ pub(crate) struct Claim<'a> {
 pub(crate) struct Handover {
     gate: Option<Lock>,
     spools: Vec<Arc<Spool>>,
+    /// Whether the keys of those spools go through another from now on.
+    precedes_polling: bool,
 }
 
 impl Claim<'_> {
@@ -80,11 +82,8 @@ impl Claim<'_> {
                 Err(error) => outcome = Err(error),
             }
         }
-        outcome?;
-        for spool in handover.spools().filter(|_| !self.options.is_replay) {
-            spool.abandon_watches().await?;
-        }
-        Ok(())
+        handover.precedes_polling = outcome.is_ok() && !self.options.is_replay;
+        outcome
     }
 
     async fn open(&self, shard: Shard) -> Result<Arc<Spool>> {
@@ -110,6 +109,10 @@ impl Handover {
             Err(Error::EarlierSpool { location: spool.storage.location() })
         });
         for spool in &self.spools {
+            // Only now, since draining may have set more records aside.
+            if self.precedes_polling && outcome.is_ok() {
+                outcome = spool.abandon_watches().await;
+            }
             outcome = outcome.and(spool.close().await);
         }
         if let Some(gate) = &self.gate {

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use delta_merge::TableReader;
 use hive_catalog::Metastore;
+use pixels_examples::process::UsageError;
 use pixels_examples::say;
 use pixels_examples::settings::{Settings, flags, known};
 
@@ -12,8 +13,8 @@ pub(crate) struct Register {
     /// The Delta table
     path: String,
     /// The Hive Metastore, as thrift://host:port
-    #[arg(long, value_name = "URI", value_parser = Metastore::new)]
-    catalog: Metastore,
+    #[arg(long, value_name = "URI")]
+    catalog: String,
     /// The name to find it by
     #[arg(long, value_name = "DATABASE.TABLE", value_parser = parse_name)]
     name: (String, String),
@@ -21,10 +22,13 @@ pub(crate) struct Register {
 
 impl Register {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
+        // Not by clap, whose error would repeat a password.
+        let metastore = Metastore::new(&self.catalog)
+            .map_err(|error| UsageError(format!("--catalog: {error}")))?;
         let (location, (database, table)) = (settings.location(&self.path)?, self.name);
         let url =
             location.as_ref().hadoop_url().with_context(|| format!("{location} has no URL"))?;
-        let entry = self.catalog.entry(&database, &table, url);
+        let entry = metastore.entry(&database, &table, url);
         let outcome = entry.register(&TableReader::open(location).await?.schema()).await?;
         say!("table={entry}\nlocation={}\nentry={outcome}", entry.location());
         Ok(())
