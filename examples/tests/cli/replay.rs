@@ -215,3 +215,17 @@ async fn a_letter_whose_row_moves_to_another_key_is_not_taken_for_superseded() {
     work.succeed(&shop.merge(SET_ASIDE)).await.printed(&["dead_letters=1"]);
     replay(&work, &shop, "").await.printed(&["table=item replayed=0 superseded=0 remaining=1"]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_late_change_does_not_supersede_a_letter() {
+    let (work, shop) = (Workspace::new(), Shop::start().await);
+    shop.send(Insert, 1, &[b"newer", b"red"]).await;
+    shop.insert(1..2, "late").await;
+    work.succeed(&shop.merge(&format!("{SET_ASIDE} --sequence-column name"))).await;
+    add_colour(&shop);
+    replay(&work, &shop, "")
+        .await
+        .printed(&["table=item replayed=0 superseded=0 remaining=1 doubtful=1"]);
+    replay(&work, &shop, "--force").await;
+    assert_eq!(work.rows("lake/item").await, ["1,newer,red"]);
+}

@@ -79,6 +79,10 @@ impl Decoder {
         Ok(Self { sequence, ..self })
     }
 
+    pub(crate) fn has_sequence(&self) -> bool {
+        !self.sequence.is_empty()
+    }
+
     fn position(&self, name: &str) -> Result<usize> {
         let found = self.table.columns().iter().position(|it| same_name(it.name(), name));
         found.ok_or_else(|| {

@@ -40,21 +40,14 @@ impl Spool {
             let needs_waiting_letter = !keys.is_disjoint(&waiting_keys)
                 && RowRecord::read(letter.record.bytes())
                     .is_ok_and(|it| key_watch::is_partial(&it));
-            let verdict = match self.judge(&letter, watch, decoder.table(), replay) {
+            let verdict = match self.judge(&letter, watch, decoder, replay) {
                 verdict @ (Verdict::Superseded | Verdict::Stuck(_)) => verdict,
                 _ if needs_waiting_letter => Verdict::Stuck(
                     "it keeps a value that an earlier dead letter may have changed".into(),
                 ),
-                verdict => match decoder.decode(&reply) {
-                    Err(Error::BadRecord { column, reason, .. }) => {
-                        let column =
-                            column.map(|it| format!("column `{it}`: ")).unwrap_or_default();
-                        Verdict::Stuck(format!("{column}{reason}"))
-                    }
-                    Err(error) => return Err(error),
-                    Ok(_) if replay.is_forced => Verdict::Due,
-                    Ok(_) => verdict,
-                },
+                _ if let Some(fault) = fault_of(&reply, decoder)? => Verdict::Stuck(fault),
+                _ if replay.is_forced => Verdict::Due,
+                verdict => verdict,
             };
             if matches!(verdict, Verdict::Doubtful(_) | Verdict::Stuck(_)) {
                 waiting_keys.extend(keys);
@@ -90,13 +83,16 @@ impl Spool {
         &self,
         letter: &DeadLetter,
         watch: Option<Watch>,
-        table: &TableDefinition,
+        decoder: &Decoder,
         replay: &Replay,
     ) -> Verdict {
         let Some(watch) = watch else {
             return Verdict::Doubtful("it is not known whether its key has changed since");
         };
         match watch.later_change {
+            Some(_) if decoder.has_sequence() => Verdict::Doubtful(
+                "its key has had another change, and only the sequence columns tell which is newer",
+            ),
             Some(LaterChange { is_complete: true, .. }) => Verdict::Superseded,
             Some(LaterChange { offset, .. }) => Verdict::Stuck(format!(
                 "the record at offset {offset} has changed its key since, and overrides only a part of it"
@@ -107,11 +103,22 @@ impl Spool {
             None if replay.others_wrote_at.is_some_and(|time| time > letter.arrived_at) => {
                 Verdict::Doubtful("another writer has changed rows of the table since")
             }
-            None if !still_fits(letter, &watch, table) => {
+            None if !still_fits(letter, &watch, decoder.table()) => {
                 Verdict::Doubtful("the table's columns have changed since")
             }
             None => Verdict::Due,
         }
+    }
+}
+
+/// Why the one record of `reply` cannot be read, if it cannot.
+fn fault_of(reply: &[u8], decoder: &Decoder) -> Result<Option<String>> {
+    match decoder.decode(reply) {
+        Err(Error::BadRecord { column: Some(column), reason, .. }) => {
+            Ok(Some(format!("column `{column}`: {reason}")))
+        }
+        Err(Error::BadRecord { reason, .. }) => Ok(Some(reason)),
+        decoded => decoded.map(|_| None),
     }
 }
 
