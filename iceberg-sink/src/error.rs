@@ -65,6 +65,10 @@ pub enum Error {
     #[error("{0}")]
     Unavailable(#[source] BoxError),
 
+    /// The catalog does not accept the credentials, or they lack a right.
+    #[error("{0}")]
+    Denied(String),
+
     /// The table uses something that this release lacks.
     #[error("{0}")]
     Unsupported(String),
@@ -78,7 +82,7 @@ impl Error {
     /// What the caller should do.
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::InvalidOption(_) => ErrorKind::Invalid,
+            Self::InvalidOption(_) | Self::Denied(_) => ErrorKind::Invalid,
             Self::TableNotFound { .. } => ErrorKind::NotFound,
             Self::TableReplaced { .. } | Self::Fenced { .. } => ErrorKind::Conflict,
             Self::Column { .. } | Self::RejectedRows(_) | Self::Input(_) => ErrorKind::BadData,

@@ -166,7 +166,7 @@ impl Reply {
         let message = format!("the catalog answered {what} with {}: {reason}", self.status);
         match self.status {
             _ if self.may_pass() => Error::unavailable(message),
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Error::invalid(message),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Error::Denied(message),
             _ => Error::data(message),
         }
     }
