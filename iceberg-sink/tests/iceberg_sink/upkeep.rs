@@ -30,6 +30,8 @@ async fn snapshots_manifests_and_files_level_off() {
     {
         let (lake, (clock, seconds), mut peaks) = (Lake::new(), clock(), [[0; 4]; 2]);
         let sink = lake.keyed(version).output_mode(mode).upkeep(true).clock(clock);
+        // The clock gets weeks ahead of the files' times, so a file being written would pass for an orphan.
+        let sink = sink.orphan_age(Duration::from_secs(180 * commit_count as u64 + 3600));
         for stint in 0..10 {
             let mut open = sink.clone().open().await.unwrap();
             for commit in stint * commit_count / 10..(stint + 1) * commit_count / 10 {

@@ -8,6 +8,7 @@ mod queues;
 use std::{io, net::SocketAddr, num::NonZeroU32, ops::Range, sync::Arc, time::Duration};
 
 use arrow::array::RecordBatch;
+use futures::TryStreamExt;
 use pixels_metadata::{DEFAULT_BUCKET_COUNT, MetadataSimulator, TableDefinition};
 use tokio::{sync::Mutex, task::JoinSet, time::timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -327,7 +328,10 @@ impl Simulator {
         tasks.spawn(self.metadata.clone().serve(metadata, shutdown.clone().cancelled_owned()));
 
         let service = PixelsPollingServiceServer::new(Service::new(&self.queues));
-        let incoming = TcpIncoming::from(polling).with_nodelay(Some(true));
+        let queues = Arc::clone(&self.queues);
+        let incoming = TcpIncoming::from(polling)
+            .with_nodelay(Some(true))
+            .inspect_ok(move |stream| queues.note_connection(stream.peer_addr().ok()));
         let signal = shutdown.clone().cancelled_owned();
         tasks.spawn(async move {
             let served = Server::builder().serve_with_incoming_shutdown(service, incoming, signal);

@@ -68,6 +68,11 @@ struct State {
 }
 
 impl Queues {
+    /// A new connection can have the port of one that was killed, and its polls follow none of that one's.
+    pub(super) fn note_connection(&self, peer: Option<SocketAddr>) {
+        self.state().unfollowed.retain(|(earlier, ..), _| *earlier != peer);
+    }
+
     pub(super) fn new(capacity: usize, max_reply_records: usize, keeps_ledger: bool) -> Self {
         let (state, taken) = (Mutex::default(), Notify::new());
         Self { capacity, max_reply_records, keeps_ledger, state, taken }
