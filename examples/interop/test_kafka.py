@@ -1,6 +1,8 @@
 """`replicate` from a real Kafka broker."""
 
 import json
+import os
+import random
 import shutil
 import time
 
@@ -9,13 +11,11 @@ from confluent_kafka import TopicCollection, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from compare import kafka, process, registry
-from harness import shop
+from harness import crashes, shop
 from harness.database import until
 from harness.edits import record_offset
 from harness.tls import new_certificate
-from harness.topics import Topics, event
-
-UNCHANGED = "__debezium_unavailable_value"
+from harness.topics import UNCHANGED, Topics, event
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +101,36 @@ def test_a_change_of_key_waits_for_its_second_half(topics):
         time.sleep(2)
         topics.send([event("c", 2, UNCHANGED, 3, partition=1)])
         until(job, lambda: topics.items() == {2: "large"})
+
+
+def test_a_half_that_never_comes_is_not_awaited_for_ever(topics):
+    def lone_delete(key, **more):
+        headers = {"__debezium.newkey": "9"}
+        return event("d", key, sent=key + 3, lsn=key + 3, partition=0, headers=headers, **more)
+
+    topics.create(topics.item, 2)
+    old = {"timestamp": int(time.time() - 3700) * 1000}
+    topics.send(event("c", key, "a", key, key, partition=0, **old) for key in (1, 2, 3))
+    topics.send([lone_delete(1, **old), lone_delete(2), event("u", 3, "b", 6, 6, partition=0)])
+    topics.catch_up()
+    assert topics.items() == {2: "a", 3: "a"}
+    topics.send([event("c", 4, "c", 7, 7, partition=1)])
+    topics.catch_up()
+    assert topics.items() == {3: "b", 4: "c"}
+
+
+def test_crashes_of_debezium_with_restarts_of_the_job_change_no_row(topics):
+    """Each seed is a table, and the job starts again at any point of each table's records."""
+    seeds = range(300 if os.environ.get("LONG_TESTS") else 40)
+    streams = {seed: crashes.Stream(random.Random(seed), f"t{seed}") for seed in seeds}
+    for stream in streams.values():
+        topics.create(f"{topics.prefix}.public.{stream.table}", stream.partition_count)
+    for parts in zip(*(it.parts(12) for it in streams.values()), strict=True):
+        for stream, part in zip(streams.values(), parts, strict=True):
+            topics.send(it | {"topic": f"{topics.prefix}.public.{stream.table}"} for it in part)
+        topics.catch_up()
+    for seed, stream in streams.items():
+        assert topics.items(stream.table) == stream.rows, f"seed {seed}"
 
 
 def test_a_gap_or_another_topic_of_the_same_name_is_refused(topics):

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod identity;
+mod key_changes;
 mod order;
 mod partitions;
 mod reader;

@@ -19,6 +19,10 @@ pub(crate) struct Stamp {
     op: char,
     /// A hash of the row, if it is an insert that takes values from a row deleted just before.
     moved_row: Option<u32>,
+    /// Postgres gives both halves of a change of key the same.
+    lsn: Option<u64>,
+    /// Whether the record's headers call it half of a change of key.
+    pub(super) names_other_key: bool,
 }
 
 #[derive(Deserialize)]
@@ -41,6 +45,7 @@ struct SourceBlock<'a> {
     schema: Option<&'a RawValue>,
     table: Option<&'a RawValue>,
     sequence: Option<&'a RawValue>,
+    lsn: Option<&'a RawValue>,
     file: Option<&'a RawValue>,
     pos: Option<&'a RawValue>,
     ts_ms: Option<i64>,
@@ -83,6 +88,8 @@ impl Stamp {
                 .map(RawValue::get)
                 .filter(is_moved)
                 .map(|it| crc32fast::hash(it.as_bytes())),
+            lsn: source.lsn.and_then(|it| it.get().parse().ok()),
+            names_other_key: false,
         })
     }
 
@@ -90,14 +97,37 @@ impl Stamp {
         self.op == 'd'
     }
 
+    pub(super) fn is_truncate(&self) -> bool {
+        self.op == 't'
+    }
+
+    pub(super) fn starts_key_change(&self) -> bool {
+        self.names_other_key && self.lsn.is_some() && self.is_delete()
+    }
+
+    /// Only an insert that needs the old row counts.
+    pub(super) fn ends_key_change(&self) -> bool {
+        self.names_other_key && self.lsn.is_some() && self.moved_row.is_some()
+    }
+
+    pub(super) fn is_other_half_of(&self, half: &Self) -> bool {
+        matches!((self.op, half.op), ('c', 'd') | ('d', 'c')) && self.lsn == half.lsn
+    }
+
+    /// Whether it is known to be earlier in the database's log.
+    pub(super) fn precedes(&self, other: &Self) -> bool {
+        self.origin == other.origin
+            && self.position.zip(other.position).is_some_and(|(own, other)| own < other)
+    }
+
     /// Whether it is from before `newest` in the database's log, and was yet sent after it. A server
     /// that took over has other positions, but its changes are later. A truncate is applied again, with all
     /// that follows it, since earlier inserts may have been too.
     fn is_sent_again(&self, newest: &Self) -> bool {
         let Some((own, other)) = self.position.zip(newest.position) else { return false };
-        let is_same_move =
-            own == other && self.moved_row.is_some() && self.moved_row == newest.moved_row;
-        (own < other || is_same_move)
+        let is_same_move = self.starts_key_change()
+            || self.moved_row.is_some() && self.moved_row == newest.moved_row;
+        (own < other || own == other && is_same_move)
             && !matches!(self.op, 'r' | 't')
             && self.origin == newest.origin
             && self.sent_nanos > newest.sent_nanos
@@ -130,7 +160,11 @@ struct Past {
     newest: Option<Stamp>,
     /// Whether that is a truncate from another partition.
     is_foreign: bool,
-    skipped_last: bool,
+    /// The last event that was applied or skipped.
+    last: Option<Stamp>,
+    skips_tombstone: bool,
+    /// The offset at which a resend began that has not yet come up to `newest`.
+    resend_start: Option<i64>,
 }
 
 impl History {
@@ -139,29 +173,30 @@ impl History {
     }
 
     /// Whether the table has the event already, or a truncate that has undone it. A tombstone goes with
-    /// the delete before it.
+    /// the delete before it, and never comes between the halves of a change of key.
     pub(super) fn is_outdated(
         &self,
         partition: usize,
         event: Option<&Stamp>,
         is_tombstone: bool,
     ) -> bool {
-        let Past { newest, is_foreign, skipped_last } = &self.0[partition];
+        let Past { newest, is_foreign, skips_tombstone, .. } = &self.0[partition];
         match event.zip(newest.as_ref()) {
             Some((event, newest)) => {
                 let is_earlier =
                     event.sent_nanos < newest.sent_nanos && event.position <= newest.position;
                 event.is_sent_again(newest) || *is_foreign && is_earlier
             }
-            None => is_tombstone && *skipped_last,
+            None => is_tombstone && *skips_tombstone,
         }
     }
 
     /// Refuses a truncate that would take later rows with it.
     pub(super) fn check(&self, partition: usize, event: Option<&Stamp>) -> Result<(), Problem> {
-        let Some(truncate) = event.filter(|it| it.op == 't') else { return Ok(()) };
+        let Some(truncate) = event.filter(|it| it.is_truncate()) else { return Ok(()) };
         let is_ahead = |past: &Past| {
-            past.newest.as_ref().is_some_and(|it| it.sent_nanos > truncate.sent_nanos)
+            let is_later = |it: &Stamp| it.sent_nanos > truncate.sent_nanos;
+            past.last.as_ref().is_some_and(|it| is_later(it) && !it.precedes(truncate))
         };
         match self.0.iter().enumerate().find(|(other, past)| *other != partition && is_ahead(past))
         {
@@ -173,12 +208,34 @@ impl History {
         }
     }
 
-    pub(super) fn note(&mut self, partition: usize, event: Option<Stamp>, is_skipped: bool) {
-        self.0[partition].skipped_last = is_skipped;
-        let Some(mut event) = event.filter(|it| !is_skipped && it.op != 'r') else { return };
-        if event.op == 't' {
+    /// Where a restart must begin to see the newest event of `partition`, and so to know a resend.
+    pub(super) fn resend_start(&self, partition: usize) -> Option<i64> {
+        self.0[partition].resend_start
+    }
+
+    pub(super) fn note(
+        &mut self,
+        partition: usize,
+        offset: i64,
+        event: Option<Stamp>,
+        is_skipped: bool,
+    ) {
+        let past = &mut self.0[partition];
+        past.skips_tombstone = is_skipped || event.as_ref().is_some_and(Stamp::starts_key_change);
+        past.resend_start.take_if(|_| !is_skipped);
+        let Some(mut event) = event.filter(|it| it.op != 'r') else { return };
+        let is_behind = is_skipped
+            && !past.is_foreign
+            && past.newest.as_ref().is_some_and(|it| event.precedes(it) || event.op != it.op);
+        past.resend_start = is_behind.then(|| past.resend_start.unwrap_or(offset));
+        past.last = Some(event.clone());
+        if is_skipped {
+            return;
+        }
+        if event.is_truncate() {
             for past in &mut self.0 {
-                (past.newest, past.is_foreign) = (Some(event.clone()), true);
+                (past.newest, past.is_foreign, past.resend_start) =
+                    (Some(event.clone()), true, None);
             }
         }
         let past = &mut self.0[partition];
@@ -211,7 +268,7 @@ mod tests {
                 history.check(partition, stamp.as_ref())?;
                 numbers.push(number);
             }
-            history.note(partition, stamp, is_skipped);
+            history.note(partition, 0, stamp, is_skipped);
         }
         Ok(numbers)
     }

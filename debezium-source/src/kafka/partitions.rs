@@ -23,15 +23,17 @@ use crate::event::{Part, Record};
 
 const POLL_TIME: Duration = Duration::from_millis(100);
 const LONGEST_STALL: Duration = Duration::from_secs(30);
-/// Debezium puts it on the delete that starts a change of key.
-const NEW_KEY_HEADER: &CStr = c"__debezium.newkey";
+/// Debezium puts them on the two halves of a change of key.
+const OTHER_KEY_HEADERS: [&CStr; 2] = [c"__debezium.newkey", c"__debezium.oldkey"];
 
 /// A record that was fetched.
 pub(super) struct Fetched {
-    offset: i64,
+    pub(super) partition: usize,
+    pub(super) offset: i64,
+    pub(super) place: Place,
     pub(super) stamp: Option<Stamp>,
     rank: Rank,
-    pub(super) starts_key_change: bool,
+    stored_millis: i64,
     /// Whether the table has it, so that it is read only to learn what came last.
     pub(super) is_committed: bool,
     key: Option<Result<Unpacked, Refusal>>,
@@ -81,6 +83,9 @@ pub(super) struct Partitions {
     client: Arc<Client>,
     topic: String,
     unpackers: [Unpacker; 2],
+    /// When the round began, and Kafka's latest time for a record that was taken.
+    round_millis: i64,
+    taken_millis: i64,
 }
 
 impl Partitions {
@@ -115,40 +120,62 @@ impl Partitions {
         let starts = list_of(topic, starts.iter().map(|it| Offset::Offset(*it)).collect())?;
         client.assign(&starts).map_err(|it| failure(&it))?;
         let unpackers = [(); 2].map(|()| Unpacker::new(cluster.registry.clone()));
-        Ok(Self { all, news, client, topic: topic.to_owned(), unpackers })
+        Ok(Self {
+            all,
+            news,
+            client,
+            topic: topic.to_owned(),
+            unpackers,
+            round_millis: 0,
+            taken_millis: 0,
+        })
     }
 
     pub(super) fn start_round(&mut self, goals: &[i64], horizons: &[i64]) {
         // Outages show in the questions that start a round.
         complaint_of(&self.client);
+        self.round_millis = chrono::Utc::now().timestamp_millis();
         for ((partition, goal), horizon) in self.all.iter_mut().zip(goals).zip(horizons) {
             (partition.goal, partition.horizon) = (*goal, *horizon.max(goal));
         }
     }
 
-    /// The next record of the round and its partition. It stays the next until it is [taken](Self::take).
-    pub(super) fn peek(
-        &mut self,
-        stop: &CancellationToken,
-    ) -> Result<Option<(usize, &Fetched, Place)>> {
-        for number in 0..self.all.len() {
-            self.bring_into_view(number, stop)?;
-        }
-        if stop.is_cancelled() || self.all.iter().all(|it| it.next >= it.goal) {
-            return Ok(None);
-        }
-        let heads = self.all.iter().enumerate().filter_map(|(number, it)| {
-            Some((number, it, it.head.as_ref().filter(|head| head.offset < it.horizon)?))
-        });
-        let first = heads.min_by_key(|(_, _, head)| (!head.is_committed, head.rank));
-        Ok(first.map(|(number, it, head)| {
-            (number, head, Place(it.label.clone(), head.offset.cast_unsigned()))
-        }))
+    /// Waits until each partition has shown its next record, or that it has none before its horizon.
+    pub(super) fn fetch_heads(&mut self, stop: &CancellationToken) -> Result<()> {
+        (0..self.all.len()).try_for_each(|number| self.fetch_head(number, stop))
+    }
+
+    /// The next record of a partition. It stays the next until it is [taken](Self::take).
+    pub(super) fn head(&self, number: usize) -> Option<&Fetched> {
+        let partition = &self.all[number];
+        partition.head.as_ref().filter(|it| it.offset < partition.horizon)
+    }
+
+    /// Of the heads that `may_pass`, the one that was sent first.
+    pub(super) fn first(&self, may_pass: impl Fn(&Fetched) -> bool) -> Option<&Fetched> {
+        let heads = (0..self.all.len()).filter_map(|number| self.head(number));
+        heads.filter(|it| may_pass(it)).min_by_key(|it| (!it.is_committed, it.rank))
+    }
+
+    pub(super) fn all_have_heads(&self) -> bool {
+        (0..self.all.len()).all(|number| self.head(number).is_some())
+    }
+
+    pub(super) fn is_round_done(&self) -> bool {
+        self.all.iter().all(|it| it.next >= it.goal)
+    }
+
+    /// How long before the round `record` was stored, or any that was taken after it.
+    pub(super) fn silence_after(&self, record: &Fetched) -> Duration {
+        let last_millis = record.stored_millis.max(self.taken_millis);
+        Duration::from_millis(self.round_millis.abs_diff(last_millis))
     }
 
     pub(super) fn take(&mut self, number: usize) -> Option<Fetched> {
-        let partition = &mut self.all[number];
-        partition.head.take().inspect(|it| partition.next = it.offset + 1)
+        let head = self.all[number].head.take()?;
+        self.all[number].next = head.offset + 1;
+        self.taken_millis = self.taken_millis.max(head.stored_millis);
+        Some(head)
     }
 
     /// Whether a record is waiting for a later round.
@@ -156,8 +183,7 @@ impl Partitions {
         self.all.iter().any(|it| it.head.is_some())
     }
 
-    /// Waits until the partition has shown its next record, or that it has none before its horizon.
-    fn bring_into_view(&mut self, number: usize, stop: &CancellationToken) -> Result<()> {
+    fn fetch_head(&mut self, number: usize, stop: &CancellationToken) -> Result<()> {
         let (partition, mut waiting_since, mut has_asked) = (&mut self.all[number], None, false);
         while partition.head.is_none() && !stop.is_cancelled() {
             let is_in_view = partition.next >= partition.horizon;
@@ -208,9 +234,14 @@ fn unpack(
     let value = message.payload().map(|it| values.unpack(it)).transpose()?;
     let payload = value.as_ref().and_then(|it| Some(it.as_ref().ok()?.part().payload));
     let stored_millis = message.timestamp().to_millis().unwrap_or_default();
-    let stamp = payload.and_then(|it| Stamp::of(it, stored_millis));
+    let mut stamp = payload.and_then(|it| Stamp::of(it, stored_millis));
+    if let Some(stamp) = &mut stamp {
+        stamp.names_other_key = OTHER_KEY_HEADERS.iter().any(|it| has_header(message, it));
+    }
     Ok(Fetched {
+        partition: message.partition().unsigned_abs() as usize,
         offset: message.offset(),
+        place: Place(partition.label.clone(), message.offset().cast_unsigned()),
         is_committed: message.offset() < partition.committed,
         rank: Rank::of(
             stamp.as_ref(),
@@ -218,7 +249,7 @@ fn unpack(
             stored_millis,
         ),
         stamp,
-        starts_key_change: has_header(message, NEW_KEY_HEADER),
+        stored_millis,
         key: message.key().map(|it| keys.unpack(it)).transpose()?,
         value,
         bytes: [message.key(), message.payload()].map(|it| it.map(<[u8]>::to_vec)),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use change_stream::{Batch, Error, ErrorKind, Offsets, Result};
 use futures::FutureExt;
@@ -12,8 +12,9 @@ use rdkafka::Offset;
 
 use super::cluster::Cluster;
 use super::identity::Identity;
-use super::order::History;
-use super::partitions::Partitions;
+use super::key_changes::{KeyChanges, Step};
+use super::order::{History, Stamp};
+use super::partitions::{Fetched, Partitions};
 use crate::batcher::Batcher;
 use crate::decoder::Refusal;
 use crate::source::{Medium, Reader};
@@ -26,8 +27,6 @@ const TOTAL_READ_AHEAD_BYTES: usize = 64 << 20;
 const RECALLED_RECORDS: i64 = 8;
 /// How much later than the next an event may reach its partition, and still be applied before it.
 const SETTLING_TIME: Duration = Duration::from_millis(500);
-/// How long a change of key may take to bring its second half.
-const KEY_CHANGE_TIME: Duration = Duration::from_secs(30);
 /// How often an idle topic is checked for new partitions, and for whether the brokers still answer.
 const IDLE_PAUSE: Duration = Duration::from_secs(5);
 
@@ -49,7 +48,7 @@ struct TopicReader {
     offsets: Offsets,
     /// The end of each partition at the last look.
     ends: Vec<i64>,
-    key_change_since: Option<Instant>,
+    key_changes: KeyChanges,
 }
 
 fn stream_id(topic: &str, identity: &Identity, partition: usize) -> String {
@@ -81,7 +80,7 @@ impl Medium for Brokers {
             history,
             offsets,
             ends,
-            key_change_since: None,
+            key_changes: KeyChanges::default(),
         }))
     }
 }
@@ -165,10 +164,14 @@ impl Reader for TopicReader {
         }
         let mut lag = 0;
         for (number, (partition, end)) in self.partitions.all.iter().zip(&self.ends).enumerate() {
-            let (stream, next) = (
-                stream_id(&self.topic, &self.identity, number),
-                partition.next.max(partition.committed),
-            );
+            let stream = stream_id(&self.topic, &self.identity, number);
+            let unsettled =
+                [self.key_changes.waiting_offset(number), self.history.resend_start(number)];
+            let next = unsettled
+                .into_iter()
+                .flatten()
+                .fold(partition.next, i64::min)
+                .max(partition.committed);
             lag += (end - next).max(0);
             if self.offsets.get(&stream) != Some(next.cast_unsigned()) {
                 self.batcher.reach(&stream, next.cast_unsigned());
@@ -194,32 +197,45 @@ impl Reader for TopicReader {
 impl TopicReader {
     /// Takes a record, or waits for one. False at the end of the batch.
     fn advance(&mut self) -> Result<bool> {
-        let stop = &self.batcher.run.stop;
-        let Some((number, fetched, place)) = self.partitions.peek(stop)? else {
-            let must_wait = self.key_change_since.is_some_and(|it| it.elapsed() < KEY_CHANGE_TIME)
-                && !stop.is_cancelled();
-            if must_wait {
-                std::thread::sleep(SETTLING_TIME / 10);
-                self.look()?;
-            }
-            return Ok(must_wait);
-        };
-        let (stamp, is_tombstone) = (fetched.stamp.as_ref(), fetched.is_tombstone());
-        let is_skipped = self.history.is_outdated(number, stamp, is_tombstone);
-        if !is_skipped && !fetched.is_committed {
-            let record = self
-                .history
-                .check(number, stamp)
-                .map_err(Refusal::Fatal)
-                .and_then(|()| fetched.record());
-            if !self.batcher.offer(record, place, |it| fetched.add_parts(it))? {
-                return Ok(false);
-            }
-            if !is_tombstone {
-                self.key_change_since = fetched.starts_key_change.then(Instant::now);
-            }
+        self.partitions.fetch_heads(&self.batcher.run.stop)?;
+        if self.batcher.run.stop.is_cancelled() {
+            return Ok(false);
         }
-        self.history.note(number, self.partitions.take(number).and_then(|it| it.stamp), is_skipped);
+        match self.key_changes.next_step(&self.partitions, &self.history) {
+            Step::Take(number) => self.take(number),
+            Step::Release(next) => {
+                Ok(self.release()? && next.map_or(Ok(true), |it| self.take(it))?)
+            }
+            Step::EndRound => Ok(false),
+        }
+    }
+
+    /// False if the batch must end before the next record of this partition.
+    fn take(&mut self, number: usize) -> Result<bool> {
+        let Some(head) = self.partitions.head(number) else { return Ok(false) };
+        let stamp = head.stamp.clone();
+        let is_skipped = self.history.is_outdated(number, stamp.as_ref(), head.is_tombstone());
+        let is_new = !is_skipped && !head.is_committed;
+        let must_wait = is_new && stamp.as_ref().is_some_and(Stamp::starts_key_change);
+        if is_new && !must_wait && !offer(&mut self.batcher, &self.history, head)? {
+            return Ok(false);
+        }
+        self.history.note(number, head.offset, stamp, is_skipped);
+        self.key_changes.deletes.extend(self.partitions.take(number).filter(|_| must_wait));
         Ok(true)
     }
+
+    /// False if the batch must end before the last delete that waits.
+    fn release(&mut self) -> Result<bool> {
+        let Some(delete) = self.key_changes.deletes.last() else { return Ok(false) };
+        let is_taken = offer(&mut self.batcher, &self.history, delete)?;
+        self.key_changes.deletes.pop_if(|_| is_taken);
+        Ok(is_taken)
+    }
+}
+
+fn offer(batcher: &mut Batcher, history: &History, fetched: &Fetched) -> Result<bool> {
+    let checked = history.check(fetched.partition, fetched.stamp.as_ref()).map_err(Refusal::Fatal);
+    let record = checked.and_then(|()| fetched.record());
+    batcher.offer(record, fetched.place.clone(), |it| fetched.add_parts(it))
 }

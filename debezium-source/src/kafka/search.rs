@@ -235,7 +235,9 @@ fn probe(cluster: &Cluster, name: &str, earlier_ends: Option<Vec<i64>>) -> Resul
     let mut has_other_news = false;
     partitions.start_round(&ends, &ends);
     for probed in 0..MOST_PROBED_RECORDS {
-        let Some((number, fetched, place)) = partitions.peek(&never)? else { break };
+        partitions.fetch_heads(&never)?;
+        let Some(fetched) = partitions.first(|_| true) else { break };
+        let (number, place) = (fetched.partition, &fetched.place);
         match fetched.record().and_then(|it| Ok(Topic::of(name, &it)?)) {
             Ok(None)
                 if topics.found.is_empty() && failure.is_none() && probed >= ROWLESS_RECORDS =>

@@ -20,6 +20,7 @@ from . import readers
 from .product import Product
 
 COLUMNS = [{"field": "id", "type": "int32"}, {"field": "name", "type": "string", "optional": True}]
+UNCHANGED = "__debezium_unavailable_value"
 SCHEMA = {"type": "struct", "fields": [{"field": "after", "type": "struct", "fields": COLUMNS}]}
 
 
@@ -68,8 +69,8 @@ class Topics:
             producer.produce(**arguments)
         assert producer.flush(60) == 0
 
-    def items(self) -> dict[int, str]:
-        path = self.lake / "public/item"
+    def items(self, table: str = "item") -> dict[int, str]:
+        path = self.lake / "public" / table
         if not (path / "_delta_log" / f"{0:020}.json").exists():
             return {}
         return {row["id"]: row["name"] for row in readers.duckdb(path)}
@@ -86,9 +87,13 @@ class Topics:
         return process.start([self.product.binary, *self.command(*more)])
 
 
-def event(op: str, key: int, name: Any = None, sent: int = 0, **more: Any) -> dict[str, Any]:
+def event(
+    op: str, key: int, name: Any = None, sent: int = 0, lsn: int | None = None, **more: Any
+) -> dict[str, Any]:
     """A record of `item`. `sent` is the connector's time, and `more` is for the producer."""
     after = {"id": key, "name": name} if op in "cur" else None
-    source = {"schema": "public", "table": "item", "lsn": 1}
+    source = {"schema": "public", "table": "item", "lsn": lsn or 1}
+    if lsn is not None:
+        source["sequence"] = f'["1","{lsn}"]'
     payload = {"op": op, "after": after, "source": source, "ts_ns": sent}
     return {"key": {"id": key}, "value": {"schema": SCHEMA, "payload": payload}, **more}
