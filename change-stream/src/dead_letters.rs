@@ -86,6 +86,11 @@ impl DeadLetterFile {
         let hash = murmur3::murmur3_x64_128(&mut content.as_bytes(), 0).unwrap_or_default();
         Self { path: format!("{}/{hash:032x}.jsonl", DeadLetter::FOLDER), content }
     }
+
+    /// How many dead letters a file with this `content` has.
+    pub fn count_in(content: &[u8]) -> u64 {
+        content.iter().filter(|&&byte| byte == b'\n').count() as u64
+    }
 }
 
 /// The dead letters that are yet to be stored. Clones share them.

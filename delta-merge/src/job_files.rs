@@ -3,8 +3,8 @@
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use change_stream::{DeadLetter, JobPhase, JobState};
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use change_stream::{DeadLetter, DeadLetterFile, JobPhase, JobState};
+use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
@@ -48,14 +48,17 @@ impl JobFiles {
 
     /// How many dead letters there are.
     pub async fn dead_letter_count(&self) -> Result<u64> {
-        self.dead_letters().await?.try_fold(0, |count, _| async move { Ok(count + 1) }).await
+        let add = |count, (_, content): (Path, Bytes)| {
+            future::ok(count + DeadLetterFile::count_in(&content))
+        };
+        self.read_all(DeadLetter::FOLDER, "jsonl").await?.try_fold(0, add).await
     }
 
     /// Moves the dead letters into a folder in which they no longer count, and returns their number.
     pub async fn dismiss_dead_letters(&self) -> Result<u64> {
         let (mut files, mut count) = (self.read_all(DeadLetter::FOLDER, "jsonl").await?, 0);
         while let Some((path, content)) = files.try_next().await? {
-            count += content.iter().filter(|&&byte| byte == b'\n').count() as u64;
+            count += DeadLetterFile::count_in(&content);
             let name = path.filename().unwrap_or_default();
             self.0
                 .put(&Path::from_iter([DeadLetter::FOLDER, SETTLED_FOLDER, name]), content.into())

@@ -113,8 +113,7 @@ impl Writer for IcebergWriter {
         let (table, mut count) = (&self.sink.version, 0);
         let folder = table.metadata.folder(&[], DeadLetter::FOLDER);
         for file in table.storage.list_older(&folder, i64::MAX).await? {
-            let lines = table.storage.read(&file.location).await?;
-            count += lines.iter().filter(|&&byte| byte == b'\n').count() as u64;
+            count += DeadLetterFile::count_in(&table.storage.read(&file.location).await?);
         }
         Ok(count)
     }

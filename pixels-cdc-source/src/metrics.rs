@@ -28,7 +28,7 @@ impl Earlier {
     }
 }
 
-/// Copies the source's statistics for as long as it is polled, and has its spool record its gaps.
+/// Copies the source's statistics for as long as it is polled.
 /// The dead letters and the gaps start from those that the spool has.
 pub(crate) async fn follow_source(table: String, source: SourceHandle, earlier: Earlier) {
     let table = || ("table", table.clone());
@@ -52,7 +52,6 @@ pub(crate) async fn follow_source(table: String, source: SourceHandle, earlier: 
         gauge!("pixels_spool_bytes", &[table()]).set(stats.spool_bytes as f64);
         gauge!("pixels_oldest_uncommitted_seconds", &[table()])
             .set(stats.oldest_unreleased_age.unwrap_or_default());
-        source.shared.record_gaps().await;
         tokio::time::sleep(REFRESH_PAUSE).await;
     }
 }

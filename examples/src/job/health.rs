@@ -42,7 +42,7 @@ impl Health {
     pub async fn of(inspected: &Inspected) -> Result<Self> {
         let (table, files) =
             (inspected.open().await?, JobFiles::of(inspected.destination.location.clone()));
-        let spools = inspected.spools().await?;
+        let spools = inspected.spools(table.as_ref()).await?;
         let in_spools: u64 = spools.iter().map(|it| it.dead_letter_count).sum();
         let dead_letter_count = in_spools + files.dead_letter_count().await?;
         Ok(Self { table, spools, workers: files.states().await?, dead_letter_count })

@@ -72,22 +72,22 @@ impl Inspected {
         Ok(TableReader::open_if_exists(self.destination.location.clone()).await?)
     }
 
-    /// The database and the name of each Pixels table that feeds this one.
-    pub async fn sources(&self) -> Result<Vec<(String, String)>> {
+    /// The database and the name of each Pixels table that feeds this one, given as it was opened.
+    pub async fn sources(&self, table: Option<&TableReader>) -> Result<Vec<(String, String)>> {
         if let Some(source) = &self.named_source {
             return Ok(vec![source.clone()]);
         }
-        let Some(table) = self.open().await? else { return Ok(Vec::new()) };
+        let Some(table) = table else { return Ok(Vec::new()) };
         let sources = self.destination.spool.sources_of(table.table_id()).await?;
-        if sources.is_empty() && is_from_pixels(&table) {
+        if sources.is_empty() && is_from_pixels(table) {
             self.warn_of_no_spool();
         }
         Ok(sources)
     }
 
-    pub async fn spools(&self) -> Result<Vec<SpoolInfo>> {
+    pub async fn spools(&self, table: Option<&TableReader>) -> Result<Vec<SpoolInfo>> {
         let mut spools = Vec::new();
-        for (database, name) in self.sources().await? {
+        for (database, name) in self.sources(table).await? {
             spools.extend(self.destination.spool.inspect(&database, &name).await?);
         }
         if spools.is_empty() && self.named_source.is_some() {

@@ -92,6 +92,19 @@ async fn a_gap_and_dead_letters_outlast_restarts_in_status_and_metrics() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_killed_job_is_silent_once_its_report_is_two_minutes_old() {
+    let (work, shop) = (Workspace::new(), Shop::start().await);
+    let job = work.start(&shop.merge(CONTINUOUS));
+    until_running(&work).await;
+    job.signal("KILL").await;
+    let path = work.path("lake/item/_jobs/0-of-1.json");
+    let mut report: Value = std::fs::read_to_string(&path).unwrap().parse().unwrap();
+    report["reported_at_millis"] = json!(report["reported_at_millis"].as_u64().unwrap() - 121_000);
+    std::fs::write(path, report.to_string()).unwrap();
+    work.fail("status lake/item", 1, &["`silent`"]).await.printed(&["job=silent"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_job_that_is_refused_does_not_speak_for_the_one_that_runs() {
     let (work, shop) = (Workspace::new(), Shop::start().await);
     let job = work.start(&shop.merge(CONTINUOUS));
@@ -130,11 +143,15 @@ async fn a_metastore_that_hangs_holds_up_no_commit() {
     let (work, shop) = (Workspace::new(), Shop::start().await);
     let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let catalog = format!("--catalog thrift://{}", silent.local_addr().unwrap());
-    let job = work.start(&shop.merge(&format!("{CONTINUOUS} {catalog}")));
+    let port = free_port().await;
+    let flags = format!("{CONTINUOUS} {catalog} --metrics-address 127.0.0.1:{port}");
+    let job = work.start(&shop.merge(&flags));
     let connection = silent.accept().await.unwrap();
     shop.insert(0..3, "a").await;
     work.until_rows("lake/item", 3).await;
     drop((connection, silent));
+    let is_stale = |line: &str| line.starts_with("pixels_catalog_stale{") && line.ends_with("} 1");
+    until(async || metrics(port).await.is_ok_and(|text| text.lines().any(is_stale))).await;
     job.signal("TERM").await.succeeded().logged(&["entry is not current"]);
     work.fail(&format!("register lake/item {catalog} --name shop.item"), 1, &["cannot reach"])
         .await;

@@ -7,13 +7,16 @@ mod spooling;
 mod watch;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::mpsc;
 
-use crate::{CdcSource, Error, settings::Ending};
+use crate::{CdcSource, Error, handle::Shared, settings::Ending};
 use decoding::Decoding;
 pub(crate) use decoding::Output;
 use intake::Intake;
+
+const GAP_PAUSE: Duration = Duration::from_millis(250);
 
 /// Sends the records after `resumed_after` to `output`, and an error last if there is one.
 pub(crate) fn start(source: CdcSource, resumed_after: u64, ending: Ending, output: Output) {
@@ -37,12 +40,26 @@ pub(crate) fn start(source: CdcSource, resumed_after: u64, ending: Ending, outpu
     let decoding = shared.tasks.spawn(decoding.run(admitted));
 
     shared.tasks.clone().spawn(async move {
-        for task in [decoding, intake] {
-            if let Err(error) = task.await.unwrap_or_else(|error| Err(Error::internal(error))) {
+        let both = async {
+            for task in [decoding, intake] {
+                task.await.unwrap_or_else(|error| Err(Error::internal(error)))?;
+            }
+            Ok(())
+        };
+        tokio::select! {
+            outcome = both => if let Err(error) = outcome {
                 shared.stopping.cancel();
                 output.send(Err(error)).ok();
-                return;
-            }
+            },
+            () = keep_recording_gaps(&shared) => {}
         }
     });
+}
+
+/// A gap is stored while the source runs, so that `status` shows it and a kill does not hide it.
+async fn keep_recording_gaps(shared: &Shared) {
+    loop {
+        tokio::time::sleep(GAP_PAUSE).await;
+        shared.record_gaps().await;
+    }
 }

@@ -38,15 +38,17 @@ impl DeadLetters {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let stop = self.replay.then(stop_on_signal).transpose()?;
         for table in Inspected::all(settings, self.path.as_deref()).await? {
+            let opened = table.open().await?;
             ensure!(
-                self.path.is_none() || table.open().await?.is_some(),
+                self.path.is_none() || opened.is_some(),
                 "there is no Delta table at {}",
                 table.destination.location
             );
+            let sources = table.sources(opened.as_ref()).await?;
             match &stop {
-                Some(stop) => self.replay(settings, &table, stop).await?,
-                None if self.dismiss => dismiss(&table).await?,
-                None => list(&table).await?,
+                Some(stop) => self.replay(settings, &table, sources, stop).await?,
+                None if self.dismiss => dismiss(&table, sources).await?,
+                None => list(&table, sources).await?,
             }
         }
         Ok(())
@@ -56,6 +58,7 @@ impl DeadLetters {
         &self,
         settings: &Settings,
         table: &Inspected,
+        sources: Vec<(String, String)>,
         stop: &CancellationToken,
     ) -> Result<()> {
         let (before, replay) = (Health::of(table).await?, Replay::new().forced(self.force));
@@ -68,9 +71,7 @@ impl DeadLetters {
                 table.name
             );
         }
-        for (database, name) in
-            table.sources().await?.into_iter().filter(|_| before.table.is_some())
-        {
+        for (database, name) in sources.into_iter().filter(|_| before.table.is_some()) {
             let job = Job::read(settings, &database, stop)?;
             rejected += job.replay(&name, destination, &replay, stop).await?;
         }
@@ -88,8 +89,8 @@ impl DeadLetters {
 }
 
 /// Prints a JSON object for each.
-async fn list(table: &Inspected) -> Result<()> {
-    for (database, name) in table.sources().await? {
+async fn list(table: &Inspected, sources: Vec<(String, String)>) -> Result<()> {
+    for (database, name) in sources {
         for letter in table.destination.spool.dead_letters(&database, &name).await? {
             let line = json!({
                 "table": table.name,
@@ -113,9 +114,9 @@ async fn list(table: &Inspected) -> Result<()> {
     Ok(())
 }
 
-async fn dismiss(table: &Inspected) -> Result<()> {
+async fn dismiss(table: &Inspected, sources: Vec<(String, String)>) -> Result<()> {
     let mut count = JobFiles::of(table.destination.location.clone()).dismiss_dead_letters().await?;
-    for (database, name) in table.sources().await? {
+    for (database, name) in sources {
         count += table.destination.spool.dismiss_dead_letters(&database, &name).await?;
     }
     say!("table={} dismissed={count}", table.name);

@@ -81,7 +81,7 @@ impl Status {
 
     async fn inspect(&self, inspected: &Inspected) -> Result<(Facts, Vec<Problem>)> {
         if self.forget_gaps {
-            for (database, table) in inspected.sources().await? {
+            for (database, table) in inspected.sources(inspected.open().await?.as_ref()).await? {
                 inspected.destination.spool.forget_gaps(&database, &table).await?;
             }
         }
