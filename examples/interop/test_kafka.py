@@ -119,6 +119,25 @@ def test_a_half_that_never_comes_is_not_awaited_for_ever(topics):
     assert topics.items() == {3: "b", 4: "c"}
 
 
+def test_a_restart_after_a_late_truncate_applies_its_rows_again(topics):
+    def first_partition(sent):
+        inserts = [event("c", key, "a", sent + key, key, partition=0) for key in range(2, 20)]
+        return [event("t", 0, sent=sent, lsn=1, partition=0) | {"key": None}, *inserts]
+
+    def second_partition(sent):
+        return [event("c", key, "a", sent + key, key, partition=1) for key in (20, 21)]
+
+    topics.create(topics.item, 2)
+    for part in [
+        second_partition(0),
+        first_partition(100),
+        second_partition(100),
+    ]:
+        topics.send(part)
+        topics.catch_up()
+    assert set(topics.items()) == set(range(2, 22))
+
+
 def test_crashes_of_debezium_with_restarts_of_the_job_change_no_row(topics):
     """Each seed is a table, and the job starts again at any point of each table's records."""
     seeds = range(300 if os.environ.get("LONG_TESTS") else 40)

@@ -17,8 +17,10 @@ const WARNING_TIME: Duration = Duration::from_secs(30);
 pub(super) enum Step {
     /// Goes on with the next record of this partition.
     Take(usize),
-    /// Applies the last delete that waits, and then the next record of this partition, if any.
-    Release(Option<usize>),
+    /// Applies the last delete that waits, and then its insert, which is next in this partition.
+    Join(usize),
+    /// Applies the last delete that waits, without its insert.
+    Release,
     EndRound,
 }
 
@@ -40,7 +42,7 @@ impl KeyChanges {
                 && !history.is_outdated(it.partition, it.stamp.as_ref(), it.is_tombstone())
         };
         let (mut half, mut lone_insert) = (delete, None);
-        let is_in_vain = loop {
+        let cannot_wait = loop {
             let may_pass = |it: &Fetched| {
                 it.stamp.as_ref().zip(half.and_then(|it| it.stamp.as_ref())).is_none_or(
                     |(own, half)| own.precedes(half) || own.is_other_half_of(half) || !is_new(it),
@@ -50,14 +52,16 @@ impl KeyChanges {
             let (number, stamp) = (head.partition, head.stamp.as_ref());
             let waiting = delete.and_then(|it| it.stamp.as_ref());
             if stamp.zip(waiting).is_some_and(|(own, delete)| own.is_other_half_of(delete)) {
-                return Step::Release(Some(number));
+                return Step::Join(number);
             } else if self.waiting_offset(number).is_some() && is_new(head) {
                 // The partition's offset could not pass the delete, so a restart would apply this twice.
-                return Step::Release(None);
-            } else if half.is_some() && stamp.is_some_and(Stamp::is_truncate) {
+                return Step::Release;
+            } else if half.is_some() && stamp.is_some_and(Stamp::is_truncate) && is_new(head) {
                 // It must not overtake what the other partitions have.
                 break true;
-            } else if stamp.is_some_and(Stamp::ends_key_change) && is_new(head) {
+            } else if stamp.is_some_and(|it| it.ends_key_change() && !history.has_delete_of(it))
+                && is_new(head)
+            {
                 (half, lone_insert) = (Some(head), Some(number));
             } else {
                 self.has_warned &= half.is_some();
@@ -66,13 +70,14 @@ impl KeyChanges {
         };
         let Some(half) = half else { return Step::EndRound };
         let silence = partitions.silence_after(half);
-        if is_in_vain || silence > PATIENCE {
-            return lone_insert.map_or(Step::Release(None), Step::Take);
+        let holds_up_others = partitions.first(|_| true).is_some();
+        if cannot_wait || holds_up_others && silence > PATIENCE {
+            return lone_insert.map_or(Step::Release, Step::Take);
         }
         if silence > WARNING_TIME && !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!(
                 "{} is half of a change of key; later changes wait up to an hour for the other half, \
-                 so check that Debezium is running",
+                 so check that Debezium is running and skips no operations",
                 half.place
             );
         }

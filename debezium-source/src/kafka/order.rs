@@ -21,8 +21,7 @@ pub(crate) struct Stamp {
     moved_row: Option<u32>,
     /// Postgres gives both halves of a change of key the same.
     lsn: Option<u64>,
-    /// Whether the record's headers call it half of a change of key.
-    pub(super) names_other_key: bool,
+    pub(super) has_key_change_header: bool,
 }
 
 #[derive(Deserialize)]
@@ -89,7 +88,7 @@ impl Stamp {
                 .filter(is_moved)
                 .map(|it| crc32fast::hash(it.as_bytes())),
             lsn: source.lsn.and_then(|it| it.get().parse().ok()),
-            names_other_key: false,
+            has_key_change_header: false,
         })
     }
 
@@ -97,17 +96,24 @@ impl Stamp {
         self.op == 'd'
     }
 
+    pub(super) fn sent_nanos(&self) -> i64 {
+        self.sent_nanos
+    }
+
     pub(super) fn is_truncate(&self) -> bool {
         self.op == 't'
     }
 
-    pub(super) fn starts_key_change(&self) -> bool {
-        self.names_other_key && self.lsn.is_some() && self.is_delete()
+    fn is_half(&self) -> bool {
+        self.has_key_change_header && self.lsn.is_some()
     }
 
-    /// Only an insert that needs the old row counts.
+    pub(super) fn starts_key_change(&self) -> bool {
+        self.is_half() && self.is_delete()
+    }
+
     pub(super) fn ends_key_change(&self) -> bool {
-        self.names_other_key && self.lsn.is_some() && self.moved_row.is_some()
+        self.is_half() && self.op == 'c'
     }
 
     pub(super) fn is_other_half_of(&self, half: &Self) -> bool {
@@ -121,14 +127,15 @@ impl Stamp {
     }
 
     /// Whether it is from before `newest` in the database's log, and was yet sent after it. A server
-    /// that took over has other positions, but its changes are later. A truncate is applied again, with all
-    /// that follows it, since earlier inserts may have been too.
+    /// that took over has other positions, but its changes are later.
     fn is_sent_again(&self, newest: &Self) -> bool {
         let Some((own, other)) = self.position.zip(newest.position) else { return false };
-        let is_same_move = self.starts_key_change()
+        let is_same_event = self.is_truncate()
+            || self.starts_key_change()
+            || self.ends_key_change() && newest.op == 'c'
             || self.moved_row.is_some() && self.moved_row == newest.moved_row;
-        (own < other || own == other && is_same_move)
-            && !matches!(self.op, 'r' | 't')
+        (own < other || own == other && is_same_event)
+            && self.op != 'r'
             && self.origin == newest.origin
             && self.sent_nanos > newest.sent_nanos
             && self.changed_millis <= newest.changed_millis
@@ -152,7 +159,10 @@ impl Rank {
 
 /// What the partitions of a topic have brought so far.
 #[derive(Debug)]
-pub(super) struct History(Vec<Past>);
+pub(super) struct History {
+    partitions: Vec<Past>,
+    last_truncate: Option<Stamp>,
+}
 
 #[derive(Debug, Clone, Default)]
 struct Past {
@@ -168,20 +178,35 @@ struct Past {
 }
 
 impl History {
-    pub(super) fn new(partition_count: usize) -> Self {
-        Self(vec![Past::default(); partition_count])
+    pub(super) fn new(partition_count: usize, last_truncate: Option<Stamp>) -> Self {
+        let past = Past { newest: last_truncate.clone(), is_foreign: true, ..Past::default() };
+        Self { partitions: vec![past; partition_count], last_truncate }
+    }
+
+    /// Whether the last truncate has undone this committed event.
+    pub(super) fn is_undone(&self, event: &Stamp) -> bool {
+        self.last_truncate.as_ref().is_some_and(|it| event.sent_nanos < it.sent_nanos)
+    }
+
+    /// Whether the delete that goes with this insert has just been applied or skipped.
+    pub(super) fn has_delete_of(&self, insert: &Stamp) -> bool {
+        self.partitions.iter().flat_map(|it| &it.last).any(|it| it.is_other_half_of(insert))
     }
 
     /// Whether the table has the event already, or a truncate that has undone it. A tombstone goes with
-    /// the delete before it, and never comes between the halves of a change of key.
+    /// the delete before it, and is skipped if that starts a change of key.
     pub(super) fn is_outdated(
         &self,
         partition: usize,
         event: Option<&Stamp>,
         is_tombstone: bool,
     ) -> bool {
-        let Past { newest, is_foreign, skips_tombstone, .. } = &self.0[partition];
+        let Past { newest, is_foreign, skips_tombstone, .. } = &self.partitions[partition];
         match event.zip(newest.as_ref()) {
+            // A truncate has no key, so it may have been lost in another partition.
+            Some((event, _)) if event.is_truncate() => {
+                self.last_truncate.as_ref().is_some_and(|it| event.is_sent_again(it))
+            }
             Some((event, newest)) => {
                 let is_earlier =
                     event.sent_nanos < newest.sent_nanos && event.position <= newest.position;
@@ -198,7 +223,11 @@ impl History {
             let is_later = |it: &Stamp| it.sent_nanos > truncate.sent_nanos;
             past.last.as_ref().is_some_and(|it| is_later(it) && !it.precedes(truncate))
         };
-        match self.0.iter().enumerate().find(|(other, past)| *other != partition && is_ahead(past))
+        match self
+            .partitions
+            .iter()
+            .enumerate()
+            .find(|(other, past)| *other != partition && is_ahead(past))
         {
             None => Ok(()),
             Some((other, _)) => Err(format!(
@@ -208,9 +237,9 @@ impl History {
         }
     }
 
-    /// Where a restart must begin to see the newest event of `partition`, and so to know a resend.
+    /// The table's offset stays here during a resend, so that a restart recalls the newest event.
     pub(super) fn resend_start(&self, partition: usize) -> Option<i64> {
-        self.0[partition].resend_start
+        self.partitions[partition].resend_start
     }
 
     pub(super) fn note(
@@ -220,10 +249,11 @@ impl History {
         event: Option<Stamp>,
         is_skipped: bool,
     ) {
-        let past = &mut self.0[partition];
+        let past = &mut self.partitions[partition];
         past.skips_tombstone = is_skipped || event.as_ref().is_some_and(Stamp::starts_key_change);
         past.resend_start.take_if(|_| !is_skipped);
         let Some(mut event) = event.filter(|it| it.op != 'r') else { return };
+        // Of two halves with one position, the delete is behind the insert.
         let is_behind = is_skipped
             && !past.is_foreign
             && past.newest.as_ref().is_some_and(|it| event.precedes(it) || event.op != it.op);
@@ -233,12 +263,13 @@ impl History {
             return;
         }
         if event.is_truncate() {
-            for past in &mut self.0 {
+            self.last_truncate = Some(event.clone());
+            for past in &mut self.partitions {
                 (past.newest, past.is_foreign, past.resend_start) =
                     (Some(event.clone()), true, None);
             }
         }
-        let past = &mut self.0[partition];
+        let past = &mut self.partitions[partition];
         if let Some(earlier) = past.newest.as_ref().filter(|it| it.position <= event.position) {
             event.changed_millis = event.changed_millis.max(earlier.changed_millis);
             if event.op == 'd' && event.position == earlier.position {
@@ -257,7 +288,7 @@ mod tests {
 
     /// Which are applied, of events given as partition, op, position, time of the change and time sent.
     fn applied(events: &[(usize, char, u64, i64, i64)]) -> Result<Vec<usize>, Problem> {
-        let (mut history, mut numbers) = (History::new(2), Vec::new());
+        let (mut history, mut numbers) = (History::new(2, None), Vec::new());
         for (number, &(partition, op, position, changed, sent)) in events.iter().enumerate() {
             let source = json!({"sequence": format!(r#"["1","{position}"]"#), "ts_ms": changed});
             let event =
@@ -301,9 +332,8 @@ mod tests {
             applied(&[(0, 't', 5, 1, 2), (1, 'c', 4, 1, 1), (1, 'c', 6, 1, 3)]),
             Ok(vec![0, 2])
         );
-        let is_applied_again =
-            applied(&[(0, 't', 5, 1, 1), (0, 'c', 6, 1, 2), (0, 't', 5, 1, 3), (0, 'c', 6, 1, 4)]);
-        assert_eq!(is_applied_again, Ok(vec![0, 1, 2, 3]));
+        let is_known = [(0, 't', 5, 1, 1), (0, 'c', 6, 1, 2), (1, 't', 5, 1, 3), (0, 'c', 7, 1, 4)];
+        assert_eq!(applied(&is_known), Ok(vec![0, 1, 3]));
         assert_eq!(
             applied(&[(0, 't', 5, 1, 2), (1, 'c', 6, 1, 1)]),
             Ok(vec![0, 1]),

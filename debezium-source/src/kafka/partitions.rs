@@ -21,6 +21,8 @@ use crate::batcher::Place;
 use crate::decoder::Refusal;
 use crate::event::{Part, Record};
 
+/// Enough memory to read a few records.
+pub(super) const PROBE_BYTES: usize = 1 << 20;
 const POLL_TIME: Duration = Duration::from_millis(100);
 const LONGEST_STALL: Duration = Duration::from_secs(30);
 /// Debezium puts them on the two halves of a change of key.
@@ -165,7 +167,7 @@ impl Partitions {
         self.all.iter().all(|it| it.next >= it.goal)
     }
 
-    /// How long before the round `record` was stored, or any that was taken after it.
+    /// The time from `record`, or the newest one taken since, to the start of the round.
     pub(super) fn silence_after(&self, record: &Fetched) -> Duration {
         let last_millis = record.stored_millis.max(self.taken_millis);
         Duration::from_millis(self.round_millis.abs_diff(last_millis))
@@ -236,7 +238,7 @@ fn unpack(
     let stored_millis = message.timestamp().to_millis().unwrap_or_default();
     let mut stamp = payload.and_then(|it| Stamp::of(it, stored_millis));
     if let Some(stamp) = &mut stamp {
-        stamp.names_other_key = OTHER_KEY_HEADERS.iter().any(|it| has_header(message, it));
+        stamp.has_key_change_header = OTHER_KEY_HEADERS.iter().any(|it| has_header(message, it));
     }
     Ok(Fetched {
         partition: message.partition().unsigned_abs() as usize,

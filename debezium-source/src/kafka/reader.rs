@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use change_stream::{Batch, Error, ErrorKind, Offsets, Result};
+use change_stream::{Batch, CancellationToken, Error, ErrorKind, Offsets, Result};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use metrics::gauge;
@@ -14,7 +14,7 @@ use super::cluster::Cluster;
 use super::identity::Identity;
 use super::key_changes::{KeyChanges, Step};
 use super::order::{History, Stamp};
-use super::partitions::{Fetched, Partitions};
+use super::partitions::{Fetched, PROBE_BYTES, Partitions};
 use crate::batcher::Batcher;
 use crate::decoder::Refusal;
 use crate::source::{Medium, Reader};
@@ -55,6 +55,11 @@ fn stream_id(topic: &str, identity: &Identity, partition: usize) -> String {
     format!("kafka/{topic}/{}/{partition}", identity.id)
 }
 
+/// Its offset is that of the partition's last truncate.
+fn truncate_stream_id(topic: &str, identity: &Identity, partition: usize) -> String {
+    format!("kafka-truncate/{topic}/{}/{partition}", identity.id)
+}
+
 impl Medium for Brokers {
     fn open(&self, topic: &Topic, offsets: Offsets, batcher: Batcher) -> Result<Box<dyn Reader>> {
         let (cluster, topic) = (&self.cluster, topic.name.clone());
@@ -70,7 +75,12 @@ impl Medium for Brokers {
         let memory_bytes = batcher.run.buffer_bytes.map_or(share, |it| (it / 4).min(share));
         let mut partitions = Partitions::open(cluster, &topic, &starts, memory_bytes)?;
         partitions.all.iter_mut().zip(committed).for_each(|(it, offset)| it.committed = offset);
-        let (brokers, history) = (self.clone(), History::new(identity.partition_count));
+        let truncates = Vec::from_iter((0..ends.len()).map(|number| {
+            let offset = offsets.get(&truncate_stream_id(&topic, &identity, number));
+            offset.map(u64::cast_signed).filter(|it| *it >= firsts[number]).unwrap_or(ends[number])
+        }));
+        let last_truncate = self.last_truncate(&topic, &truncates, &ends, &batcher.run.stop)?;
+        let (brokers, history) = (self.clone(), History::new(ends.len(), last_truncate));
         Ok(Box::new(TopicReader {
             brokers,
             topic,
@@ -86,6 +96,24 @@ impl Medium for Brokers {
 }
 
 impl Brokers {
+    /// Reads the truncates at `offsets` again. The last decides about the events that follow it.
+    fn last_truncate(
+        &self,
+        topic: &str,
+        offsets: &[i64],
+        ends: &[i64],
+        stop: &CancellationToken,
+    ) -> Result<Option<Stamp>> {
+        if offsets == ends {
+            return Ok(None);
+        }
+        let mut partitions = Partitions::open(&self.cluster, topic, offsets, PROBE_BYTES)?;
+        partitions.start_round(ends, ends);
+        partitions.fetch_heads(stop)?;
+        let stamps = (0..ends.len()).filter_map(|number| partitions.head(number)?.stamp.clone());
+        Ok(stamps.filter(Stamp::is_truncate).max_by_key(Stamp::sent_nanos))
+    }
+
     /// Where each partition goes on for a table with these `offsets`.
     fn resume(
         &self,
@@ -203,9 +231,8 @@ impl TopicReader {
         }
         match self.key_changes.next_step(&self.partitions, &self.history) {
             Step::Take(number) => self.take(number),
-            Step::Release(next) => {
-                Ok(self.release()? && next.map_or(Ok(true), |it| self.take(it))?)
-            }
+            Step::Join(number) => Ok(self.release()? && self.take(number)?),
+            Step::Release => self.release(),
             Step::EndRound => Ok(false),
         }
     }
@@ -214,11 +241,16 @@ impl TopicReader {
     fn take(&mut self, number: usize) -> Result<bool> {
         let Some(head) = self.partitions.head(number) else { return Ok(false) };
         let stamp = head.stamp.clone();
-        let is_skipped = self.history.is_outdated(number, stamp.as_ref(), head.is_tombstone());
+        let is_skipped = self.history.is_outdated(number, stamp.as_ref(), head.is_tombstone())
+            || head.is_committed && stamp.as_ref().is_some_and(|it| self.history.is_undone(it));
         let is_new = !is_skipped && !head.is_committed;
         let must_wait = is_new && stamp.as_ref().is_some_and(Stamp::starts_key_change);
         if is_new && !must_wait && !offer(&mut self.batcher, &self.history, head)? {
             return Ok(false);
+        }
+        if is_new && stamp.as_ref().is_some_and(Stamp::is_truncate) {
+            let stream = truncate_stream_id(&self.topic, &self.identity, number);
+            self.batcher.reach(&stream, head.offset.cast_unsigned());
         }
         self.history.note(number, head.offset, stamp, is_skipped);
         self.key_changes.deletes.extend(self.partitions.take(number).filter(|_| must_wait));

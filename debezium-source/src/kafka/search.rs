@@ -14,7 +14,7 @@ use rdkafka::Offset;
 use regex::Regex;
 
 use super::cluster::{Cluster, REPLY_TIME};
-use super::partitions::Partitions;
+use super::partitions::{PROBE_BYTES, Partitions};
 use super::reader::Brokers;
 use super::registry::Registry;
 use crate::decoder::Refusal;
@@ -23,7 +23,6 @@ use crate::topics::{Topic, Topics};
 use crate::{DebeziumSource, Form};
 
 const CONCURRENT_PROBES: usize = 8;
-const PROBE_BYTES: usize = 1 << 20;
 /// A topic is judged by so many records at most.
 const MOST_PROBED_RECORDS: usize = 100_000;
 /// After so many heartbeats or the like, a topic is taken to have no table.

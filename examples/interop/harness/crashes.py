@@ -21,6 +21,7 @@ class Stream:
     def __init__(self, seeded: random.Random, table: str) -> None:
         self.seeded, self.table = seeded, table
         self.partition_count = seeded.randint(1, 4)
+        self.has_truncates = self.seeded.random() < 0.5
         self.rows: dict[int, str] = {}
         self.clock = count(1)
         changes = [self._change(lsn) for lsn in range(CHANGE_COUNT)]
@@ -31,6 +32,9 @@ class Stream:
         return [self.records[start:end] for start, end in pairwise([0, *cuts, None])]
 
     def _change(self, lsn: int) -> list[Event]:
+        if self.has_truncates and self.seeded.random() < 0.03:
+            self.rows.clear()
+            return [("t", 0, None, None)]
         key, other = self.seeded.sample(KEYS, 2)
         kind = self.seeded.choice(["delete", "keep", "set", "move", "move", "move"])
         if key not in self.rows or kind == "set":
