@@ -14,12 +14,18 @@ from .datasets import Dataset, Workload
 from .errors import BenchmarkError
 
 ROOT = Path(__file__).resolve().parents[2]
+# Built apart, each of these would compile Arrow and Parquet again with its own features.
+ICEBERG_AND_SQL = (
+    "--package=pixels-benches --bin=iceberg_upserts --features=pixels-benches/iceberg "
+    "--package=iceberg-sink --example=append "
+    "--package=pixels-benchdefs --example=scan --features=pixels-benchdefs/datafusion"
+)
 # The flags with which cargo builds each.
 PROGRAMS = {
     "pixels-delta": "--bin=pixels-delta --bin=workload --features=pixels-examples/kafka",
-    "iceberg_upserts": "--bin=iceberg_upserts --features=pixels-benches/iceberg",
-    "examples/append": "--package=iceberg-sink --example=append",
-    "examples/scan": "--package=pixels-benchdefs --features=datafusion --example=scan",
+    "iceberg_upserts": ICEBERG_AND_SQL,
+    "examples/append": ICEBERG_AND_SQL,
+    "examples/scan": ICEBERG_AND_SQL,
 }
 MEMORY_LIMIT_MIB = 1024
 

@@ -5,6 +5,7 @@ import platform
 import re
 import subprocess
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -34,13 +35,19 @@ def describe() -> dict[str, Any]:
             "system": f"{platform.system()} {platform.release()} {platform.machine()}",
         },
         "versions": {
-            "pixels-delta": _output("git", "describe", "--always", "--dirty"),
+            "pixels-delta": _commit(),
             "rust": _output("rustc", "--version"),
             "java": _output("java", "--version"),
             "python": platform.python_version(),
             **_pinned(),
         },
     }
+
+
+@cache
+def _commit() -> str:
+    """Asked once, since a run changes the checkout when it saves its first figures."""
+    return _output("git", "describe", "--always", "--dirty")
 
 
 def _pinned() -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The Iceberg sink and the SQL tables, which need builds of their own."""
+"""The Iceberg sink and the SQL tables, which need a build of their own."""
 
 import os
 import statistics
